@@ -7,9 +7,31 @@ prepare_tools() {
 }
 
 run_tools() {
-	python3 -B -m unittest discover -s "$config/tests" -t "$config" &&
-		(cd "$source" && python3 -B -m unittest discover -s bench/tests)
+	python3 -B -m unittest discover -v -s "$config/tests" -t "$config" &&
+		(cd "$source" && python3 -B -m unittest discover -v -s bench/tests)
 }
+
+# Django's tests are only in its source package.  apt fetches that with lists of
+# its own, and checks the archive's signature.
+fetch_django() (
+	folder=$work/obj/django
+	[ ! -f "$folder/tests/runtests.py" ] || exit 0
+	say "downloading Django's source package"
+	rm -rf "$folder" "$folder.new"
+	mkdir -p "$folder.new"/{lists/partial,unpacked}
+	cd "$folder.new" || exit
+	# shellcheck source=/dev/null
+	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+		"$(debian_mirrors | sed -n 1p) $(. /etc/os-release && echo "$VERSION_CODENAME") main" >django.list
+	echo '#clear APT::Update;' >no-hooks.conf
+	apt=(apt-get -qq -c no-hooks.conf -o "Dir::Etc::sourcelist=$PWD/django.list" -o Dir::Etc::sourceparts=-
+		-o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD")
+	{ "${apt[@]}" update && "${apt[@]}" source --download-only python-django; } >apt.log 2>&1 ||
+		die "apt could not fetch the source package python-django: $(tail -n 3 apt.log)"
+	tar -xf python-django_*.orig.tar.gz --no-same-owner --strip-components=1 -C unpacked
+	mv unpacked "$folder"
+	rm -rf "$folder.new"
+)
 
 prepare_clients() {
 	"$config/packages" build clients
@@ -22,11 +44,14 @@ prepare_clients() {
 			die "npm could not install node-postgres"
 		cp "$manifest" "$work/obj/npm/installed.json"
 	fi
+	fetch_django
 	"$config/build" --install release
+	"$config/build" --install stock
 }
 
 run_clients() {
 	as_server env ABREAST_BIN="$work/install/release/bin" NODE_PATH="$work/obj/npm/node_modules" \
+		STOCK_BIN="$work/install/stock/bin" DJANGO_SOURCE="$work/obj/django" \
 		/usr/bin/python3 -B -m unittest discover -v -s "$work/tree/src/test/clients"
 }
 
@@ -46,7 +71,7 @@ prepare_dropin() {
 	rm -rf "$work/obj/dropin"
 	mkdir "$work/obj/dropin"
 	cp -R --no-preserve=mode "$source/doc" "$work/obj/dropin"
-	give_to_server "$work"/obj/{dropin,stock}
+	give_to_server "$work"/obj/{dropin,stock/}
 }
 
 run_dropin() {
@@ -81,25 +106,27 @@ run_aarch64() {
 		--dlpath="$work/obj/aarch64/src/test/regress"
 }
 
-prepare_package() {
-	is_root || die "the package is tested in a container, which needs root"
-	compgen -G "$work/dist/abreast-18_*.deb" >/dev/null || die "there is no package; run \"make check-deb\""
-	"$config/packages" build container
-	"$config/build" --install stock
+# Debian's kernels are unpacked in the work folder, and never installed.  Debian 12
+# offers 6.12 beside its usual one.
+prepare_kernel() {
+	[ "$(uname -m)" = x86_64 ] || die "the kernels are tested on x86-64 only"
+	"$config/packages" build kernel
+	"$config/build" --install release
+	give_to_server "$work/home"
 
-	local system=$work/obj/debian mirror
-	[ ! -d "$system" ] || return 0
-	mirror=$(debian_mirrors | sed -n 1p)
-	[ -n "$mirror" ] || die "this machine's apt names no Debian mirror"
-	say "installing a small Debian system in $system"
-	rm -rf "$system.new"
-	# shellcheck source=/dev/null
-	debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,sudo \
-		"$(. /etc/os-release && echo "$VERSION_CODENAME")" "$system.new" "$mirror" >"$work/log/debootstrap.log" 2>&1 ||
-		die "debootstrap failed; see $work/log/debootstrap.log"
-	mv "$system.new" "$system"
+	local out=$work/obj/kernels packages package
+	packages=$(apt-cache depends linux-image-cloud-amd64 linux-image-6.12-cloud-amd64 | sed -n 's/^ *Depends: //p') ||
+		die "this machine's apt knows none of Debian's kernels"
+	mkdir -p "$out"
+	for package in $packages; do
+		[ ! -f "$out/boot/vmlinuz-${package#linux-image-}" ] || continue
+		say "downloading $package"
+		(cd "$out" && apt-get -qq download "$package" && dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x ./boot &&
+			rm "$package"_*.deb) || die "could not download and unpack $package; try \"apt-get update\""
+	done
 }
 
-run_package() {
-	ABREAST_WORK=$work ABREAST_MANUAL=$source/doc python3 -B -m unittest discover -v -s "$source/src/test/package"
+run_kernel() {
+	as_server env ABREAST_BIN="$work/install/release/bin" ABREAST_KERNELS="$work/obj/kernels/boot" \
+		/usr/bin/python3 -B -m unittest discover -v -s "$work/tree/src/test/kernel"
 }

@@ -1,4 +1,5 @@
-# The targets of the top-level makefile.  doc/building.md describes them.
+# The targets of the top-level makefile.  doc/building.md and
+# doc/internals/testing.md describe them.
 
 config = $(srcdir)/config
 
@@ -13,7 +14,8 @@ upstream_targets = docs html man world world-bin install-docs install-world \
 
 .PHONY: all install run stop check check-world bench lint format tree patches \
 	check-sizes check-clients check-dropin check-deb check-aarch64 check-sqlsmith \
-	torture sabotage dist deb pin clean distclean $(upstream_targets)
+	check-kernel check-sanitized check-recipes check-source torture sabotage \
+	dist deb image pin clean distclean $(upstream_targets)
 
 # Each recipe is parallel inside, and they share one source tree.
 .NOTPARALLEL:
@@ -41,9 +43,14 @@ check-world:
 
 # Segments of six blocks, with the usual size cache and then the smallest.
 check-sizes:
-	@PROVE_TESTS='t/03*.pl' $(config)/check --build segments regress abreast
+	@PROVE_TESTS='t/3*.pl' $(config)/check --build segments regress abreast
 	@TEMP_CONFIG="$$(cd build && pwd -P)/tree/src/test/modules/test_abreast/one_bucket.conf" \
 		$(config)/check --build segments regress
+
+# The SPIN models run no server, so the sanitizers have nothing to see in them.
+check-sanitized:
+	@PROVE_TESTS="$${PROVE_TESTS:-$$(cd $(srcdir)/src/test/modules/test_abreast && ls t/*.pl | grep -v _models | xargs)}" \
+		$(config)/check --build sanitized extension abreast
 
 check-clients:
 	@$(config)/check clients
@@ -54,8 +61,17 @@ check-dropin:
 check-aarch64:
 	@$(config)/check aarch64
 
+check-kernel:
+	@$(config)/check kernel
+
 check-deb: deb
-	@$(config)/check package
+	@$(config)/acceptance package
+
+check-recipes:
+	@$(config)/acceptance recipes
+
+check-source:
+	@$(config)/acceptance source
 
 torture:
 	@$(config)/torture torture
@@ -68,6 +84,9 @@ sabotage:
 
 dist deb:
 	@$(config)/$@
+
+image: deb
+	@$(config)/image
 
 pin:
 	@$(config)/pin '$(VERSION)' $(SHA256)
@@ -86,7 +105,7 @@ tree:
 	@$(config)/assemble
 
 patches:
-	@$(config)/assemble write $(if $(PATCH),--patch '$(PATCH)') $(FILES)
+	@$(config)/assemble write '$(PATCH)' $(FILES)
 
 clean distclean:
 	@$(config)/clean $@

@@ -1,5 +1,7 @@
 """./configure, and the packages that the targets install."""
 
+import re
+
 from .project import ProjectCase
 
 
@@ -49,6 +51,20 @@ class ConfigureTest(ProjectCase):
         self.program("id", "echo 1000")
         self.program("sudo", "exit 1")
         self.fails("make run", r"sudo sh -c 'apt-get update; apt-get install -y \S+ libc6-dev .* bison ")
+
+    def test_a_failure_names_all_that_these_options_lack(self):
+        self.program("dpkg-query", "echo installed gcc; echo installed libldap-dev")
+        self.program("id", "echo 1000")
+        output = self.succeeds("! ./configure --with-nothing --with-pam --with-ldap --without-zstd --with-icu=no")
+        command = re.fullmatch(r" +sudo sh -c 'apt-get update; apt-get install (.*)'", output.splitlines()[-1])
+        self.assertLessEqual({"liblz4-dev", "bison", "libpam0g-dev"}, set(command[1].split()))
+        self.assertNotRegex(command[1], "gcc|ldap|zstd|icu")
+        self.assertNotIn("apt-get", self.succeeds("./configure"))
+
+    def test_missing_packages_are_named_before_there_is_a_source_tree(self):
+        self.program("dpkg-query", "echo installed gcc")
+        self.tarball.unlink()
+        self.fails("./configure", r"(?s)could not get postgresql.*apt-get install .* curl ")
 
     def test_unknown_suite(self):
         self.fails("make check SUITES=regres", 'there is no suite "regres"')

@@ -17,7 +17,7 @@ def anchors(path):
 
 class ManualTest(unittest.TestCase):
     def test_every_setting_is_listed(self):
-        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*.c"))
+        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*/*.c"))
         self.assertCountEqual(re.findall(r"(?m)^\| `(abreast\.\w+)`", page("settings.md")),
                               re.findall(r'DefineCustom\w+\("([\w.]+)"', code))
 
@@ -26,12 +26,20 @@ class ManualTest(unittest.TestCase):
         self.assertEqual(set(re.findall(r"`(abreast_\w+)`", page("monitoring.md").partition("## Views")[2])),
                          set(re.findall(r"CREATE VIEW (\w+)", script)))
 
+    def test_every_counter_is_explained(self):
+        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*/*.c"))
+        counters = {name for group in re.findall(r"(?s)AbreastCounterGroup \w+ = \{(.*?)\};", code)
+                    for name in re.findall(r'\] = "(\w+)"', group)}
+        self.assertTrue(counters)
+        manual = "".join(path.read_text() for path in SOURCE.glob("doc/*.md"))
+        self.assertEqual({name for name in counters if f"`{name}`" not in manual}, set())
+
     def test_every_page_is_in_the_index(self):
         self.assertEqual(set(re.findall(r"(?m)^\| \[.*\]\(doc/(\S+)\)", (SOURCE / "README.md").read_text())),
-                         {path.name for path in SOURCE.glob("doc/*.md")})
+                         {str(path.relative_to(SOURCE / "doc")) for path in SOURCE.glob("doc/**/*.md")})
 
     def test_links_lead_somewhere(self):
-        for path in [SOURCE / "README.md", *SOURCE.glob("doc/*.md")]:
+        for path in [SOURCE / "README.md", *SOURCE.glob("doc/**/*.md")]:
             for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
                 target = path.parent / name if name else path
                 self.assertTrue(target.exists(), f"{path.name} links to {name}")

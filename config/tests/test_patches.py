@@ -2,7 +2,7 @@
 
 import random
 
-from patchtree.weave import Weave
+from series import Weave
 
 from .project import ALPHA, ProjectCase, make_tarball
 
@@ -21,12 +21,19 @@ class PatchesTest(ProjectCase):
         self.succeeds("rm -r build/tree && make tree")
         self.assertEqual({path: path.read_text() for path in self.tree.rglob("*.c")}, before)
 
-    def test_context_is_the_least_that_is_unambiguous(self):
-        self.assertTrue(self.first.read_text().endswith("@@\n line 5\n+first\n line 6\n"))
+    def test_context_grows_until_it_is_unambiguous(self):
+        self.assertTrue(self.first.read_text().endswith("@@\n line 4\n line 5\n+first\n line 6\n line 7\n"))
         (self.tree / "src/beta.c").write_text("{\nx\n}\n" * 2 + "{\ny\n}\n" + "{\nx\n}\n" * 2)
         self.succeeds("make patches PATCH=200-second")
         self.assertGreater((self.repo / "patches/200-second.patch").read_text().count("\n "), 6)
         self.survives_reassembly()
+
+    def test_hunks_name_their_function(self):
+        self.edit(self.alpha, "line 10\n", "static void\nOuter(int x)\n{\nretry:\n")
+        self.succeeds("make patches")
+        self.edit(self.alpha, "line 20\n", "second\n")
+        self.succeeds("make patches PATCH=200-second")
+        self.assertIn(" @@ Outer(int x)\n", (self.repo / "patches/200-second.patch").read_text())
 
     def test_edits_find_their_patch(self):
         self.edit(self.alpha, "line 30\n", "second\n")
@@ -101,4 +108,4 @@ class PatchesTest(ProjectCase):
             lines[at:at + rng.randrange(3)] = [b"%d\n" % (step % 7)] * rng.randrange(3)
             text = b"".join(lines)
             weave.absorb(text, rng.choice("abc"))
-            self.assertEqual((weave.before("a"), weave.after("c")), (ALPHA.encode(), text))
+            self.assertEqual((weave.before("a"), weave.before("d")), (ALPHA.encode(), text))

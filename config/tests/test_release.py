@@ -19,7 +19,7 @@ class DistTest(ReleaseCase):
         super().setUp()
         for name in ("bench", "contrib", "debian", "doc", "src/__pycache__"):
             (self.repo / name).mkdir()
-        for name in (".clang-tidy", "COPYRIGHT", "README.md", "src/ours.c", "src/__pycache__/litter"):
+        for name in (".clang-tidy", "COPYRIGHT", "Containerfile", "README.md", "src/ours.c", "src/__pycache__/litter"):
             (self.repo / name).touch()
 
     def test_tarball_builds_offline(self):
@@ -59,10 +59,10 @@ class PinTest(ReleaseCase):
         self.assertRegex((self.tree / "src/alpha.c").read_text(), "(?s)^a new first line.*line 35\nours")
 
     def test_each_patch_that_needs_a_hand_is_named(self):
-        make_tarball(self.new, "18.7", ALPHA.replace("line 6\n", "line six\n") + "line 35\nline 36\n")
+        make_tarball(self.new, "18.7", ALPHA.replace("line 6\n", "line six\n") + ALPHA[ALPHA.index("line 33"):])
         before = [path.read_text() for path in sorted(self.repo.glob("patches/*"))]
         self.fails(f"make pin VERSION=18.7 TARBALL={self.new}",
-                   r"(?s)100-one.patch: NEEDS A HAND\n    src/alpha.c: the hunk at line 5 no longer fits.*"
+                   r"(?s)100-one.patch: NEEDS A HAND\n    src/alpha.c: the hunk at line 4 does not fit.*"
                    r"200-two.patch: applies.*300-three.patch: NEEDS A HAND\n.* fits in several places")
         self.assertIn("=18.7", self.conf.read_text())
         self.assertEqual([path.read_text() for path in sorted(self.repo.glob("patches/*"))], before)

@@ -15,10 +15,6 @@ TRUNCATE purchase;
 \copy purchase FROM 'purchase.csv' CSV
 ALTER TABLE purchase ADD PRIMARY KEY (id), ADD FOREIGN KEY (customer) REFERENCES customer;
 CREATE INDEX ON purchase (customer);
-CREATE TABLE receipt (id bigint PRIMARY KEY, note text) PARTITION BY HASH (id);
-SELECT format('CREATE TABLE receipt_%s PARTITION OF receipt FOR VALUES WITH (MODULUS 4, REMAINDER %s)', n, n)
-FROM generate_series(0, 3) n \gexec
-INSERT INTO receipt SELECT id, note FROM purchase;
 VACUUM ANALYZE;
 
 SELECT * FROM purchase ORDER BY note;

@@ -5,10 +5,11 @@ OBJS = \
 	abreast.o \
 	buffers.o \
 	memory.o \
+	plancache.o \
 	sizes.o
 
 EXTENSION = abreast
-DATA = abreast--1.0.sql
+DATA = abreast--1.0.sql abreast--1.0--1.1.sql
 DOCS = memory_contexts.bt memory_contexts.stp
 PGFILEDESC = "abreast - counters and state of Abreast's mechanisms"
 

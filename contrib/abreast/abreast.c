@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * abreast.c
- *	  SQL access to Abreast's counters and shared-memory layout.
+ *	  SQL access to Abreast's mechanisms, counters and shared-memory layout.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -12,34 +12,61 @@
  */
 #include "postgres.h"
 
-#include "abreast/alignment.h"
-#include "abreast/counters.h"
+#include "abreast/core.h"
+#include "abreast/plancache.h"
+#include "abreast/shmem.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 
 PG_MODULE_MAGIC_EXT(.name = "abreast",.version = PG_VERSION);
 
+PG_FUNCTION_INFO_V1(abreast_get_mechanisms);
 PG_FUNCTION_INFO_V1(abreast_get_counters);
 PG_FUNCTION_INFO_V1(abreast_reset_counters);
 PG_FUNCTION_INFO_V1(abreast_array_stride);
 
 Datum
-abreast_get_counters(PG_FUNCTION_ARGS)
+abreast_get_mechanisms(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; i < NUM_ABREAST_COUNTERS; i++)
+	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{
-		bool		nulls[4] = {0};
-		Datum		values[4];
+		const char *obstacle = MechanismObstacle(AbreastMechanisms[i]);
+		bool		nulls[3] = {false, false, obstacle == NULL};
+		Datum		values[3] = {0};
 
-		values[0] = CStringGetTextDatum(AbreastCounterNames[i].mechanism);
-		values[1] = CStringGetTextDatum(AbreastCounterNames[i].name);
-		values[2] = Int64GetDatum(AbreastServerCount(i));
-		values[3] = Int64GetDatum(AbreastSessionCount(i));
+		values[0] = CStringGetTextDatum(psprintf("abreast.%s", AbreastMechanisms[i]->setting));
+		values[1] = BoolGetDatum(MechanismIsTurnedOn(AbreastMechanisms[i]));
+		if (obstacle != NULL)
+			values[2] = CStringGetTextDatum(obstacle);
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+Datum
+abreast_get_counters(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
+	AbreastCounterGroup *group;
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; (group = GetCounterGroup(i)) != NULL; i++)
+	{
+		for (int counter = 0; counter < group->count; counter++)
+		{
+			bool		nulls[4] = {0};
+			Datum		values[4];
+
+			values[0] = CStringGetTextDatum(group->name);
+			values[1] = CStringGetTextDatum(group->counter_names[counter]);
+			values[2] = Int64GetDatum(AbreastServerCount(group, counter));
+			values[3] = Int64GetDatum(AbreastSessionCount(group, counter));
+			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+		}
 	}
 	return (Datum) 0;
 }
@@ -48,6 +75,7 @@ Datum
 abreast_reset_counters(PG_FUNCTION_ARGS)
 {
 	AbreastResetCounters();
+	PlanCacheResetUsage();
 	PG_RETURN_VOID();
 }
 

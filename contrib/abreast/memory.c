@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "abreast/huge_pages.h"
-#include "abreast/malloc_policy.h"
+#include "abreast/memory.h"
+#include "abreast/shmem.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -76,7 +76,7 @@ HugePagesRow(FunctionCallInfo fcinfo, const HugePagesState *state)
 		{CStringGetTextDatum(state->status), false},
 		{Int64GetDatum(state->page_size), unknown},
 		{Int64GetDatum(state->total_bytes), unknown},
-		{Int64GetDatum(state->resident_bytes), unknown},
+		{Int64GetDatum(state->resident_bytes), state->resident_bytes == 0},
 		{Int64GetDatum(state->huge_bytes), unknown},
 		{Int64GetDatum(state->refused_bytes), unknown},
 	};

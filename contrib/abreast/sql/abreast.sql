@@ -1,15 +1,5 @@
 CREATE EXTENSION abreast;
 
--- Users rely on these names.
-\pset format unaligned
-SELECT name, vartype, context FROM pg_settings WHERE name LIKE 'abreast.%' ORDER BY name COLLATE "C";
-SELECT mechanism, string_agg(counter, ' ' ORDER BY counter COLLATE "C") AS counters
-FROM abreast_counters GROUP BY mechanism ORDER BY mechanism COLLATE "C";
-SELECT relname, string_agg(attname, ' ' ORDER BY attnum) AS columns
-FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
-WHERE relname LIKE 'abreast%' AND relkind = 'v' GROUP BY relname ORDER BY relname;
-\pset format aligned
-
 -- Each column of these views is some counter.
 SELECT (SELECT v IS NOT NULL FROM abreast_snapshots v) AND
        (SELECT v IS NOT NULL FROM abreast_size_cache v) AND

@@ -4,37 +4,24 @@ subdir = src/backend/abreast
 top_builddir = ../../..
 include $(top_builddir)/src/Makefile.global
 
-OBJS = \
-	alignment.o \
-	btree_cache.o \
-	btree_compare.o \
-	btree_copy.o \
-	buffer_hints.o \
-	catalog_versions.o \
-	counters.o \
-	heap_chunks.o \
-	huge_pages.o \
-	layout.o \
-	lean.o \
-	lookup_cache.o \
-	lookup_partition.o \
-	lookup_route.o \
-	lookup_settings.o \
-	lookup_shape.o \
-	lookup_statement.o \
-	lookup_text.o \
-	malloc_policy.o \
-	mechanisms.o \
-	reuse.o \
-	reuse_explain.o \
-	reuse_functions.o \
-	reuse_plan.o \
-	reuse_state.o \
-	size_cache.o \
-	size_files.o \
-	snapshot.o \
-	snapshot_check.o \
-	startup_log.o \
-	sweep.o
+SUBDIRS = $(sort $(patsubst $(srcdir)/%/Makefile,%,$(wildcard $(srcdir)/*/Makefile)))
 
 include $(top_srcdir)/src/backend/common.mk
+
+all: all_off.conf
+
+# Each mechanism's descriptor gives one line.
+all_off.conf: $(sort $(wildcard $(srcdir)/*/*.c))
+	$(AWK) -F '"' 'BEGIN { print "# Each line turns one mechanism of Abreast off." } \
+		/^\t\.setting = "/ { setting = $$2 } \
+		/^\t\.off = "/ { print "abreast." setting " = " $$2 }' $^ >$@
+
+install: all_off.conf
+	$(MKDIR_P) '$(DESTDIR)$(datadir)'
+	$(INSTALL_DATA) $< '$(DESTDIR)$(datadir)/all_off.conf'
+
+clean: clean-conf
+
+.PHONY: clean-conf
+clean-conf:
+	rm -f all_off.conf

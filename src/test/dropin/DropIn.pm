@@ -69,6 +69,7 @@ sub load_data
 		'postgres', q{
 		CREATE EXTENSION amcheck;
 		CREATE TABLE growing (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, pad text);
+		ALTER TABLE growing ALTER pad SET STORAGE EXTERNAL;
 		CREATE TABLE varied (id bigint PRIMARY KEY, name text COLLATE "de-x-icu", tags int[], place point,
 							 long text COMPRESSION lz4);
 		CREATE INDEX ON varied (name);
@@ -80,15 +81,17 @@ sub load_data
 	return;
 }
 
-# Single inserts take "growing" past the size at which Abreast extends it in
-# chunks, so the other side meets its spare pages.
+# Single inserts take the TOAST table of "growing" past the size at which Abreast
+# extends it in batches, so the other side meets its spare pages.
 sub write_some
 {
 	my ($node) = @_;
 	$node->safe_psql(
 		'postgres', q{
 		DO $$ BEGIN
-			FOR i IN 1..12000 LOOP INSERT INTO growing (pad) VALUES (repeat('x', 1000)); END LOOP;
+			FOR i IN 1..12000 LOOP
+				INSERT INTO growing (pad) VALUES (repeat('x', CASE i % 8 WHEN 0 THEN 8000 ELSE 100 END));
+			END LOOP;
 		END $$;
 		INSERT INTO varied
 		SELECT id, md5(id::text), ARRAY[id % 7, id % 11], point(id, id % 13), repeat(md5(id::text), 200)

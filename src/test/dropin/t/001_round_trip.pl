@@ -86,7 +86,7 @@ $node->restart;
 
 sql('CREATE EXTENSION abreast');
 write_some($node);
-cmp_ok(sql('SELECT extensions FROM abreast_heap_chunks'), '>', 0, 'a table has grown in chunks');
+cmp_ok(sql('SELECT extensions FROM abreast_heap_chunks'), '>', 0, 'a TOAST table has grown in batches');
 sql('DROP EXTENSION abreast');
 
 switch_by_crash('stock');

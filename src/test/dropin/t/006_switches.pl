@@ -2,6 +2,7 @@
 # Copyright (c) 2026, The Abreast Project
 
 # The regression suite passes with each mechanism off in turn, and with all off.
+# SWITCHES=halves is quicker: it turns off one half of them, and then the other.
 
 use strict;
 use warnings FATAL => 'all';
@@ -12,9 +13,15 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $suite = "$ENV{ABREAST_WORK}/tree/src/test/regress";
-my %off = slurp_file('../modules/test_abreast/all_off.conf') =~ /^abreast\.(\w+) = (\w+)$/mg;
+my %off = slurp_file(new_node('Abreast', 'share')->config_data('--sharedir') . '/all_off.conf') =~
+  /^abreast\.(\w+) = (\w+)$/mg;
 
-foreach my $names ((map { [$_] } sort keys %off), [ sort keys %off ])
+my @all = sort keys %off;
+my $sets = ($ENV{SWITCHES} // '') eq 'halves' ? 2 : @all;
+my @sets;
+push @{ $sets[ $_ % $sets ] }, $all[$_] foreach 0 .. $#all;
+
+foreach my $names (@sets, \@all)
 {
 	my $node = new_node('Abreast', 'regress');
 	my $output = $node->basedir . '/output';

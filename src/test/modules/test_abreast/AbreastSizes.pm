@@ -21,6 +21,8 @@ our @EXPORT = qw(
   sizes_are_right
   query_error
   add_rows
+  create_toasted
+  add_toast_pages
 );
 
 sub declare_test_file
@@ -86,6 +88,24 @@ sub add_rows
 	$first //= 1;
 	return "INSERT INTO $table SELECT k, repeat('x', 196) "
 	  . "FROM generate_series($first, $first + $count - 1) AS k";
+}
+
+# Create a table for add_toast_pages(), and return the name of its TOAST table.
+sub create_toasted
+{
+	my ($node, $table, $persistence) = @_;
+	$persistence //= '';
+	return $node->safe_psql(
+		'postgres',
+		"CREATE $persistence TABLE $table (v text STORAGE EXTERNAL);
+		 SELECT reltoastrelid::regclass FROM pg_class WHERE oid = '$table'::regclass");
+}
+
+# An INSERT of values that each fill one page of the TOAST table, with four rows.
+sub add_toast_pages
+{
+	my ($table, $count) = @_;
+	return "INSERT INTO $table SELECT repeat('x', 7980) FROM generate_series(1, $count)";
 }
 
 1;

@@ -122,6 +122,7 @@ sub open_session
 {
 	my ($node) = @_;
 	my $session = $node->background_psql('postgres', on_error_stop => 0);
+	$session->set_query_timer_restart;
 	$session->{pid} = $session->query_safe('SELECT pg_backend_pid()');
 	$session->query_safe('SELECT test_wait_event(0)');
 	$session->query_safe('SELECT injection_points_set_local()')

@@ -1,14 +1,7 @@
 # src/test/modules/test_abreast/Makefile
 
 MODULE_big = test_abreast
-OBJS = \
-	test_abreast.o \
-	test_alignment.o \
-	test_buffers.o \
-	test_lookup.o \
-	test_memory.o \
-	test_reuse.o \
-	test_sizes.o
+OBJS = $(sort $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/*.c)))
 PGFILEDESC = "test_abreast - tests of Abreast's mechanisms"
 
 TAP_TESTS = 1
@@ -16,9 +9,12 @@ TAP_TESTS = 1
 EXTRA_INSTALL = \
 	contrib/abreast \
 	contrib/amcheck \
+	contrib/auto_explain \
+	contrib/pageinspect \
 	contrib/pg_buffercache \
 	contrib/pg_prewarm \
 	contrib/pg_stat_statements \
+	contrib/test_decoding \
 	src/test/modules/injection_points
 
 subdir = src/test/modules/test_abreast

@@ -14,10 +14,18 @@
 
 #include "fmgr.h"
 #include "storage/proc.h"
+#include "test_abreast.h"
 #include "utils/builtins.h"
 #include "utils/wait_event.h"
 
 PG_MODULE_MAGIC;
+
+void
+_PG_init(void)
+{
+	test_alignment_init();
+	test_plancache_init();
+}
 
 /*
  * What a process is waiting for, or an empty string.  This takes no lock on

@@ -12,13 +12,14 @@
  */
 #include "postgres.h"
 
-#include "abreast/alignment.h"
+#include "abreast/shmem.h"
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
+#include "test_abreast.h"
 #include "utils/builtins.h"
 
 /* Room for the tests' allocations, if the library is preloaded. */
@@ -35,7 +36,7 @@ request_shmem(void)
 }
 
 void
-_PG_init(void)
+test_alignment_init(void)
 {
 	next_request_hook = shmem_request_hook;
 	shmem_request_hook = request_shmem;

@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/sweep.h"
+#include "abreast/buffer.h"
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"

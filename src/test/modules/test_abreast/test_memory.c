@@ -16,7 +16,7 @@
 #include <malloc.h>
 #endif
 
-#include "abreast/malloc_policy.h"
+#include "abreast/memory.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
@@ -30,6 +30,7 @@ PG_FUNCTION_INFO_V1(test_fill_context);
 PG_FUNCTION_INFO_V1(test_resize_chunk);
 PG_FUNCTION_INFO_V1(test_churn_contexts);
 PG_FUNCTION_INFO_V1(test_malloc_maps);
+PG_FUNCTION_INFO_V1(test_malloc_allowance);
 PG_FUNCTION_INFO_V1(test_await_release);
 
 /* The sizes are such that aset.c does not keep the context for reuse. */
@@ -142,6 +143,16 @@ test_malloc_maps(PG_FUNCTION_ARGS)
 #endif
 #endif
 	PG_RETURN_NULL();
+}
+
+/* The bytes that the whole server, or else this session, may keep. */
+Datum
+test_malloc_allowance(PG_FUNCTION_ARGS)
+{
+	MallocState state;
+
+	GetMallocState(&state);
+	PG_RETURN_INT64(PG_GETARG_BOOL(0) ? state.server_allowance : state.session_allowance);
 }
 
 /* Wait on the latch, as a worker does, until freed memory has been given back. */

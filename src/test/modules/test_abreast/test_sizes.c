@@ -16,7 +16,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/size_cache.h"
+#include "abreast/relsize.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/md.h"

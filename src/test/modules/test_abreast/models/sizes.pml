@@ -1,5 +1,5 @@
 /*
- * The size cache's fill against its invalidation: Z1 to Z5 of size_cache.c.
+ * The size cache's fill against its invalidation: RELSIZE-1 to RELSIZE-5.
  *
  * A bucket has one way, which two forks compete for.  A writer extends fork A,
  * a filler stores the size of either fork, and a reader looks A up.  A hit

@@ -1,10 +1,12 @@
 /*
- * Lock-free snapshots on a primary: invariants S1 to S5 and S7 of snapshot.c.
+ * Lock-free snapshots on a primary: SNAPSHOT-1 to SNAPSHOT-5, SNAPSHOT-7 and
+ * SNAPSHOT-8.
  *
  * Transaction 1 is running, in the second entry of the ProcArray, and 2 has
  * ended.  A writer removes the idle first entry, which shifts 1 down, and
- * commits 1, in either order.  Then it computes a horizon, as VACUUM would.  A
- * reader takes two snapshots, in one transaction or in two.
+ * commits 1, in either order.  The commit's bracket is in the sequence number or
+ * in the count.  Then the writer computes a horizon, as VACUUM would.  A reader
+ * takes two snapshots, in one transaction or in two.
  */
 
 #define FAULT_NO_BARRIER_AFTER_ODD		1
@@ -20,6 +22,11 @@
 #define FAULT_NO_COUNT_RECHECK			11
 #define FAULT_XMIN_NOT_TAKEN_BACK		12
 #define FAULT_OLDER_XMIN_TAKEN_BACK		13
+#define FAULT_COUNT_NOT_FLAGGED			14
+#define FAULT_NO_BARRIER_AFTER_FLAG		15
+#define FAULT_NO_BARRIER_BEFORE_UNFLAG	16
+#define FAULT_SCAN_WHILE_FLAGGED		17
+#define FAULT_NO_COUNT_RECHECK_AFTER_SCAN 18
 
 #define CPUS	2
 #define WRITER	0
@@ -38,6 +45,7 @@
 #include "memory.inc"
 
 #define XMAX	3
+#define COMPLETING	128
 
 bool		lock;
 
@@ -79,6 +87,16 @@ proctype writer()
 		store(WRITER, COUNT, 2);
 		end_change(FAULT_NO_BRACKET_ON_COMMIT);
 		acknowledged = true
+	:: !acknowledged ->
+		store(WRITER, SIZE, 1);
+		acquire(WRITER, lock);
+		UNLESS(FAULT_COUNT_NOT_FLAGGED, store(WRITER, COUNT, COMPLETING + 1));
+		UNLESS(FAULT_NO_BARRIER_AFTER_FLAG, write_barrier(WRITER));
+		store(WRITER, (shifted -> XID0 : XID1), 0);
+		UNLESS(FAULT_NO_BARRIER_BEFORE_UNFLAG, write_barrier(WRITER));
+		store(WRITER, COUNT, 2);
+		release(WRITER, lock);
+		acknowledged = true
 	:: else -> break
 	od;
 
@@ -92,6 +110,9 @@ proctype writer()
 /* InstallXmin() */
 inline install()
 {
+	/* What a torn scan has read is never published (SNAPSHOT-2). */
+	assert(xmin == (count == 1 -> 1 : XMAX));
+
 	load(READER, XMIN, seen);
 	first = (seen == 0);
 	if
@@ -114,7 +135,6 @@ inline install()
 
 inline scan()
 {
-	load(READER, COUNT, count);
 	load(READER, XID0, seen);
 	xmin = (seen != 0 -> seen : XMAX);
 	load(READER, XID1, seen);
@@ -138,14 +158,21 @@ proctype reader()
 		if
 		:: !done ->
 			load(READER, SEQUENCE, begun);
+			load(READER, COUNT, count);
 			if
-			:: begun % 2 == 0 || HAS(FAULT_SCAN_WHILE_ODD) ->
+			:: (begun % 2 == 0 || HAS(FAULT_SCAN_WHILE_ODD)) &&
+				(count < COMPLETING || HAS(FAULT_SCAN_WHILE_FLAGGED)) ->
 				UNLESS(FAULT_NO_BARRIER_BEFORE_SCAN, read_barrier(READER));
 				scan();
 				UNLESS(FAULT_NO_BARRIER_AFTER_SCAN, read_barrier(READER));
 				load(READER, SEQUENCE, seen);
 				if
-				:: seen == begun || HAS(FAULT_NO_SEQUENCE_RECHECK) -> install()
+				:: seen == begun || HAS(FAULT_NO_SEQUENCE_RECHECK) ->
+					load(READER, COUNT, seen);
+					if
+					:: seen == count || HAS(FAULT_NO_COUNT_RECHECK_AFTER_SCAN) -> install()
+					:: else
+					fi
 				:: else
 				fi
 			:: else
@@ -157,6 +184,7 @@ proctype reader()
 		if
 		:: !done ->
 			acquire(READER, lock);
+			load(READER, COUNT, count);
 			scan();
 			load(READER, XMIN, seen);
 			if
@@ -172,14 +200,14 @@ proctype reader()
 			assert(xmin == (count == 1 -> 1 : XMAX));
 			assert(count == 2 || !must_see_commit);
 
-			/* S3, S4 */
+			/* Its xmin is set, and no horizon has passed it (SNAPSHOT-3, SNAPSHOT-4). */
 			in_use = (in_use == 0 -> xmin : in_use);
 			assert(horizon <= in_use);
 			load(READER, XMIN, seen);
 			assert(seen == in_use)
 		}
 
-		/* S5 */
+		/* What it reads next is no older than the snapshot (SNAPSHOT-5). */
 		load(READER, SIZE, seen);
 		assert(count == 1 || seen == 1);
 

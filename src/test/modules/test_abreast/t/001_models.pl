@@ -24,7 +24,8 @@ sub verify
 	return $report;
 }
 
-foreach my $model (glob("$source/models/*.pml"))
+# ABREAST_MODELS is a pattern that chooses some of them.
+foreach my $model (glob("$source/models/" . ($ENV{ABREAST_MODELS} // '*') . '.pml'))
 {
 	my $name = basename($model);
 

@@ -1,7 +1,8 @@
 
 # Copyright (c) 2026, The Abreast Project
 
-# The log says which mechanisms are in use, and the new waits have names.
+# The log says which mechanisms are in use, each line of the installed
+# all_off.conf turns just its own mechanism off, and the new waits have names.
 
 use strict;
 use warnings FATAL => 'all';
@@ -10,42 +11,57 @@ use AbreastTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my %off = slurp_file('all_off.conf') =~ /^abreast\.(\w+) = (\w+)$/mg;
 my $node = start_primary('main', 'shared_buffers = 128MB');
 my $version = $node->safe_psql('postgres', 'SHOW server_version');
+my $all_off = $node->config_data('--sharedir') . '/all_off.conf';
+my %off = slurp_file($all_off) =~ /^abreast\.(\w+) = (\w+)$/mg;
 
-# Restart with these mechanisms off, and return the log's two lists.
-sub logged_without
+# Restart with this configuration, and return what the log says of each
+# mechanism: "in use", "off", or the reason why it is not in use.
+sub logged_with
 {
-	my (@names) = @_;
-	$node->safe_psql('postgres',
-		join ';', 'ALTER SYSTEM RESET ALL', map { "ALTER SYSTEM SET abreast.$_ = $off{$_}" } @names);
+	my ($configuration) = @_;
+	truncate $node->data_dir . '/postgresql.auto.conf', 0 or die "could not empty postgresql.auto.conf: $!";
+	$node->append_conf('postgresql.auto.conf', $configuration);
 	my $offset = -s $node->logfile;
 	$node->restart;
 	my @lists =
 	  slurp_file($node->logfile, $offset) =~ /LOG:  version \Q$version\E; mechanisms in use: (.*); not in use: (.*)/g;
-	is(@lists, 2, 'the log has one line with the version');
-	return map { [ sort grep { $_ ne 'none' } split /, / ] } @lists;
+	die 'the log does not have exactly one line with the version' if @lists != 2;
+
+	my ($used, $unused) = map { [ $_ eq 'none' ? () : split /, / ] } @lists;
+	my %state = ((map { $_ => 'in use' } @$used), map { /^(\w+) \((.+)\)$/ ? ($1, $2) : ($_, 'off') } @$unused);
+	die 'the log names a mechanism twice' if keys %state != @$used + @$unused;
+	return \%state;
 }
 
-# These two depend on the platform, and their views say so.
-my @unsupported = (
-	$node->safe_psql('postgres', 'SELECT status FROM abreast_huge_pages') eq 'on' ? () : 'collapse_huge_pages',
-	$node->safe_psql('postgres', 'SELECT status FROM abreast_malloc') eq 'on' ? () : 'malloc_policy');
+my $default = logged_with('');
+is_deeply([ sort keys %off ], [ sort keys %$default ], 'all_off.conf has the mechanisms of the registry');
 
-my ($used, $unused) = logged_without();
-is_deeply($unused, \@unsupported, 'all that the platform has are in use by default');
-is_deeply([ sort @$used, @$unused ], [ sort keys %off ], 'and each is named once');
-
-# Four restarts tell any two of them apart.
-my @names = sort keys %off;
-foreach my $bit (0 .. 3)
+# These two depend on the platform, and their views say whether they work.
+my %views = (collapse_huge_pages => 'abreast_huge_pages', malloc_policy => 'abreast_malloc');
+foreach my $name (sort keys %$default)
 {
-	my @chosen = @names[ grep { ($_ + 1) >> $bit & 1 } 0 .. $#names ];
-	my %expected = map { $_ => 1 } @chosen, @unsupported;
-	(undef, $unused) = logged_without(@chosen);
-	is_deeply($unused, [ sort keys %expected ], "with @chosen off");
+	if ($views{$name} && $node->safe_psql('postgres', "SELECT status FROM $views{$name}") ne 'on')
+	{
+		unlike($default->{$name}, qr/^(in use|off)$/, "the log says why $name cannot work here");
+	}
+	else
+	{
+		is($default->{$name}, 'in use', "$name is in use by default");
+	}
 }
+
+foreach my $name (sort keys %off)
+{
+	my $state = logged_with("abreast.$name = $off{$name}");
+	is(delete $state->{$name}, 'off', "$name = $off{$name} turns it off");
+
+	# One that needs it may say so, but none may stop without a reason.
+	is(join(' ', grep { $state->{$_} eq 'off' } sort keys %$state), '', 'and no other');
+}
+
+is_deeply(logged_with("include '$all_off'"), { map { $_ => 'off' } keys %off }, 'the whole file turns all off');
 
 is( $node->safe_psql('postgres', "SELECT type, name FROM pg_wait_events WHERE name ~ '^Abreast' ORDER BY 2"),
 	"IO|AbreastHugePageCollapse\nIPC|AbreastSnapshotXmin",

@@ -1,0 +1,111 @@
+/*-------------------------------------------------------------------------
+ *
+ * plancache.c
+ *	  SQL access to what the plan cache remembers and serves.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  contrib/abreast/plancache.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/cache_memory.h"
+#include "abreast/cache_totals.h"
+#include "abreast/plancache.h"
+#include "fmgr.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#define MAX_COLUMNS 12
+
+/* A row of a function's result, as it is put together. */
+typedef struct Row
+{
+	int			count;
+	Datum		values[MAX_COLUMNS];
+	bool		nulls[MAX_COLUMNS];
+} Row;
+
+PG_FUNCTION_INFO_V1(abreast_get_statement_usage);
+PG_FUNCTION_INFO_V1(abreast_get_session_statements);
+PG_FUNCTION_INFO_V1(abreast_statement_cache_bytes);
+PG_FUNCTION_INFO_V1(abreast_server_cache_bytes);
+
+static void
+AddColumn(Row *row, Datum value, bool isnull)
+{
+	row->values[row->count] = value;
+	row->nulls[row->count++] = isnull;
+}
+
+/* Both functions' rows end with these columns. */
+static void
+FinishRow(FunctionCallInfo fcinfo, Row *row, const StatementUsage *usage)
+{
+	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	AddColumn(row, Int64GetDatum(usage->query_id), usage->query_id == 0);
+	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
+		AddColumn(row, Int64GetDatum(usage->calls[level]), false);
+	AddColumn(row, usage->reason ? CStringGetTextDatum(usage->reason) : (Datum) 0, usage->reason == NULL);
+
+	if (row->count != rsinfo->setDesc->natts)
+		elog(ERROR, "function must be declared to return %d columns", row->count);
+	tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, row->values, row->nulls);
+}
+
+Datum
+abreast_get_statement_usage(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	for (int procno = 0; procno < MaxBackends; procno++)
+	{
+		List	   *usages = PlanCacheServerUsage(procno);
+
+		foreach_ptr(StatementUsage, usage, usages)
+		{
+			Row			row = {0};
+
+			AddColumn(&row, ObjectIdGetDatum(usage->user), false);
+			AddColumn(&row, ObjectIdGetDatum(usage->database), false);
+			FinishRow(fcinfo, &row, usage);
+		}
+		list_free_deep(usages);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return (Datum) 0;
+}
+
+Datum
+abreast_get_session_statements(PG_FUNCTION_ARGS)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	foreach_ptr(StatementReport, report, PlanCacheSessionStatements())
+	{
+		Row			row = {0};
+
+		AddColumn(&row, CStringGetTextDatum(report->kind), false);
+		AddColumn(&row, CStringGetTextDatum(report->text), false);
+		AddColumn(&row, Int64GetDatum(report->bytes), false);
+		AddColumn(&row, Int32GetDatum(report->nclasses[LEVEL_BOUNDED]), false);
+		AddColumn(&row, Int32GetDatum(report->nclasses[LEVEL_ESTIMATES]), false);
+		FinishRow(fcinfo, &row, &report->usage);
+	}
+	return (Datum) 0;
+}
+
+Datum
+abreast_statement_cache_bytes(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(CacheMemoryUsed());
+}
+
+Datum
+abreast_server_cache_bytes(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(CacheTotalsSum());
+}

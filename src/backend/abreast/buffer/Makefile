@@ -1,0 +1,12 @@
+# src/backend/abreast/buffer/Makefile
+
+subdir = src/backend/abreast/buffer
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	buffer_hints.o \
+	eviction_padding.o \
+	sweep.o
+
+include $(top_srcdir)/src/backend/common.mk

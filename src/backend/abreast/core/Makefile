@@ -1,0 +1,16 @@
+# src/backend/abreast/core/Makefile
+
+subdir = src/backend/abreast/core
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	cache_memory.o \
+	cache_totals.o \
+	catalog_versions.o \
+	counters.o \
+	hot_arrays.o \
+	registry.o \
+	startup_log.o
+
+include $(top_srcdir)/src/backend/common.mk

@@ -1,0 +1,401 @@
+/*-------------------------------------------------------------------------
+ *
+ * cache_memory.c
+ *	  One limit in bytes for a session's plan cache and kept executors.
+ *
+ * The caches register what they hold as items.  This file decides whether there
+ * is room for another, and evicts items that are stale, that have gone unused
+ * for minutes, or whose memory a statement needs.
+ *
+ * Statements do none of that work.  It is done just before the session waits for
+ * its client, and only if an owner has reported something stale or a timer has
+ * run out.  The timer is set there too, so at most one signal reaches a statement.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/cache_memory.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/cache_memory.h"
+#include "abreast/cache_totals.h"
+#include "abreast/core.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#define DEFAULT_SIZE_KB		(8 * 1024)
+#define DEFAULT_IDLE_MS		(5 * 60 * 1000)
+
+/* No item may take more than one such part of the limit. */
+#define LARGEST_ITEM_PARTS	8
+
+/* After a shortage of memory the caches keep to one such part of the limit. */
+#define SHORTAGE_PARTS		8
+
+/*
+ * A newcomer displaces an item only if it is wanted this many times as often.
+ * Otherwise a session that goes round more statements than fit would keep each
+ * one until just before it needs it.
+ */
+#define DISPLACEMENT_MARGIN 16
+
+/* The time between reviews doubles from one to the other while nothing is used. */
+#define SHORTEST_REVIEW_MS	1000
+#define LONGEST_REVIEW_MS	16000
+
+typedef enum CacheMemoryCounter
+{
+	CACHE_DISPLACED,
+	CACHE_STALE,
+	CACHE_IDLE,
+	CACHE_SHORTAGES,
+} CacheMemoryCounter;
+
+static AbreastCounterGroup CacheMemoryCounters = {
+	"statement_cache",
+	{
+		[CACHE_DISPLACED] = "displaced",
+		[CACHE_STALE] = "stale",
+		[CACHE_IDLE] = "idle",
+		[CACHE_SHORTAGES] = "shortages",
+	}
+};
+
+uint64		CacheClock = 0;
+dlist_head	CacheItems = DLIST_STATIC_INIT(CacheItems);
+bool		abreast_force_caches = false;
+
+#ifdef USE_INJECTION_POINTS
+bool		(*allocation_fault_hook) (bool from_malloc) = NULL;
+#endif
+
+static int	cache_size_kb = DEFAULT_SIZE_KB;
+static int	idle_time_ms = DEFAULT_IDLE_MS;
+
+static Size bytes_used;
+static bool sweep_wanted;
+
+/* When the caches last gave way, or 0 if that is long past. */
+static TimestampTz last_shortage;
+
+/* How many callers of CacheHoldStill() have not finished. */
+static int	holds;
+
+/* Where EvictEach() goes next.  An eviction can remove any item, even that. */
+static dlist_node *next_to_visit;
+
+static TimeoutId review_timer = MAX_TIMEOUTS;	/* until it is registered */
+static int	review_delay_ms;
+static uint64 clock_at_review;
+static TimestampTz time_of_review;
+
+static Size
+CurrentLimit(void)
+{
+	Size		limit = (Size) cache_size_kb * 1024;
+
+	if (last_shortage != 0 &&
+		TimestampDifferenceExceeds(last_shortage, GetCurrentStatementStartTimestamp(), idle_time_ms))
+		last_shortage = 0;
+	return last_shortage != 0 ? limit / SHORTAGE_PARTS : limit;
+}
+
+/*
+ * Starting from the least recently used, evict each unpinned item that passes
+ * the test, or each if there is no test, until at most "goal" bytes are in use.
+ */
+static void
+EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
+{
+	next_to_visit = CacheItems.head.prev;
+	while (next_to_visit != &CacheItems.head && bytes_used > goal)
+	{
+		CacheItem  *item = dlist_container(CacheItem, link, next_to_visit);
+
+		next_to_visit = next_to_visit->prev;
+		if (item->pins == 0 && (test == NULL || test(item)))
+		{
+			AbreastCount(&CacheMemoryCounters, counter);
+			item->evict(item);
+		}
+	}
+	next_to_visit = NULL;
+}
+
+static bool
+IsStale(CacheItem *item)
+{
+	return item->is_stale != NULL && item->is_stale(item);
+}
+
+static bool
+IsIdle(CacheItem *item)
+{
+	return TimestampDifferenceExceeds(item->idle_since, time_of_review, idle_time_ms);
+}
+
+/* Evict what is stale, and what was pinned when it went over the limit. */
+static void
+Sweep(void)
+{
+	sweep_wanted = false;
+	EvictEach(IsStale, 0, CACHE_STALE);
+	EvictEach(NULL, CurrentLimit(), CACHE_DISPLACED);
+}
+
+/* CacheMakeRoom() refuses anything larger than this. */
+Size
+CacheLargestItem(void)
+{
+	return (Size) cache_size_kb * 1024 / LARGEST_ITEM_PARTS;
+}
+
+/*
+ * Should the item make way for a newcomer that was last wanted "interval" ticks
+ * ago?  An owner that also limits the number of its items asks this itself.
+ */
+bool
+CacheMayDisplace(const CacheItem *item, uint64 interval)
+{
+	return abreast_force_caches ||
+		(CacheClock - item->last_used) / DISPLACEMENT_MARGIN >= interval;
+}
+
+/*
+ * Make room for so many more bytes, for a newcomer that was last wanted
+ * "interval" ticks ago.  A refusal evicts nothing but stale items.
+ */
+bool
+CacheMakeRoom(Size bytes, uint64 interval)
+{
+	Size		limit = CurrentLimit();
+	Size		remaining;
+	dlist_iter	iter;
+
+	if (bytes > CacheLargestItem() || bytes > limit || limit == 0)
+		return false;
+	if (sweep_wanted)
+		Sweep();
+
+	remaining = bytes_used;
+	dlist_reverse_foreach(iter, &CacheItems)
+	{
+		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
+
+		if (remaining + bytes <= limit || !CacheMayDisplace(item, interval))
+			break;
+		if (item->pins == 0)
+			remaining -= item->bytes;
+	}
+	if (remaining + bytes > limit)
+		return false;
+
+	EvictEach(NULL, limit - bytes, CACHE_DISPLACED);
+	return true;
+}
+
+/* This and CacheItemResize() evict nothing: call CacheMakeRoom() first. */
+void
+CacheItemAdd(CacheItem *item, Size bytes)
+{
+	item->bytes = 0;
+	item->last_used = ++CacheClock;
+	dlist_push_head(&CacheItems, &item->link);
+	CacheItemResize(item, bytes);
+}
+
+void
+CacheItemResize(CacheItem *item, Size bytes)
+{
+	Assert(bytes > 0);
+
+	bytes_used = bytes_used - item->bytes + bytes;
+	item->bytes = bytes;
+	CacheTotalsReport(bytes_used);
+	if (bytes_used > CurrentLimit())
+		sweep_wanted = true;
+}
+
+void
+CacheItemRemove(CacheItem *item)
+{
+	Assert(bytes_used >= item->bytes);
+
+	if (next_to_visit == &item->link)
+		next_to_visit = item->link.prev;
+	dlist_delete_thoroughly(&item->link);
+	bytes_used -= item->bytes;
+	CacheTotalsReport(bytes_used);
+}
+
+/* Some item may have become stale.  An invalidation callback can call this. */
+void
+CacheNoteStale(void)
+{
+	sweep_wanted = true;
+}
+
+Size
+CacheMemoryUsed(void)
+{
+	return bytes_used;
+}
+
+/* The signal's handler sets the latch, which is all that we need of it. */
+static void
+ReviewTimerExpired(void)
+{
+}
+
+/* Evict what has become stale or idle, and decide when to look again. */
+static void
+Review(TimestampTz now)
+{
+	dlist_iter	iter;
+
+	/*
+	 * An idle session would not otherwise hear that a table has been dropped.
+	 * Like a subscription's worker we start no transaction for this, so the
+	 * statistics count none.  An open transaction is left undisturbed.
+	 */
+	if (!IsTransactionOrTransactionBlock())
+		AcceptInvalidationMessages();
+	Sweep();
+
+	time_of_review = now;
+	dlist_foreach(iter, &CacheItems)
+	{
+		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
+
+		if (item->last_used <= clock_at_review)
+			break;
+		item->idle_since = time_of_review;
+	}
+	EvictEach(IsIdle, 0, CACHE_IDLE);
+
+	if (CacheClock != clock_at_review)
+		review_delay_ms = SHORTEST_REVIEW_MS;
+	else
+		review_delay_ms = Min(2 * review_delay_ms, LONGEST_REVIEW_MS);
+	clock_at_review = CacheClock;
+}
+
+/* The timer has run out, or an error has cancelled it, or it was never set. */
+static pg_noinline void
+RestartTimer(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (now < time_of_review ||
+		TimestampDifferenceExceeds(time_of_review, now, Min(review_delay_ms, idle_time_ms)))
+		Review(now);
+
+	if (review_timer == MAX_TIMEOUTS)
+		review_timer = RegisterTimeout(USER_TIMEOUT, ReviewTimerExpired);
+	if (bytes_used > 0)
+		enable_timeout_at(review_timer,
+						  TimestampTzPlusMilliseconds(time_of_review, Min(review_delay_ms, idle_time_ms)));
+}
+
+/* The session is about to wait for its client, or to go on waiting. */
+void
+CacheBeforeClientWait(void)
+{
+	if (bytes_used == 0)
+		return;
+	if (unlikely(sweep_wanted))
+		Sweep();
+	if (unlikely(review_timer == MAX_TIMEOUTS || !get_timeout_active(review_timer)))
+		RestartTimer();
+}
+
+/*
+ * A memory context could not get memory from malloc().  Evict all that we can,
+ * and return whether it is worth trying again.
+ */
+bool
+CacheGiveWay(void)
+{
+	Size		before = bytes_used;
+
+	/* a message may be part of a report that is walking the tree of contexts */
+	if (bytes_used == 0 || holds > 0 || CritSectionCount > 0 ||
+		CurrentMemoryContext == ErrorContext)
+		return false;
+	Assert(next_to_visit == NULL);
+
+	AbreastCount(&CacheMemoryCounters, CACHE_SHORTAGES);
+	last_shortage = GetCurrentTimestamp();
+	EvictEach(NULL, 0, CACHE_DISPLACED);
+	return bytes_used < before;
+}
+
+static void
+EndHold(void *arg)
+{
+	holds--;
+}
+
+/*
+ * Do not give way until the current memory context is reset.  This is for code
+ * that allocates while it has pointers to contexts that are not its own.
+ */
+void
+CacheHoldStill(void)
+{
+	MemoryContextCallback *callback = palloc0_object(MemoryContextCallback);
+
+	callback->func = EndHold;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+	holds++;
+}
+
+static void
+AssignCacheSize(int new_kb, void *extra)
+{
+	EvictEach(NULL, (Size) new_kb * 1024, CACHE_DISPLACED);
+	sweep_wanted = true;
+}
+
+static void
+CacheMemoryDefineSettings(void)
+{
+	DefineCustomIntVariable("abreast.statement_cache_size",
+							"Sets the maximum memory for a session's plan cache and kept executors.",
+							NULL,
+							&cache_size_kb,
+							DEFAULT_SIZE_KB, 0, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB,
+							NULL, AssignCacheSize, NULL);
+	DefineCustomIntVariable("abreast.statement_cache_idle_time",
+							"Sets how long a session keeps a plan or an executor that it does not use.",
+							NULL,
+							&idle_time_ms,
+							DEFAULT_IDLE_MS, 10, INT_MAX,
+							PGC_USERSET, GUC_UNIT_MS,
+							NULL, NULL, NULL);
+	DefineCustomBoolVariable("abreast.force_caches",
+							 "Makes the plan cache and kept executors serve a statement's first execution.",
+							 "This is for testing them.",
+							 &abreast_force_caches,
+							 false,
+							 PGC_SUSET, GUC_NOT_IN_SAMPLE,
+							 NULL, NULL, NULL);
+}
+
+const AbreastMechanism CacheMemoryMechanism = {
+	.setting = "statement_cache_size",
+	.off = "0",
+	.define_settings = CacheMemoryDefineSettings,
+	.shmem_size = CacheTotalsShmemSize,
+	.shmem_init = CacheTotalsShmemInit,
+	.counters = {&CacheMemoryCounters},
+};

@@ -1,0 +1,85 @@
+/*-------------------------------------------------------------------------
+ *
+ * cache_totals.c
+ *	  The memory that the statement caches of all sessions hold.
+ *
+ * Each backend has a cache line, which it alone writes, and only when its caches
+ * grow or shrink.  It clears the line when it exits.  The sum is taken without a
+ * lock, and is for monitoring alone.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/cache_totals.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/cache_totals.h"
+#include "abreast/core.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "storage/ipc.h"
+#include "storage/procnumber.h"
+#include "storage/shmem.h"
+
+typedef union CacheTotalLine
+{
+	pg_atomic_uint64 bytes;
+	char		pad[PG_CACHE_LINE_SIZE];
+} CacheTotalLine;
+
+/* One for each backend, by its ProcNumber. */
+static CacheTotalLine *lines;
+
+static bool will_clear;
+
+Size
+CacheTotalsShmemSize(void)
+{
+	return mul_size(MaxBackends, sizeof(CacheTotalLine));
+}
+
+void
+CacheTotalsShmemInit(void)
+{
+	bool		found;
+
+	lines = ShmemInitStructAligned("Abreast Cache Totals", CacheTotalsShmemSize(),
+								   PG_CACHE_LINE_SIZE, &found);
+	for (int i = 0; !found && i < MaxBackends; i++)
+		pg_atomic_init_u64(&lines[i].bytes, 0);
+}
+
+/* This runs before the process gives up its ProcNumber. */
+static void
+ClearLine(int code, Datum arg)
+{
+	pg_atomic_write_u64(&lines[MyProcNumber].bytes, 0);
+	lines = NULL;
+}
+
+/* This session's caches now hold so many bytes. */
+void
+CacheTotalsReport(Size bytes)
+{
+	if (lines == NULL || MyProcNumber == INVALID_PROC_NUMBER || MyProcNumber >= MaxBackends)
+		return;
+	if (!will_clear)
+	{
+		on_shmem_exit(ClearLine, 0);
+		will_clear = true;
+	}
+	pg_atomic_write_u64(&lines[MyProcNumber].bytes, bytes);
+}
+
+uint64
+CacheTotalsSum(void)
+{
+	uint64		sum = 0;
+
+	for (int i = 0; i < MaxBackends; i++)
+		sum += pg_atomic_read_u64(&lines[i].bytes);
+	return sum;
+}

@@ -1,0 +1,158 @@
+/*-------------------------------------------------------------------------
+ *
+ * counters.c
+ *	  Event counters that write no shared cache line.
+ *
+ * Each process counts in a slot of its own, and whoever asks adds them up.
+ * The invariants, CORE-1 and CORE-2, are in the README.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/counters.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/core.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+
+#define MAX_GROUPS		32
+#define MAX_COUNTERS	256
+
+/* One slot for each process, and then one with the sums at the last reset. */
+#define NUM_PROCESS_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
+#define RESET_SLOT			NUM_PROCESS_SLOTS
+
+static AbreastCounterGroup *groups[MAX_GROUPS];
+static int	num_groups;
+static int	num_counters;
+
+static char *slots;
+
+/* Takes the counts of a process while it has no slot.  Nobody reads it. */
+static pg_atomic_uint64 no_slot[MAX_COUNTERS];
+
+/* What earlier processes had left in our slot. */
+static uint64 inherited[MAX_COUNTERS];
+
+void
+RegisterCounterGroup(AbreastCounterGroup *group)
+{
+	if (num_groups == MAX_GROUPS || num_counters + MAX_GROUP_COUNTERS > MAX_COUNTERS)
+		elog(FATAL, "too many counters");
+	groups[num_groups++] = group;
+
+	group->first = num_counters;
+	group->mine = &no_slot[num_counters];
+	for (; group->count < MAX_GROUP_COUNTERS && group->counter_names[group->count]; group->count++)
+		pg_atomic_init_u64(&no_slot[num_counters++], 0);
+}
+
+/* Returns NULL after the last group. */
+AbreastCounterGroup *
+GetCounterGroup(int number)
+{
+	return number < num_groups ? groups[number] : NULL;
+}
+
+/* A slot shares no cache line with its neighbours (CORE-1). */
+static Size
+SlotSize(void)
+{
+	return CACHELINEALIGN(sizeof(pg_atomic_uint64) * num_counters);
+}
+
+static pg_atomic_uint64 *
+Slot(int number)
+{
+	return (pg_atomic_uint64 *) (slots + number * SlotSize());
+}
+
+Size
+CountersShmemSize(void)
+{
+	return mul_size(NUM_PROCESS_SLOTS + 1, SlotSize());
+}
+
+void
+CountersShmemInit(void)
+{
+	bool		found;
+
+	slots = ShmemInitStructAligned("Abreast Counters", CountersShmemSize(),
+								   PG_CACHE_LINE_SIZE, &found);
+	for (int i = 0; i <= RESET_SLOT && !found; i++)
+	{
+		for (int j = 0; j < num_counters; j++)
+			pg_atomic_init_u64(&Slot(i)[j], 0);
+	}
+	NoteHotArray("Abreast Counters", SlotSize());
+}
+
+static void
+CountIn(pg_atomic_uint64 *slot)
+{
+	for (int i = 0; i < num_groups; i++)
+		groups[i]->mine = &slot[groups[i]->first];
+}
+
+static void
+DetachCounters(int code, Datum arg)
+{
+	CountIn(no_slot);
+}
+
+/*
+ * Start counting in the slot that goes with our PGPROC, until just before we
+ * give that up.
+ */
+void
+AbreastAttachCounters(void)
+{
+	Assert(MyProcNumber >= 0 && MyProcNumber < NUM_PROCESS_SLOTS);
+
+	CountIn(Slot (MyProcNumber));
+	for (int i = 0; i < num_counters; i++)
+		inherited[i] = pg_atomic_read_u64(&Slot(MyProcNumber)[i]);
+	on_shmem_exit(DetachCounters, 0);
+}
+
+static uint64
+SumOverProcesses(int place)
+{
+	uint64		sum = 0;
+
+	for (int i = 0; i < NUM_PROCESS_SLOTS; i++)
+		sum += pg_atomic_read_u64(&Slot(i)[place]);
+	return sum;
+}
+
+/* The count of all processes, past and present, since the last reset. */
+uint64
+AbreastServerCount(AbreastCounterGroup *group, int counter)
+{
+	uint64		at_reset = pg_atomic_read_u64(&Slot(RESET_SLOT)[group->first + counter]);
+
+	/* sum afterwards, so that a concurrent reset cannot make this negative */
+	pg_read_barrier();
+	return SumOverProcesses(group->first + counter) - at_reset;
+}
+
+/* The count of this process since it started.  A reset does not affect it. */
+uint64
+AbreastSessionCount(AbreastCounterGroup *group, int counter)
+{
+	return pg_atomic_read_u64(&group->mine[counter]) - inherited[group->first + counter];
+}
+
+/* A reset writes no process's slot, and only records what to subtract (CORE-2). */
+void
+AbreastResetCounters(void)
+{
+	for (int i = 0; i < num_counters; i++)
+		pg_atomic_write_membarrier_u64(&Slot(RESET_SLOT)[i], SumOverProcesses(i));
+}

@@ -1,0 +1,27 @@
+# src/backend/abreast/executor/Makefile
+
+subdir = src/backend/abreast/executor
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	kept_build.o \
+	kept_check.o \
+	kept_executor.o \
+	kept_explain.o \
+	kept_expression.o \
+	kept_filters.o \
+	kept_groups.o \
+	kept_joins.o \
+	kept_mechanism.o \
+	kept_nodes.o \
+	kept_parameters.o \
+	kept_scans.o \
+	kept_state.o \
+	kept_stores.o \
+	kept_subplans.o \
+	kept_workspace.o \
+	kept_writes.o \
+	stored_expressions.o
+
+include $(top_srcdir)/src/backend/common.mk

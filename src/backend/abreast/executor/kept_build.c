@@ -1,0 +1,153 @@
+/*-------------------------------------------------------------------------
+ *
+ * kept_build.c
+ *	  Has PostgreSQL build an executor, and notes what that depended on.
+ *
+ * Building an expression looks its functions up, checks EXECUTE on them, and
+ * tells the object access hook.  A plan's validity covers none of that.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/executor/kept_build.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "kept_internal.h"
+#include "utils/acl.h"
+
+/* The query that we have asked standard_ExecutorStart() to build. */
+QueryDesc  *KeptBeingBuilt;
+
+/* The functions that the build in progress has checked, and where that list is. */
+static List *recorded_oids;
+static MemoryContext recording_context;
+
+/* Is RecordFunction() in the chain of object access hooks, and what follows it? */
+static bool hooked;
+static object_access_hook_type next_hook;
+
+/* The executor calls this hook for just those functions that it checks. */
+static void
+RecordFunction(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+{
+	if (KeptBeingBuilt != NULL && access == OAT_FUNCTION_EXECUTE)
+	{
+		MemoryContext oldcontext = MemoryContextSwitchTo(recording_context);
+
+		recorded_oids = lappend_oid(recorded_oids, objectId);
+		MemoryContextSwitchTo(oldcontext);
+	}
+	if (next_hook)
+		next_hook(access, classId, objectId, subId, arg);
+}
+
+static void
+BuildAndRecord(QueryDesc *queryDesc, int eflags)
+{
+	ParamListInfo params = queryDesc->params;
+
+	queryDesc->params = KeptStandInParameters(params);
+	KeptBeingBuilt = queryDesc;
+	recorded_oids = NIL;
+	recording_context = CurrentMemoryContext;
+	next_hook = object_access_hook;
+	hooked = true;
+	object_access_hook = RecordFunction;
+	PG_TRY();
+	{
+		standard_ExecutorStart(queryDesc, eflags);
+	}
+	PG_FINALLY();
+	{
+		queryDesc->params = params;
+		KeptBeingBuilt = NULL;
+
+		/*
+		 * A library that the build loaded may have put a hook in front of
+		 * ours.  Then ours must stay, and the record may have gaps.
+		 */
+		hooked = object_access_hook != RecordFunction;
+		if (hooked)
+			catalog_versions.functions++;
+		else
+			object_access_hook = next_hook;
+	}
+	PG_END_TRY();
+}
+
+/*
+ * Start the query with an ordinary executor that can be captured.  Returns NULL,
+ * having done nothing, if our hook is already in use.
+ */
+KeptExecutor *
+KeptBuild(QueryDesc *queryDesc, int eflags)
+{
+	/* These come before the build, so that a change during it is noticed. */
+	uint64		functions_version = catalog_versions.functions;
+	uint64		roles_version = catalog_versions.roles;
+	KeptExecutor *kept;
+	MemoryContext oldcontext;
+
+	if (hooked)
+		return NULL;
+	BuildAndRecord(queryDesc, eflags);
+
+	oldcontext = MemoryContextSwitchTo(queryDesc->estate->es_query_cxt);
+	kept = palloc0_object(KeptExecutor);
+	kept->context = CurrentMemoryContext;
+	kept->estate = queryDesc->estate;
+	kept->root = queryDesc->planstate;
+	kept->result_desc = queryDesc->tupDesc;
+	kept->function_oids = list_copy(recorded_oids);
+	kept->functions_version = functions_version;
+	kept->roles_version = roles_version;
+	kept->checked_user = GetUserId();
+	kept->track_functions = pgstat_track_functions;
+	kept->eflags = eflags;
+	list_free(recorded_oids);
+	MemoryContextSwitchTo(oldcontext);
+
+	/* It must be able to run as it is, in case it cannot be captured. */
+	kept->estate->es_param_list_info = queryDesc->params;
+	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
+		econtext->ecxt_param_list_info = queryDesc->params;
+	return kept;
+}
+
+/*
+ * Has the current user EXECUTE on all its functions?  If so the executor counts
+ * as checked, so the caller must go on to check the tables (EXECUTOR-7).
+ */
+bool
+KeptMayCallFunctions(KeptExecutor *kept)
+{
+	/* only a build knows whose privileges each function needs */
+	if (kept->checks_owners && kept->roles_version != catalog_versions.roles)
+		return false;
+
+	kept->roles_version = catalog_versions.roles;
+	kept->checked_user = GetUserId();
+	foreach_oid(function, kept->function_oids)
+	{
+		bool		is_missing = false;
+
+		if (object_aclcheck_ext(ProcedureRelationId, function, GetUserId(),
+								ACL_EXECUTE, &is_missing) != ACLCHECK_OK)
+			return false;
+	}
+	return KeptFunctionsAreCurrent(kept);
+}
+
+/* The hook hears of the same functions as in a build, and in the same order. */
+void
+KeptAnnounceFunctions(KeptExecutor *kept)
+{
+	foreach_oid(function, kept->function_oids)
+		InvokeFunctionExecuteHook(function);
+}

@@ -1,0 +1,39 @@
+# src/backend/abreast/plancache/Makefile
+
+subdir = src/backend/abreast/plancache
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	admission.o \
+	analysis.o \
+	bounds.o \
+	choose.o \
+	class.o \
+	custom_plans.o \
+	dependencies.o \
+	entry.o \
+	environment.o \
+	equalities.o \
+	explain_level.o \
+	holes.o \
+	inputs.o \
+	learn.o \
+	locks.o \
+	mechanism.o \
+	operands.o \
+	parse_message.o \
+	partitions.o \
+	plan_tree.o \
+	planner_hooks.o \
+	query_message.o \
+	ranges.o \
+	self_check.o \
+	settings.o \
+	shape.o \
+	text.o \
+	trial_clauses.o \
+	trial_operands.o \
+	usage.o
+
+include $(top_srcdir)/src/backend/common.mk

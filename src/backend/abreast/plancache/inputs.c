@@ -1,0 +1,284 @@
+/*-------------------------------------------------------------------------
+ *
+ * inputs.c
+ *	  Finds what in a query rules out a remembered plan, or needs an input's value.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/inputs.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "internal.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/syscache.h"
+
+typedef struct InputSearch
+{
+	Shape	   *shape;
+	const int  *numbers;
+	bool		pinned_more;
+} InputSearch;
+
+/* The number of the input that a node is, or -1. */
+static int
+InputOf(Shape *shape, Node *node)
+{
+	bool		is_param = IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN;
+
+	if (!is_param && (!IsA(node, Const) || ((Const *) node)->location < 0 || ((Const *) node)->constisnull))
+		return -1;
+	for (int i = 0; i < shape->ninputs; i++)
+	{
+		if (is_param ? shape->inputs[i].id == ((Param *) node)->paramid :
+			shape->inputs[i].location == ((Const *) node)->location)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+PinInputs(Node *node, InputSearch *search)
+{
+	Shape	   *shape = search->shape;
+	int			found;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, PinInputs, search, 0);
+	if ((found = InputOf(shape, node)) < 0)
+		return expression_tree_walker(node, PinInputs, search);
+
+	/* in a trial, a parameter also stands for its twins */
+	for (int i = found; i < shape->ninputs; i++)
+	{
+		if (i == found || (shape->examined && IsA(node, Param) && shape->inputs[i].twin == found))
+		{
+			search->pinned_more |= !shape->inputs[i].pinned;
+			shape->inputs[i].pinned = true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Make the inputs in an expression constants in all later plans.  Returns true
+ * if any was not so already.
+ */
+bool
+PinInputsIn(Shape *shape, Node *expr)
+{
+	InputSearch search = {shape};
+
+	PinInputs(expr, &search);
+	return search.pinned_more;
+}
+
+static bool
+ReplaceInputs(Node *node, InputSearch *search)
+{
+	int			found;
+
+	StaticAssertDecl(sizeof(Param) <= sizeof(Const), "a Param must fit in place of a Const");
+
+	if (node == NULL || IsA(node, Var))
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, ReplaceInputs, search, 0);
+	if ((found = InputOf(search->shape, node)) < 0)
+		return expression_tree_walker(node, ReplaceInputs, search);
+
+	if (search->numbers[found] != 0)
+	{
+		Param		param = {
+			{T_Param}, PARAM_EXTERN, search->numbers[found],
+			exprType(node), exprTypmod(node), exprCollation(node), -1
+		};
+
+		memcpy(node, &param, sizeof(param));
+	}
+	return false;
+}
+
+/* Copy a shape's query.  Each input whose number is not 0 becomes that parameter. */
+Query *
+ParameteriseQuery(Shape *shape, const int *numbers)
+{
+	InputSearch search = {shape, numbers};
+	Query	   *query = copyObject(shape->query);
+
+	if (shape->ninputs > 0)
+		ReplaceInputs((Node *) query, &search);
+	return query;
+}
+
+/*
+ * Might the planner put this function's body, or its defaults, into the query?
+ * It parses the body anew each time, so that can mean something else tomorrow.
+ */
+static bool
+MayBeExpanded(Oid function, void *context)
+{
+	HeapTuple	tuple;
+	Form_pg_proc form;
+	bool		result;
+
+	if (function < FirstUnpinnedObjectId)
+		return false;
+	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
+		return true;
+	form = (Form_pg_proc) GETSTRUCT(tuple);
+	result = form->pronargdefaults > 0 ||
+		(form->prolang == SQLlanguageId && !form->prosecdef &&
+		 heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static bool
+Decline(Shape *shape, Reason reason)
+{
+	shape->obstacle = reason;
+	return true;
+}
+
+/* The planner evaluates such an expression for an estimate that we do not follow. */
+static bool
+NeedsValue(Shape *shape, void *expr)
+{
+	PinInputsIn(shape, expr);
+	return contain_mutable_functions(expr) && Decline(shape, REASON_FUNCTION);
+}
+
+static bool
+ExamineQuery(Query *query, Shape *shape)
+{
+	if (query->hasTargetSRFs || query->commandType == CMD_MERGE || query->commandType == CMD_UTILITY)
+		return Decline(shape, REASON_SHAPE);
+	if (NeedsValue(shape, query->limitCount) || NeedsValue(shape, query->limitOffset))
+		return true;
+
+	PinInputsIn(shape, (Node *) query->windowClause);
+	if (query->onConflict != NULL)
+	{
+		PinInputsIn(shape, (Node *) query->onConflict->arbiterElems);
+		PinInputsIn(shape, query->onConflict->arbiterWhere);
+	}
+
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->relkind == RELKIND_FOREIGN_TABLE || rte->tablesample != NULL ||
+			rte->rtekind == RTE_TABLEFUNC || rte->rtekind == RTE_NAMEDTUPLESTORE)
+			return Decline(shape, REASON_SHAPE);
+		if (rte->relkind == RELKIND_PARTITIONED_TABLE && rte->inh &&
+			(query != shape->query || shape->routes == NULL))
+			return Decline(shape, REASON_NO_PARTITION);
+		PinInputsIn(shape, (Node *) rte->groupexprs);
+		if (NeedsValue(shape, rte->functions))
+			return true;
+	}
+	return false;
+}
+
+static bool
+ExamineNode(Node *node, Shape *shape)
+{
+	if (node == NULL || IsA(node, Var))
+		return false;
+	if (IsA(node, Query))
+		return ExamineQuery((Query *) node, shape) ||
+			query_tree_walker((Query *) node, ExamineNode, shape, QTW_IGNORE_JOINALIASES);
+	if (check_functions_in_node(node, MayBeExpanded, NULL))
+		return Decline(shape, REASON_FUNCTION);
+
+	/*
+	 * The planner picks a branch of these by a constant, and does not fold
+	 * the others.
+	 */
+	if (IsA(node, CaseExpr) && !contain_var_clause((Node *) ((CaseExpr *) node)->arg))
+		PinInputsIn(shape, (Node *) ((CaseExpr *) node)->arg);
+	foreach_ptr(Node, arg, IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
+	{
+		if (arg != llast(((CoalesceExpr *) node)->args) && !contain_var_clause(arg))
+			PinInputsIn(shape, arg);
+	}
+	return expression_tree_walker(node, ExamineNode, shape);
+}
+
+/* Does a query have a join that the planner may refuse, unless it can simplify it? */
+static bool
+HasDelicateJoin(Node *node, bool *locks_rows)
+{
+	if (node == NULL || IsA(node, Var))
+		return false;
+	if (IsA(node, Query))
+	{
+		*locks_rows |= ((Query *) node)->rowMarks != NIL;
+		return query_tree_walker((Query *) node, HasDelicateJoin, locks_rows, QTW_IGNORE_JOINALIASES);
+	}
+	if (IsA(node, JoinExpr) &&
+		(((JoinExpr *) node)->jointype == JOIN_FULL || (*locks_rows && ((JoinExpr *) node)->jointype != JOIN_INNER)))
+		return true;
+	return expression_tree_walker(node, HasDelicateJoin, locks_rows);
+}
+
+/* Pin all inputs but those that an operator takes with a column, which is strict for any value. */
+static bool
+PinUnlessCompared(Node *node, Shape *shape)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, PinUnlessCompared, shape, QTW_IGNORE_JOINALIASES);
+	if (IsA(node, JoinExpr) && ((JoinExpr *) node)->jointype == JOIN_FULL)
+		PinInputsIn(shape, ((JoinExpr *) node)->quals);
+	if (IsA(node, Const) || IsA(node, Param))
+		PinInputsIn(shape, node);
+	if (is_opclause(node) && list_length(((OpExpr *) node)->args) == 2 &&
+		IsA(strip_implicit_coercions(linitial(((OpExpr *) node)->args)), Var) &&
+		HowFoldable(lsecond(((OpExpr *) node)->args)) == FOLDS_ALWAYS)
+		return false;
+	return expression_tree_walker(node, PinUnlessCompared, shape);
+}
+
+/* Look at a shape's query before its first trial, and say why it can have none. */
+Reason
+ExamineShape(Shape *shape)
+{
+	Query	   *query = shape->query;
+	bool		locks_rows = false;
+
+	if (shape->examined || shape->obstacle != REASON_NONE)
+		return shape->obstacle;
+
+	/* The planner folds around a boolean by its value. */
+	for (int i = 0; i < shape->ninputs; i++)
+		shape->inputs[i].pinned = shape->inputs[i].type == BOOLOID || shape->inputs[i].type == UNKNOWNOID;
+
+	if (list_length(query->rtable) == 1 && linitial_node(RangeTblEntry, query->rtable)->inh &&
+		linitial_node(RangeTblEntry, query->rtable)->relkind == RELKIND_PARTITIONED_TABLE)
+	{
+		int		   *numbers = palloc_array(int, shape->ninputs);
+
+		for (int i = 0; i < shape->ninputs; i++)
+			numbers[i] = shape->inputs[i].id;
+		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, numbers), shape->context);
+	}
+
+	ExamineNode((Node *) query, shape);
+	if (shape->ninputs > 0 && HasDelicateJoin((Node *) query, &locks_rows))
+		PinUnlessCompared((Node *) query, shape);
+	shape->examined = true;
+	return shape->obstacle;
+}

@@ -1,0 +1,172 @@
+/*-------------------------------------------------------------------------
+ *
+ * locks.c
+ *	  Takes the locks that analysis and planning would have taken.
+ *
+ * A hit never waits.  If a lock is not free, the statement takes stock's path,
+ * which waits in stock's order and then reads the catalogs anew (PLANCACHE-3).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/locks.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "internal.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+typedef struct PlanLocksContext
+{
+	PlannedStmt *stmt;
+	List	   *locks;
+} PlanLocksContext;
+
+static List *
+AddLock(List *locks, Oid relation, LOCKMODE mode)
+{
+	RelationLock *lock;
+
+	foreach_ptr(RelationLock, known, locks)
+	{
+		if (known->relation == relation && known->mode == mode)
+			return locks;
+	}
+	lock = palloc_object(RelationLock);
+	lock->relation = relation;
+	lock->mode = mode;
+	lock->temporary = get_rel_persistence(relation) == RELPERSISTENCE_TEMP;
+	return lappend(locks, lock);
+}
+
+List *
+CopyLocks(List *locks)
+{
+	List	   *copy = list_copy(locks);
+	ListCell   *cell;
+
+	foreach(cell, copy)
+		lfirst(cell) = memcpy(palloc_object(RelationLock), lfirst(cell), sizeof(RelationLock));
+	return copy;
+}
+
+static bool
+AddNodeLocks(Node *node, List **locks)
+{
+	Query	   *query = (Query *) node;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, AddNodeLocks, locks);
+
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->rtekind == RTE_RELATION || (rte->rtekind == RTE_SUBQUERY && OidIsValid(rte->relid)))
+			*locks = AddLock(*locks, rte->relid, rte->rellockmode);
+		if (rte->rtekind == RTE_SUBQUERY && !query->hasSubLinks)
+			AddNodeLocks((Node *) rte->subquery, locks);
+	}
+	if (query->hasSubLinks)
+		return query_tree_walker(query, AddNodeLocks, locks, QTW_IGNORE_JOINALIASES);
+	return AddNodeLocks((Node *) query->cteList, locks);
+}
+
+/* Add the locks on all the tables and views of a query. */
+List *
+AddQueryLocks(List *locks, Query *query)
+{
+	AddNodeLocks((Node *) query, &locks);
+	return locks;
+}
+
+static void
+AddIndexLocks(Plan *plan, void *arg)
+{
+	PlanLocksContext *context = arg;
+	List	   *rtable = context->stmt->rtable;
+	Oid			index = ScannedIndex(plan);
+
+	if (OidIsValid(index))
+		context->locks = AddLock(context->locks, index, rt_fetch(((Scan *) plan)->scanrelid, rtable)->rellockmode);
+
+	/* For a plain INSERT, stock too leaves the indexes to the executor. */
+	if (!IsA(plan, ModifyTable) || (((ModifyTable *) plan)->operation == CMD_INSERT &&
+									((ModifyTable *) plan)->onConflictAction == ONCONFLICT_NONE))
+		return;
+	foreach_int(target, ((ModifyTable *) plan)->resultRelations)
+	{
+		Relation	table = table_open(rt_fetch(target, rtable)->relid, NoLock);
+
+		foreach_oid(written, RelationGetIndexList(table))
+			context->locks = AddLock(context->locks, written, RowExclusiveLock);
+		table_close(table, NoLock);
+	}
+}
+
+/* The locks on the partitions and indexes that a plan uses, beyond those of its query. */
+List *
+PlanLocks(PlannedStmt *stmt, Query *query)
+{
+	PlanLocksContext context = {stmt, AddQueryLocks(NIL, query)};
+	int			held = list_length(context.locks);
+
+	foreach_node(RangeTblEntry, rte, stmt->rtable)
+	{
+		if (rte->rtekind == RTE_RELATION)
+			context.locks = AddLock(context.locks, rte->relid, rte->rellockmode);
+	}
+	VisitPlans(stmt, AddIndexLocks, &context);
+	return list_copy_tail(context.locks, held);
+}
+
+/* Give back the first so many. */
+void
+DropLocks(List *locks, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		RelationLock *lock = list_nth(locks, i);
+
+		UnlockRelationOid(lock->relation, lock->mode);
+	}
+}
+
+/*
+ * Take all the locks or none.  Taking them brings in changes to the catalogs,
+ * so only afterwards are the dependencies known to hold.
+ */
+bool
+TakeLocks(List *locks, Dependencies *dependencies)
+{
+	int			taken = 0;
+	bool		temporary = false;
+
+	foreach_ptr(RelationLock, lock, locks)
+	{
+		if (!ConditionalLockRelationOid(lock->relation, lock->mode))
+			break;
+		taken++;
+		temporary |= lock->temporary;
+	}
+	WatchDatabaseOwner();
+	if (taken < list_length(locks) || !dependencies->valid)
+	{
+		DropLocks(locks, taken);
+		return false;
+	}
+
+	/*
+	 * As opening the relation would, so that the transaction cannot be
+	 * prepared.
+	 */
+	if (temporary)
+		MyXactFlags |= XACT_FLAGS_ACCESSEDTEMPNAMESPACE;
+	return true;
+}

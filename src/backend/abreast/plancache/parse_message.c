@@ -1,0 +1,167 @@
+/*-------------------------------------------------------------------------
+ *
+ * parse_message.c
+ *	  Serves the unnamed statement of a Parse message.
+ *
+ * A hit gets an ordinary CachedPlanSource, which PostgreSQL invalidates and drops
+ * as usual.  It only borrows its query and its result's description from the entry,
+ * which is held until that source is dropped.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/parse_message.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "internal.h"
+#include "parser/parser.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+/* The source whose query is the held entry's, and the literals of its text. */
+CachedPlanSource *PlanCacheUnnamedSource;
+ParamListInfo UnnamedLiterals;
+
+static Request request;
+
+/* Might the unnamed statement have been served, and was it not? */
+static bool missed;
+
+static void
+SourceDropped(void *arg)
+{
+	PlanCacheUnnamedSource = NULL;
+	ReleaseEntry();
+}
+
+static void
+CompleteSource(CachedPlanSource *source, Entry *entry)
+{
+	source->raw_parse_tree = EntryRawStatement(entry);
+	source->param_types = entry->param_types;
+	source->num_params = entry->shape.nparams;
+	source->cursor_options = CURSOR_OPT_PARALLEL_OK;
+	source->fixed_result = true;
+	source->resultDesc = entry->result_desc;
+	source->query_list = entry->query_list;
+	source->relationOids = entry->relations;
+	source->invalItems = entry->inval_items;
+	source->search_path = entry->search_path;
+	source->rewriteRoleId = entry->environment.user;
+	source->rewriteRowSecurity = row_security;
+	source->dependsOnRLS = entry->row_security;
+	source->is_complete = true;
+	source->is_valid = entry->dependencies.valid;
+	SaveCachedPlan(source);
+}
+
+/*
+ * Return the unnamed statement for a Parse message, or NULL to have the caller
+ * make one.  The caller has dropped the previous one.
+ */
+CachedPlanSource *
+PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
+{
+	MemoryContext oldcontext;
+	MemoryContextCallback *callback;
+	CachedPlanSource *source;
+
+	missed = false;
+	if (abreast_plan_cache_entries == 0)
+		return NULL;
+
+	request.ndeclared = ntypes;
+	request.declared_types = types;
+	FindEntry(&request, text);
+	if (HeldEntry == NULL)
+	{
+		missed = request.length > 0;
+		return NULL;
+	}
+
+	oldcontext = MemoryContextSwitchTo(MessageContext);
+	source = CreateCachedPlan(NULL, text, CreateCommandTag(EntryRawStatement(HeldEntry)->stmt));
+	MemoryContextSwitchTo(source->context);
+	callback = palloc0_object(MemoryContextCallback);
+
+	/* This can be what fixes the transaction's snapshot, as it is in stock. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	UnnamedLiterals = UseEntry(&request);
+	MemoryContextSwitchTo(MessageContext);
+	if (UnnamedLiterals != NULL)
+	{
+		SetEntryLiterals(HeldEntry, UnnamedLiterals);
+		CheckAnalysis(HeldEntry, text);
+	}
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(oldcontext);
+
+	if (UnnamedLiterals == NULL)
+	{
+		DropCachedPlan(source);
+		missed = true;
+		return NULL;
+	}
+
+	CompleteSource(source, HeldEntry);
+	callback->func = SourceDropped;
+	MemoryContextRegisterResetCallback(source->context, callback);
+	return PlanCacheUnnamedSource = source;
+}
+
+/* Stands in for pg_analyze_and_rewrite_varparams(), for any Parse message. */
+List *
+PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes, bool is_named)
+{
+	bool		involved = missed && !is_named;
+	List	   *queries;
+
+	if (involved && request.reason == REASON_NONE)
+	{
+		/* analysis fills in the types that are not declared */
+		if (*ntypes > 0)
+			request.declared_types = memcpy(palloc_array(Oid, *ntypes), *types, *ntypes * sizeof(Oid));
+		queries = AnalyseAndLearn(&request, raw, text, types, ntypes);
+	}
+	else
+		queries = pg_analyze_and_rewrite_varparams(raw, text, types, ntypes, NULL);
+
+	if (involved && queries != NIL && linitial_node(Query, queries)->commandType != CMD_UTILITY)
+		CountStatement(NULL, linitial_node(Query, queries)->queryId, LEVEL_NONE, request.reason);
+	return queries;
+}
+
+/* A source is about to be analysed again.  Ours has had no parse tree so far. */
+void
+PlanCacheBeforeReanalysis(CachedPlanSource *source)
+{
+	MemoryContext oldcontext;
+	bool		conforming = standard_conforming_strings;
+	int			quoting = backslash_quote;
+
+	if (source != PlanCacheUnnamedSource)
+		return;
+
+	/* the text must be read as it would have been when it came */
+	oldcontext = MemoryContextSwitchTo(source->context);
+	standard_conforming_strings = true;
+	backslash_quote = BACKSLASH_QUOTE_ON;
+	PG_TRY();
+	{
+		source->raw_parse_tree = linitial_node(RawStmt, raw_parser(source->query_string, RAW_PARSE_DEFAULT));
+	}
+	PG_FINALLY();
+	{
+		standard_conforming_strings = conforming;
+		backslash_quote = quoting;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(oldcontext);
+	PlanCacheUnnamedSource = NULL;
+}

@@ -1,0 +1,350 @@
+/*-------------------------------------------------------------------------
+ *
+ * plan_tree.c
+ *	  The plan nodes that can be remembered, and where their expressions are.
+ *
+ * The table names what is allowed, so that whatever a later release of PostgreSQL
+ * adds is declined.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/plan_tree.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "internal.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/plannodes.h"
+#include "utils/lsyscache.h"
+
+#define MAX_FIELDS 5
+
+/*
+ * A parameter costs a little more than a constant for each row that it filters,
+ * and an expression or a list much more.  A plan gets constants if these weights
+ * times its cost pass the limit, which is about what planning would cost.
+ */
+#define INPUT_WEIGHT		1
+#define OPERAND_WEIGHT		4
+#define LIST_WEIGHT			11
+#define MAX_WEIGHTED_COST	100.0
+
+typedef struct PlanKind
+{
+	NodeTag		tag;
+
+	/* Offsets, or 0.  Every node also has a target list and a filter. */
+	uint16		expressions[MAX_FIELDS];
+	uint16		children;		/* a list of plans */
+} PlanKind;
+
+#define JOIN_FILTER offsetof(Join, joinqual)
+
+static const PlanKind plan_kinds[] = {
+	{T_IndexScan, {offsetof(IndexScan, indexqual), offsetof(IndexScan, indexqualorig),
+	offsetof(IndexScan, indexorderby), offsetof(IndexScan, indexorderbyorig)}},
+	{T_IndexOnlyScan, {offsetof(IndexOnlyScan, indexqual), offsetof(IndexOnlyScan, recheckqual),
+	offsetof(IndexOnlyScan, indexorderby)}},
+	{T_SeqScan},
+	{T_Limit, {offsetof(Limit, limitOffset), offsetof(Limit, limitCount)}},
+	{T_NestLoop, {JOIN_FILTER}},
+	{T_HashJoin, {JOIN_FILTER, offsetof(HashJoin, hashclauses), offsetof(HashJoin, hashkeys)}},
+	{T_MergeJoin, {JOIN_FILTER, offsetof(MergeJoin, mergeclauses)}},
+	{T_Hash, {offsetof(Hash, hashkeys)}},
+	{T_Result, {offsetof(Result, resconstantqual)}},
+	{T_BitmapHeapScan, {offsetof(BitmapHeapScan, bitmapqualorig)}},
+	{T_BitmapIndexScan, {offsetof(BitmapIndexScan, indexqual), offsetof(BitmapIndexScan, indexqualorig)}},
+	{T_BitmapAnd, {0}, offsetof(BitmapAnd, bitmapplans)},
+	{T_BitmapOr, {0}, offsetof(BitmapOr, bitmapplans)},
+	{T_ModifyTable, {offsetof(ModifyTable, withCheckOptionLists), offsetof(ModifyTable, returningLists),
+	offsetof(ModifyTable, onConflictSet), offsetof(ModifyTable, onConflictWhere)}},
+	{T_Append, {0}, offsetof(Append, appendplans)},
+	{T_MergeAppend, {0}, offsetof(MergeAppend, mergeplans)},
+	{T_FunctionScan, {offsetof(FunctionScan, functions)}},
+	{T_ValuesScan, {offsetof(ValuesScan, values_lists)}},
+	{T_Memoize, {offsetof(Memoize, param_exprs)}},
+	{T_WindowAgg, {offsetof(WindowAgg, startOffset), offsetof(WindowAgg, endOffset),
+	offsetof(WindowAgg, runCondition), offsetof(WindowAgg, runConditionOrig)}},
+	{T_Agg},
+	{T_CteScan},
+	{T_Group},
+	{T_IncrementalSort},
+	{T_LockRows},
+	{T_Material},
+	{T_RecursiveUnion},
+	{T_SetOp},
+	{T_Sort},
+	{T_SubqueryScan},
+	{T_Unique},
+	{T_WorkTableScan},
+};
+
+typedef struct Replacement
+{
+	ParamReplacer replacer;
+	void	   *context;
+} Replacement;
+
+typedef struct Weighing
+{
+	int			nvalues;
+	double		weight;
+	double		cost;
+} Weighing;
+
+static const PlanKind *
+KindOf(Plan *plan)
+{
+	for (int i = 0; i < lengthof(plan_kinds); i++)
+	{
+		if (plan_kinds[i].tag == nodeTag(plan))
+			return &plan_kinds[i];
+	}
+	return NULL;
+}
+
+List *
+PlanChildren(Plan *plan)
+{
+	const PlanKind *kind = KindOf(plan);
+
+	if (kind != NULL && kind->children != 0)
+		return *(List **) ((char *) plan + kind->children);
+	if (IsA(plan, SubqueryScan))
+		return list_make1(((SubqueryScan *) plan)->subplan);
+	if (innerPlan(plan) != NULL)
+		return list_make2(outerPlan(plan), innerPlan(plan));
+	return outerPlan(plan) != NULL ? list_make1(outerPlan(plan)) : NIL;
+}
+
+static void
+VisitPlan(Plan *plan, PlanVisitor visitor, void *context)
+{
+	check_stack_depth();
+	if (plan == NULL)
+		return;
+	visitor(plan, context);
+	foreach_ptr(Plan, child, PlanChildren(plan))
+		VisitPlan(child, visitor, context);
+}
+
+/* Call a function for each node of a statement, parents first. */
+void
+VisitPlans(PlannedStmt *stmt, PlanVisitor visitor, void *context)
+{
+	VisitPlan(stmt->planTree, visitor, context);
+	foreach_ptr(Plan, subplan, stmt->subplans)
+		VisitPlan(subplan, visitor, context);
+}
+
+/* Pointers to the fields of an allowed node that hold expressions. */
+List *
+PlanExpressions(Plan *plan)
+{
+	const PlanKind *kind = KindOf(plan);
+	List	   *fields = list_make2(&plan->targetlist, &plan->qual);
+
+	for (int i = 0; i < MAX_FIELDS && kind->expressions[i] != 0; i++)
+		fields = lappend(fields, (char *) plan + kind->expressions[i]);
+	return fields;
+}
+
+static bool
+HasUnfitConstant(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Var))
+		return false;
+	return IsA(node, Const) ? !ConstantCanBeKept((Const *) node) :
+		expression_tree_walker(node, HasUnfitConstant, context);
+}
+
+static void
+JudgeNode(Plan *plan, void *reason)
+{
+	if (KindOf(plan) == NULL || plan->parallel_aware)
+	{
+		*(Reason *) reason = REASON_PLAN;
+		return;
+	}
+	foreach_ptr(NodePointer, field, PlanExpressions(plan))
+	{
+		if (HasUnfitConstant(*field, NULL))
+			*(Reason *) reason = REASON_LIMIT;
+	}
+}
+
+/* Why can a plan not be remembered? */
+Reason
+JudgePlan(PlannedStmt *stmt)
+{
+	Reason		reason = REASON_NONE;
+
+	if (stmt->commandType == CMD_UTILITY || stmt->jitFlags != 0 || stmt->parallelModeNeeded ||
+		stmt->transientPlan || stmt->partPruneInfos != NIL)
+		return REASON_PLAN;
+	VisitPlans(stmt, JudgeNode, &reason);
+	return reason;
+}
+
+static Node *
+ReplaceInNode(Node *node, Replacement *replacement)
+{
+	RelabelType *relabel;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
+		return replacement->replacer((Param *) node, replacement->context);
+
+	node = expression_tree_mutator(node, ReplaceInNode, replacement);
+	relabel = (RelabelType *) node;
+	if (!IsA(node, RelabelType) || !IsA(relabel->arg, Const))
+		return node;
+
+	/* the planner would have changed the constant's type instead */
+	return applyRelabelType((Node *) relabel->arg, relabel->resulttype, relabel->resulttypmod,
+							relabel->resultcollid, relabel->relabelformat, -1, false);
+}
+
+/* Put something else in place of each parameter, without changing the original. */
+Node *
+ReplaceParams(Node *expr, ParamReplacer replacer, void *context)
+{
+	Replacement replacement = {replacer, context};
+
+	return ContainsExternParam(expr, NULL) ? ReplaceInNode(expr, &replacement) : expr;
+}
+
+static void
+ReplaceInPlan(Plan *plan, void *arg)
+{
+	Replacement *replacement = arg;
+
+	foreach_ptr(NodePointer, field, PlanExpressions(plan))
+	{
+		*field = ReplaceParams(*field, replacement->replacer, replacement->context);
+	}
+}
+
+/* The same for a whole plan, which is changed. */
+void
+ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer, void *context)
+{
+	Replacement replacement = {replacer, context};
+
+	VisitPlans(stmt, ReplaceInPlan, &replacement);
+}
+
+static void
+ListNode(Plan *plan, void *nodes)
+{
+	*(List **) nodes = lappend(*(List **) nodes, plan);
+}
+
+/* The index that a node scans, or InvalidOid. */
+Oid
+ScannedIndex(Plan *plan)
+{
+	if (IsA(plan, IndexScan))
+		return ((IndexScan *) plan)->indexid;
+	if (IsA(plan, IndexOnlyScan))
+		return ((IndexOnlyScan *) plan)->indexid;
+	return IsA(plan, BitmapIndexScan) ? ((BitmapIndexScan *) plan)->indexid : InvalidOid;
+}
+
+static bool
+NodesAreAlike(Plan *a, Plan *b)
+{
+	if (nodeTag(a) != nodeTag(b) || ScannedIndex(a) != ScannedIndex(b) ||
+		list_length(PlanChildren(a)) != list_length(PlanChildren(b)))
+		return false;
+	if (IsA(a, SeqScan) || OidIsValid(ScannedIndex(a)))
+		return ((Scan *) a)->scanrelid == ((Scan *) b)->scanrelid;
+	if (IsA(a, NestLoop) || IsA(a, HashJoin) || IsA(a, MergeJoin))
+		return ((Join *) a)->jointype == ((Join *) b)->jointype;
+	return !IsA(a, Agg) || ((Agg *) a)->aggstrategy == ((Agg *) b)->aggstrategy;
+}
+
+/*
+ * Is our plan stock's but for its costs, once its parameters are replaced?  With
+ * no replacer, this compares only the nodes and what they scan.
+ */
+bool
+PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *context)
+{
+	List	   *stock_nodes = NIL;
+	List	   *our_nodes = NIL;
+
+	VisitPlans(stock, ListNode, &stock_nodes);
+	VisitPlans(ours, ListNode, &our_nodes);
+	if (list_length(stock_nodes) != list_length(our_nodes) || !equal(stock->relationOids, ours->relationOids))
+		return false;
+
+	foreach_ptr(Plan, node, our_nodes)
+	{
+		Plan	   *stock_node = list_nth(stock_nodes, foreach_current_index(node));
+
+		if (!NodesAreAlike(stock_node, node))
+			return false;
+		foreach_ptr(NodePointer, field, replacer ? PlanExpressions(node) : NIL)
+		{
+			Node	  **stock_field = (Node **) ((char *) stock_node + ((char *) field - (char *) node));
+
+			if (!equal(*stock_field, ReplaceParams(*field, replacer, context)))
+				return false;
+		}
+	}
+	return true;
+}
+
+static bool
+WeighFilter(Node *node, Weighing *weighing)
+{
+	Param	   *param = (Param *) node;
+
+	if (node == NULL || !IsA(node, Param) || param->paramkind != PARAM_EXTERN)
+		return expression_tree_walker(node, WeighFilter, weighing);
+
+	/*
+	 * The executor hashes only a constant list, and a client's can have any
+	 * length.
+	 */
+	if (type_is_array(param->paramtype))
+		weighing->weight += param->paramid > weighing->nvalues ? LIST_WEIGHT : 1e9;
+	else
+		weighing->weight += param->paramid > weighing->nvalues ? OPERAND_WEIGHT : INPUT_WEIGHT;
+	return false;
+}
+
+static void
+WeighNode(Plan *plan, void *arg)
+{
+	Weighing   *weighing = arg;
+
+	weighing->cost = Max(weighing->cost, plan->total_cost);
+	WeighFilter((Node *) plan->qual, weighing);
+	if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
+		WeighFilter((Node *) ((Join *) plan)->joinqual, weighing);
+
+	/* an expression in the output is worked out for each row as well */
+	if (!IsA(plan, Result) && !IsA(plan, Limit))
+		WeighFilter((Node *) plan->targetlist, weighing);
+}
+
+/*
+ * Would a plan spend more on its parameters, row by row, than a copy with
+ * constants costs?  Those above "nvalues" stand for expressions.
+ */
+bool
+ParamsAreCostly(PlannedStmt *stmt, int nvalues)
+{
+	Weighing	weighing = {nvalues};
+
+	VisitPlans(stmt, WeighNode, &weighing);
+	return weighing.weight * weighing.cost > MAX_WEIGHTED_COST;
+}

@@ -1,0 +1,160 @@
+/*-------------------------------------------------------------------------
+ *
+ * query_message.c
+ *	  Serves the statement of a Query message.
+ *
+ * Such messages do not nest, so the state of the current one is static.  What an
+ * error leaves pinned is released by the next.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/query_message.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/executor.h"
+#include "internal.h"
+#include "tcop/tcopprot.h"
+
+static Request request;
+
+/* Is the message one statement that might be served? */
+static bool involved;
+
+/* How many messages its parsing reported.  log_statement's comes after those. */
+static uint64 parser_messages;
+
+/* What the portal is to be given, if it runs a remembered plan. */
+static CachedPlan *served_plan;
+static ParamListInfo served_literals;
+
+/* Stands in for pg_parse_query(). */
+List *
+PlanCacheParse(const char *text)
+{
+	List	   *statements;
+
+	involved = false;
+	served_plan = NULL;
+	served_literals = NULL;
+	ReleaseClass();
+	if (abreast_plan_cache_entries == 0)
+	{
+		ReleaseEntry();
+		return pg_parse_query(text);
+	}
+
+	request.ndeclared = -1;
+	FindEntry(&request, text);
+	statements = HeldEntry ? list_make1(EntryRawStatement(HeldEntry)) : pg_parse_query(text);
+	parser_messages = MessageCount - request.messages;
+	involved = request.length > 0 && list_length(statements) == 1;
+	if (request.length > 0 && !involved)
+	{
+		if (request.reason == REASON_NONE)
+			NoteAttempt(request.hash, REASON_SHAPE);
+		CountStatement(NULL, 0, LEVEL_NONE, REASON_SHAPE);
+	}
+	return statements;
+}
+
+/* Plan the held entry's query, or return NIL to have the text analysed. */
+static List *
+PlanEntry(const char *text)
+{
+	Entry	   *entry = HeldEntry;
+	Query	   *query = entry->shape.query;
+	Choice		choice = {.values = UseEntry(&request)};
+	List	   *stmts = NIL;
+	Reason		reason;
+	bool		learn;
+
+	if (choice.values == NULL)
+		return NIL;
+#ifdef USE_ASSERT_CHECKING
+	SetEntryLiterals(entry, choice.values);
+	CheckAnalysis(entry, text);
+#endif
+
+	reason = ChoosePlan(&entry->shape, &choice, &learn);
+	if (choice.class == NULL)
+	{
+		SetEntryLiterals(entry, choice.values);
+		stmts = learn ? PlanAndLearn(&entry->shape, copyObject(query), text, NULL, &choice, &reason) :
+			pg_plan_queries(list_make1(copyObject(query)), text, CURSOR_OPT_PARALLEL_OK, NULL);
+	}
+	if (choice.class == NULL)
+	{
+		CountStatement(&entry->shape, query->queryId, LEVEL_ANALYSIS, reason);
+		return stmts;
+	}
+
+	CountStatement(&entry->shape, query->queryId, choice.class->level, REASON_NONE);
+	stmts = ChosenStatements(&choice, query);
+	if (choice.class->has_params && !choice.class->needs_constants)
+		served_literals = choice.values;
+	if (stmts == choice.class->plan->stmt_list)
+	{
+		served_plan = choice.class->plan;
+		KeptExecutorNoteReusedPlan(served_plan);
+	}
+	return stmts;
+}
+
+/* Stands in for analysis, rewriting and planning. */
+List *
+PlanCachePlan(RawStmt *raw, const char *text)
+{
+	List	   *queries;
+	List	   *stmts;
+
+	if (involved && HeldEntry != NULL)
+	{
+		if ((stmts = PlanEntry(text)) != NIL)
+			return stmts;
+		raw = linitial_node(RawStmt, pg_parse_query(text));
+	}
+
+	if (involved && request.reason == REASON_NONE)
+	{
+		request.messages = MessageCount - parser_messages;
+		queries = AnalyseAndLearn(&request, raw, text, NULL, NULL);
+		if (abreast_force_caches && request.reason == REASON_PAUSED)
+		{
+			FindEntry(&request, text);
+			if (HeldEntry != NULL && (stmts = PlanEntry(text)) != NIL)
+				return stmts;
+			request.reason = REASON_CHANGED;
+		}
+	}
+	else
+		queries = pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL);
+
+	if (involved && queries != NIL && linitial_node(Query, queries)->commandType != CMD_UTILITY)
+		CountStatement(NULL, linitial_node(Query, queries)->queryId, LEVEL_NONE, request.reason);
+	return pg_plan_queries(queries, text, CURSOR_OPT_PARALLEL_OK, NULL);
+}
+
+/* Give a portal a reference to the remembered plan that it is to run, if any. */
+CachedPlan *
+PlanCacheTakePlan(void)
+{
+	if (served_plan != NULL)
+		served_plan->refcount++;
+	if (involved)
+	{
+		ReleaseClass();
+		ReleaseEntry();
+	}
+	return served_plan;
+}
+
+/* That plan's parameters. */
+ParamListInfo
+PlanCacheLiterals(void)
+{
+	return served_literals;
+}

@@ -1,0 +1,175 @@
+/*-------------------------------------------------------------------------
+ *
+ * self_check.c
+ *	  In builds with assertions, does stock's work for each hit as well, and compares.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/self_check.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#ifdef USE_ASSERT_CHECKING
+
+#include "internal.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "parser/analyze.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+
+/* Stock's way to the same result, and what that is done from. */
+typedef struct Check
+{
+	const char *text;
+	Node	   *(*run) (struct Check *check);
+	Entry	   *entry;
+	Shape	   *shape;
+	ParamListInfo values;
+} Check;
+
+/*
+ * Do stock's work.  It must report nothing, since the hit did not (PLANCACHE-4).
+ * Returns NULL if the catalogs changed meanwhile, so that nothing can be said.
+ */
+static Node *
+RunStock(Check *check)
+{
+	post_parse_analyze_hook_type hook = post_parse_analyze_hook;
+	MemoryContext context = CurrentMemoryContext;
+	uint64		changes = CatalogChanges;
+	uint64		messages = MessageCount;
+	Node	   *volatile result = NULL;
+
+	post_parse_analyze_hook = NULL;
+	PG_TRY();
+	{
+		result = check->run(check);
+	}
+	PG_CATCH();
+	{
+		int			category = ERRCODE_TO_CATEGORY(geterrcode());
+		ErrorData  *error;
+
+		post_parse_analyze_hook = hook;
+		MemoryContextSwitchTo(context);
+		if (changes == CatalogChanges &&
+			(category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_FEATURE_NOT_SUPPORTED ||
+			 category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION))
+		{
+			error = CopyErrorData();
+			elog(PANIC, "the plan cache served a statement that fails with \"%s\": %s",
+				 error->message, check->text);
+		}
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	post_parse_analyze_hook = hook;
+
+	if (changes != CatalogChanges)
+		return NULL;
+	if (messages != MessageCount && log_min_messages >= WARNING && !log_lock_waits)
+		elog(PANIC, "the plan cache served a statement that reports a message: %s", check->text);
+	return result;
+}
+
+static Node *
+Analyse(Check *check)
+{
+	RawStmt    *raw = linitial_node(RawStmt, pg_parse_query(check->text));
+	int			ntypes = check->entry->ndeclared;
+	Oid		   *types = NULL;
+
+	if (ntypes < 0)
+		return (Node *) pg_analyze_and_rewrite_fixedparams(raw, check->text, NULL, 0, NULL);
+	if (ntypes > 0)
+		types = memcpy(palloc_array(Oid, ntypes), check->entry->declared_types, ntypes * sizeof(Oid));
+	return (Node *) pg_analyze_and_rewrite_varparams(raw, check->text, &types, &ntypes, NULL);
+}
+
+/* The entry's query, with its literals set, must be the one that stock makes (PLANCACHE-1). */
+void
+CheckAnalysis(Entry *entry, const char *source)
+{
+	Check		check = {source, Analyse, entry};
+	Query	   *ours = entry->shape.query;
+	List	   *queries = abreast_plan_cache_check ? (List *) RunStock(&check) : NIL;
+	Query	   *stock;
+
+	if (queries == NIL)
+		return;
+	stock = linitial_node(Query, queries);
+	if (list_length(queries) != 1 || !equal(stock, ours) || stock->queryId != ours->queryId ||
+		stock->stmt_location != ours->stmt_location || stock->stmt_len != ours->stmt_len)
+		elog(PANIC, "the plan cache has another query than analysis makes: %s", source);
+}
+
+static Node *
+MakePlan(Check *check)
+{
+	return (Node *) standard_planner(copyObject(check->shape->query), check->text,
+									 check->shape->cursor_options, check->values);
+}
+
+/* This also folds the operands that were put back into a plan. */
+static bool
+CollectConstants(Node *node, List **constants)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Const))
+		*constants = lappend(*constants, node);
+	else if (HowFoldable(node) == FOLDS_ALWAYS)
+		CollectConstants((Node *) TryFolding((Expr *) node, exprType(node), exprTypmod(node), exprCollation(node)),
+						 constants);
+	return expression_tree_walker(node, CollectConstants, constants);
+}
+
+static void
+CollectPlanConstants(Plan *plan, void *constants)
+{
+	foreach_ptr(NodePointer, field, PlanExpressions(plan))
+		CollectConstants(*field, constants);
+}
+
+/*
+ * Stock may choose another plan for these values.  If it chooses the same nodes,
+ * ours must come to each of the constants that it has folded (PLANCACHE-7).
+ */
+void
+CheckChoice(Shape *shape, Choice *choice)
+{
+	Check		check = {shape->text, MakePlan, NULL, shape, choice->values};
+	PlannedStmt *stock = abreast_plan_cache_check ? (PlannedStmt *) RunStock(&check) : NULL;
+	PlannedStmt *ours = linitial_node(PlannedStmt, choice->class->plan->stmt_list);
+	List	   *stock_constants = NIL;
+	List	   *our_constants = NIL;
+
+	if (stock == NULL)
+		return;
+	if (JudgePlan(stock) != REASON_NONE || !PlansAgree(stock, ours, NULL, NULL))
+	{
+		AbreastCount(&PlanCacheCounters, PLANS_OTHER_THAN_STOCK);
+		return;
+	}
+
+	VisitPlans(stock, CollectPlanConstants, &stock_constants);
+	VisitPlans(linitial_node(PlannedStmt, PlanWithConstants(choice)), CollectPlanConstants, &our_constants);
+
+	foreach_node(Const, constant, stock_constants)
+	{
+		bool		found = false;
+
+		foreach_node(Const, known, our_constants)
+			found |= known->constlen == constant->constlen && known->constbyval == constant->constbyval &&
+			HasValue(known, constant->constvalue, constant->constisnull);
+		if (!found)
+			elog(PANIC, "the plan cache lacks a constant that the planner makes: %s", shape->text);
+	}
+}
+
+#endif							/* USE_ASSERT_CHECKING */

@@ -1,0 +1,65 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.c
+ *	  The plan cache's switches and counters.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/settings.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "internal.h"
+
+int			abreast_plan_cache_entries = 2048;
+int			abreast_plan_cache_tracked = 512;
+bool		abreast_plan_cache_check = true;
+
+const char *const PlanLevelNames[NUM_PLAN_LEVELS] = {
+	[LEVEL_BOUNDED] = "bounded",
+	[LEVEL_ESTIMATES] = "same estimates",
+	[LEVEL_ANALYSIS] = "analysis",
+	[LEVEL_NONE] = "no",
+};
+
+AbreastCounterGroup PlanCacheCounters = {
+	"plan_cache",
+	{
+		[LEVEL_BOUNDED] = "bounded_hits",
+		[LEVEL_ESTIMATES] = "estimate_hits",
+		[LEVEL_ANALYSIS] = "analysis_hits",
+		[PLANS_HITS] = "hits",
+		[PLANS_PARTITION_HITS] = "partition_hits",
+		[PLANS_ADMISSIONS] = "admissions",
+		[PLANS_CLASSES] = "classes",
+		[PLANS_EVICTIONS] = "evictions",
+		[PLANS_INVALIDATIONS] = "invalidations",
+		[PLANS_OTHER_THAN_STOCK] = "other_than_stock",
+	}
+};
+
+AbreastCounterGroup PlanCacheDeclines = {
+	"plan_cache_declines",
+	{
+		[REASON_FIRST_SIGHT] = "first_sight",
+		[REASON_PAUSED] = "paused",
+		[REASON_SHAPE] = "shape",
+		[REASON_NO_UNIQUE_KEY] = "no_unique_key",
+		[REASON_EXPRESSION] = "expression",
+		[REASON_LITERAL] = "literal",
+		[REASON_FUNCTION] = "function",
+		[REASON_MESSAGE] = "message",
+		[REASON_PLAN] = "plan",
+		[REASON_NO_PARTITION] = "no_partition",
+		[REASON_SETTING] = "setting",
+		[REASON_EXTENSION] = "extension",
+		[REASON_LIMIT] = "limit",
+		[REASON_VALUES] = "values",
+		[REASON_RANGE] = "range",
+		[REASON_LOCK] = "lock",
+		[REASON_CHANGED] = "changed",
+	}
+};

@@ -1,0 +1,13 @@
+# src/backend/abreast/relsize/Makefile
+
+subdir = src/backend/abreast/relsize
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	heap_batches.o \
+	size_cache.o \
+	size_changes.o \
+	size_files.o
+
+include $(top_srcdir)/src/backend/common.mk

@@ -1,0 +1,14 @@
+# src/backend/abreast/shmem/Makefile
+
+subdir = src/backend/abreast/shmem
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	alignment.o \
+	cache_lines.o \
+	collapse.o \
+	huge_pages.o \
+	kernel.o
+
+include $(top_srcdir)/src/backend/common.mk

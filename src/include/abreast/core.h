@@ -1,0 +1,132 @@
+/*-------------------------------------------------------------------------
+ *
+ * core.h
+ *	  The registry of mechanisms, their counters, and the versions of the catalogs.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/core.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_CORE_H
+#define ABREAST_CORE_H
+
+#include "port/atomics.h"
+
+#ifdef PG_HAVE_ATOMIC_U64_SIMULATION
+#define HAVE_NATIVE_U64_ATOMICS false
+#else
+#define HAVE_NATIVE_U64_ATOMICS true
+#endif
+
+/* counters.c */
+
+#define MAX_GROUP_COUNTERS 24
+
+/*
+ * Some counters that belong together.  Users see the names, so those never
+ * change once released.  A mechanism fills in the first two fields, and indexes
+ * the names by an enum of its own.
+ */
+typedef struct AbreastCounterGroup
+{
+	const char *name;
+	const char *counter_names[MAX_GROUP_COUNTERS];
+
+	int			count;
+	int			first;			/* where they are in a process's slot */
+	pg_atomic_uint64 *mine;		/* this process's values */
+} AbreastCounterGroup;
+
+static inline void
+AbreastCountMany(AbreastCounterGroup *group, int counter, uint64 n)
+{
+	pg_atomic_uint64 *value = &group->mine[counter];
+
+	Assert(counter >= 0 && counter < group->count);
+
+	/* there is one writer, so this needs no locked instruction */
+	pg_atomic_write_u64(value, pg_atomic_read_u64(value) + n);
+}
+
+static inline void
+AbreastCount(AbreastCounterGroup *group, int counter)
+{
+	AbreastCountMany(group, counter, 1);
+}
+
+extern void RegisterCounterGroup(AbreastCounterGroup *group);
+extern AbreastCounterGroup *GetCounterGroup(int number);
+extern Size CountersShmemSize(void);
+extern void CountersShmemInit(void);
+extern void AbreastAttachCounters(void);
+extern uint64 AbreastServerCount(AbreastCounterGroup *group, int counter);
+extern uint64 AbreastSessionCount(AbreastCounterGroup *group, int counter);
+extern void AbreastResetCounters(void);
+
+/* registry.c */
+
+/*
+ * All that the rest of the server needs to know of a mechanism.  The makefile
+ * writes all_off.conf from the lines that set "setting" and "off", so each has
+ * a line to itself.  The functions after define_settings may be NULL.
+ */
+typedef struct AbreastMechanism
+{
+	const char *setting;		/* its switch, without "abreast." */
+	const char *off;			/* the value that turns it off */
+	void		(*define_settings) (void);
+
+	/* Why it does nothing although it is turned on, or NULL.  No commas. */
+	const char *(*obstacle) (void);
+
+	Size		(*shmem_size) (void);
+	void		(*shmem_init) (void);
+	AbreastCounterGroup *counters[2];
+} AbreastMechanism;
+
+#define ABREAST_MECHANISM(descriptor) extern PGDLLIMPORT const AbreastMechanism descriptor;
+#include "abreast/registry.h"
+#undef ABREAST_MECHANISM
+
+/* This ends with NULL. */
+extern PGDLLIMPORT const AbreastMechanism *const AbreastMechanisms[];
+
+extern void AbreastDefineSettings(void);
+extern Size AbreastShmemSize(void);
+extern void AbreastShmemInit(void);
+extern bool MechanismIsTurnedOn(const AbreastMechanism *mechanism);
+extern const char *MechanismObstacle(const AbreastMechanism *mechanism);
+
+/* startup_log.c */
+extern void AbreastLogMechanisms(void);
+
+/* hot_arrays.c */
+extern void NoteHotArray(const char *name, Size stride);
+extern Size HotArrayStride(const char *name);
+
+#define StaticAssertWholeLines(type) \
+	StaticAssertDecl(sizeof(type) % PG_CACHE_LINE_SIZE == 0, \
+					 #type " must be a whole number of cache lines")
+
+/* patched into shmem.c */
+extern void *ShmemInitStructAligned(const char *name, Size size,
+									Size alignment, bool *foundPtr);
+
+/* catalog_versions.c */
+
+typedef struct CatalogVersions
+{
+	uint64		functions;		/* which code a call runs, and its ACL */
+	uint64		roles;			/* their attributes and memberships */
+	uint64		types;			/* rows of pg_type */
+} CatalogVersions;
+
+/* None is ever zero. */
+extern PGDLLIMPORT CatalogVersions catalog_versions;
+
+extern void NoteCatalogChange(int cacheid);
+extern void NoteAllCatalogsChanged(void);
+
+#endif							/* ABREAST_CORE_H */

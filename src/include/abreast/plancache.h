@@ -1,0 +1,127 @@
+/*-------------------------------------------------------------------------
+ *
+ * plancache.h
+ *	  Remembering the analysis and the plans of the statements that a session runs.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/plancache.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PLANCACHE_H
+#define ABREAST_PLANCACHE_H
+
+#include "abreast/core.h"
+#include "nodes/bitmapset.h"
+#include "partitioning/partdefs.h"
+#include "utils/plancache.h"
+
+struct ExplainState;
+struct Expr;
+struct PlannedStmt;
+struct PlannerInfo;
+struct RelOptInfo;
+struct config_generic;
+
+/* query_message.c, for exec_simple_query(), in the order of its calls */
+extern List *PlanCacheParse(const char *text);
+extern List *PlanCachePlan(struct RawStmt *raw, const char *text);
+extern CachedPlan *PlanCacheTakePlan(void);
+extern ParamListInfo PlanCacheLiterals(void);
+
+/* parse_message.c, for the unnamed statement */
+extern CachedPlanSource *PlanCacheUnnamed(const char *text, Oid *types, int ntypes);
+extern List *PlanCacheAnalyze(struct RawStmt *raw, const char *text, Oid **types, int *ntypes,
+							  bool is_named);
+extern void PlanCacheBeforeReanalysis(CachedPlanSource *source);
+
+/* custom_plans.c, for GetCachedPlan() */
+extern PGDLLIMPORT CachedPlanSource *PlanCacheUnnamedSource;
+extern CachedPlan *PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
+									   bool custom, ResourceOwner owner);
+extern void PlanCacheSkipNextPlan(CachedPlanSource *source);
+
+/* A plan that GetCachedPlan() can use in place of making one, or NULL. */
+static inline CachedPlan *
+PlanCacheGetPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
+{
+	return custom || source == PlanCacheUnnamedSource ?
+		PlanCacheCustomPlan(source, params, custom, owner) : NULL;
+}
+
+/* analysis.c, for what analysis does while a text is learned */
+extern void PlanCacheNoteName(int cacheid, const char *name, List *search_path);
+extern void PlanCacheNoteType(List *names, Oid type);
+extern void PlanCacheNoteAnalysed(struct Query *query);
+
+/* planner_hooks.c, for what the planner does while a plan is learned */
+extern PGDLLIMPORT struct Trial *PlanCacheTrial;
+extern bool PlanCacheTakesNode(struct PlannerInfo *root, Node *node);
+extern Node *PlanCacheAfterFolding(Node *node);
+extern struct Expr *PlanCacheFold(struct PlannerInfo *root, struct Expr *expr,
+								  Oid type, int32 typmod, Oid collation);
+extern void PlanCacheNoteClause(struct PlannerInfo *root, Node *clause, int varRelid);
+extern Node *PlanCacheArrayHint(struct PlannerInfo *root, Node *array);
+extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root, struct RelOptInfo *rel,
+									  PartitionDesc partitions);
+
+/* dependencies.c */
+extern void PlanCacheNoteRelation(Oid relid);
+extern void PlanCacheNoteCatalog(int cacheid, uint32 hashvalue);
+
+/* mechanism.c */
+extern void PlanCacheDiscard(void);
+
+/* environment.c */
+extern void PlanCacheNoteSetting(struct config_generic *setting);
+extern void PlanCacheNoteMessage(ErrorData *message);
+extern void PlanCacheInitLibrary(const char *path, void (*init) (void));
+
+/* explain_level.c */
+extern void PlanCacheBeforeExplain(struct Query *query, ParamListInfo params, struct ExplainState *es);
+extern void PlanCacheExplain(struct PlannedStmt *stmt, const char *text, struct ExplainState *es);
+
+/* The rest is for the extension's views. */
+
+/* How much of a statement's preparation was remembered. */
+typedef enum PlanLevel
+{
+	LEVEL_BOUNDED,				/* a plan whose work has a bound */
+	LEVEL_ESTIMATES,			/* a plan for values with the same estimates */
+	LEVEL_ANALYSIS,				/* the analysed query */
+	LEVEL_NONE,
+} PlanLevel;
+
+#define NUM_PLAN_LEVELS (LEVEL_NONE + 1)
+
+extern PGDLLIMPORT const char *const PlanLevelNames[NUM_PLAN_LEVELS];
+
+/* What one process has counted for a query id, or for one statement. */
+typedef struct StatementUsage
+{
+	Oid			database;
+	Oid			user;
+	int64		query_id;
+	int64		calls[NUM_PLAN_LEVELS];
+	const char *reason;			/* why it was last planned, or NULL */
+} StatementUsage;
+
+/* A statement that this session remembers. */
+typedef struct StatementReport
+{
+	const char *kind;
+	const char *text;
+	Size		bytes;
+	int			nclasses[LEVEL_ANALYSIS];
+	StatementUsage usage;
+} StatementReport;
+
+/* usage.c */
+extern List *PlanCacheServerUsage(int procno);
+extern void PlanCacheResetUsage(void);
+
+/* shape.c */
+extern List *PlanCacheSessionStatements(void);
+
+#endif							/* ABREAST_PLANCACHE_H */

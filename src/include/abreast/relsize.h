@@ -1,0 +1,54 @@
+/*-------------------------------------------------------------------------
+ *
+ * relsize.h
+ *	  The shared cache of relation sizes, and extension of heaps in batches.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/relsize.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_RELSIZE_H
+#define ABREAST_RELSIZE_H
+
+#include "abreast/core.h"
+#include "storage/smgr.h"
+#include "utils/relcache.h"
+
+/* What the cache holds for one fork. */
+typedef struct CachedSize
+{
+	RelFileLocator locator;
+	ForkNumber	fork;
+	BlockNumber nblocks;
+} CachedSize;
+
+#define SIZES_PER_BUCKET	13
+
+/* size_cache.c */
+
+extern BlockNumber SizeCacheNBlocks(SMgrRelation reln, ForkNumber fork);
+
+extern void SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork,
+								 BlockNumber end);
+extern void SizeChangeBeginDatabase(Oid database);
+extern void SizeChangeEnd(void);
+extern void SizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void SizeCacheForgetDatabase(Oid database);
+
+extern uint32 SizeCacheBuckets(void);
+extern int	SizeCacheCopyBucket(uint32 number, CachedSize *sizes);
+extern bool SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
+
+/* size_changes.c */
+extern BlockNumber NBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork);
+extern int	UnlinkFirstSegment(const char *path, RelFileLocator locator);
+extern bool RemoveDatabaseDirectory(const char *path, Oid database);
+
+/* heap_batches.c */
+extern uint32 HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted,
+							 uint32 limit);
+
+#endif							/* ABREAST_RELSIZE_H */

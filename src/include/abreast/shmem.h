@@ -1,0 +1,85 @@
+/*-------------------------------------------------------------------------
+ *
+ * shmem.h
+ *	  Aligned shared memory, and huge pages for it.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/shmem.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_SHMEM_H
+#define ABREAST_SHMEM_H
+
+#include "abreast/core.h"
+
+/*
+ * The line that most CPUs keep coherent.  What we lay out ourselves goes by
+ * the larger PG_CACHE_LINE_SIZE, since some CPUs fetch lines in pairs.
+ */
+#define COHERENCY_LINE_SIZE 64
+
+/* GUC */
+extern PGDLLIMPORT bool abreast_separate_cache_lines;
+
+/* The distance between per-backend slots of the given size. */
+static inline Size
+BackendSlotStride(Size size)
+{
+	return abreast_separate_cache_lines ? CACHELINEALIGN(size) : size;
+}
+
+/* The slot that is n places after this one, in an array with that stride. */
+#define BackendSlotAfter(type, slot, n) \
+	((type *) ((char *) (slot) + (n) * BackendSlotStride(sizeof(type))))
+
+/* Has this backend used a MultiXact slot since a transaction last ended? */
+extern PGDLLIMPORT bool MultiXactSlotsUsed;
+
+/*
+ * Must the transaction that is ending attend to its MultiXact slots?  If it has
+ * used neither, it keeps off the lines that its neighbours write (SHMEM-11).
+ */
+static inline bool
+MultiXactSlotsNeedEnding(void)
+{
+	bool		used = MultiXactSlotsUsed;
+
+	MultiXactSlotsUsed = false;
+	return used || !abreast_separate_cache_lines;
+}
+
+/* alignment.c */
+extern Size ShmemAlignedSize(Size size, Size alignment);
+extern void *ShmemAllocAligned(Size size, Size alignment);
+
+/* cache_lines.c */
+extern Size ShmTocSlack(Size nkeys);
+extern Size ShmTocPadding(uintptr_t chunk, Size *slack);
+
+/* patched into shm_toc.c */
+struct shm_toc;
+extern void shm_toc_allow_padding(struct shm_toc *toc, Size slack);
+
+/* huge_pages.c */
+
+typedef struct HugePagesState
+{
+	const char *status;
+
+	/* These are 0 unless the memory was mapped for collapsing. */
+	int64		page_size;
+	int64		total_bytes;
+	int64		resident_bytes; /* 0 under a system call filter, too */
+	int64		huge_bytes;
+	int64		refused_bytes;
+} HugePagesState;
+
+extern void *MapCollapsibleMemory(Size size, int flags);
+extern void GetHugePagesState(HugePagesState *state);
+
+/* collapse.c */
+extern bool CollapseHugePages(bool idle);
+
+#endif							/* ABREAST_SHMEM_H */

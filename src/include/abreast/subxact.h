@@ -1,0 +1,37 @@
+/*-------------------------------------------------------------------------
+ *
+ * subxact.h
+ *	  Lookups in pg_subtrans and pg_xact without their locks.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/subxact.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_SUBXACT_H
+#define ABREAST_SUBXACT_H
+
+#include "access/clog.h"
+#include "access/slru.h"
+#include "utils/injection_point.h"
+
+/* for slru.c, around giving a buffer new contents */
+extern void SlruRefillBegin(SlruCtl ctl, int slotno);
+extern void SlruRefillEnd(SlruCtl ctl, int slotno);
+
+/* If one of these returns false, the caller must look under the lock. */
+extern bool SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
+								TransactionId *parent);
+extern bool SubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
+								int lsn_group, XidStatus *status, XLogRecPtr *lsn);
+
+/* for clog.c, between storing a commit's LSN and its status (SUBXACT-4) */
+static inline void
+SubxactBeforeStatusStore(void)
+{
+	pg_write_barrier();
+	INJECTION_POINT_CACHED("abreast-xact-before-status", NULL);
+}
+
+#endif							/* ABREAST_SUBXACT_H */

@@ -1,0 +1,13 @@
+# src/test/forced/Makefile
+
+subdir = src/test/forced
+top_builddir = ../../..
+include $(top_builddir)/src/Makefile.global
+
+EXTRA_INSTALL = contrib/abreast
+
+check:
+	$(prove_check)
+
+clean distclean:
+	rm -rf tmp_check

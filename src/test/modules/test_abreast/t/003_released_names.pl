@@ -1,0 +1,88 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# The names in released_names.txt still work: with the extension at version
+# 1.0, after an update from that, and when it is created anew.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Text::ParseWords qw(shellwords);
+
+my $node = start_primary('main');
+
+sub released
+{
+	my ($kind) = @_;
+	my @names = slurp_file('released_names.txt') =~ /^$kind (.*)/mg or die "no $kind has been released";
+	return @names;
+}
+
+# Test that a query gives every released name of a kind.
+sub all_present
+{
+	my ($kind, $when, $query) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my %present = map { $_ => 1 } split /\n/, $node->safe_psql('postgres', $query);
+	return is(join("\n", grep { !$present{$_} } released($kind)), '', "no $kind is missing $when");
+}
+
+sub check_extension
+{
+	my ($when) = @_;
+	all_present('counter', $when, "SELECT mechanism || '/' || counter FROM abreast_counters");
+	all_present(
+		'function', $when, q{
+		SELECT format('%s(%s) %s', proname, oidvectortypes(proargtypes), prorettype::regtype) FROM pg_proc});
+
+	# A view or a function may gain columns at its end.
+	all_present(
+		'view', $when, q{
+		SELECT attrelid::regclass || ': ' ||
+			   string_agg(attname || ' ' || atttypid::regtype, ', ') OVER (PARTITION BY attrelid ORDER BY attnum)
+		FROM pg_attribute WHERE attrelid::regclass::text ~ '^abreast_'});
+	all_present(
+		'result', $when, q{
+		SELECT proname || ': ' || string_agg(name || ' ' || type::regtype, ', ') OVER (PARTITION BY oid ORDER BY place)
+		FROM pg_proc, unnest(proargnames, proallargtypes, proargmodes) WITH ORDINALITY AS a (name, type, mode, place)
+		WHERE proname ~ '^abreast_' AND mode = 'o'});
+
+	my @uses = (map({ /^(\w+)/ } released('view')), map { /^(\w+\(\))/ } released('function'));
+	my (undef, undef, $errors) = $node->psql('postgres', join('', map { "SELECT * FROM $_;" } @uses), on_error_stop => 0);
+	is($errors, '', "the views and functions run $when");
+	return;
+}
+
+all_present('setting', 'from the server', 'SELECT name FROM pg_settings');
+check_extension('from a new extension');
+$node->safe_psql('postgres', "DROP EXTENSION abreast; CREATE EXTENSION abreast VERSION '1.0'");
+check_extension('at version 1.0');
+
+# A user's view depends on each of ours, so the update must drop none.
+$node->safe_psql('postgres', join '', map { /^(\w+)/ && "CREATE VIEW my_$1 AS TABLE $1;" } released('view'));
+$node->safe_psql('postgres', 'ALTER EXTENSION abreast UPDATE');
+is( $node->safe_psql(
+		'postgres', "SELECT installed_version = default_version FROM pg_available_extensions WHERE name = 'abreast'"),
+	't',
+	'the update reaches the newest version');
+check_extension('after the update');
+
+# A module takes each C function's address before it repeats the declaration,
+# so the installed header must have the function, and with the same type.
+my $module = PostgreSQL::Test::Utils::tempdir() . '/released';
+append_to_file("$module.c",
+	join "\n", '#include "postgres.h"', '#include "abreast/alignment.h"', '#include "fmgr.h"', 'PG_MODULE_MAGIC;',
+	map { /(\w+)\(/ && "void *address_of_$1 = $1;\nextern $_;\n" } released('c'));
+command_ok(
+	[
+		shellwords(map { $node->config_data($_) } qw(--cc --cppflags --cflags_sl)),
+		'-I' . $node->config_data('--includedir-server'),
+		'-shared', '-o', "$module.so", "$module.c"
+	],
+	'a module compiles with the released C functions');
+is($node->psql('postgres', "LOAD '$module.so'"), 0, 'and the server has them');
+
+done_testing();

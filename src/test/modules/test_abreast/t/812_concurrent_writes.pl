@@ -1,0 +1,123 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# A warm executor meets a row that another transaction is changing.  At each
+# isolation level it must do as an ordinary one does, and be of use afterwards.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use Test::More;
+use WireClient;
+
+my $node = start_primary('main', 'plan_cache_mode = force_generic_plan', 'enable_seqscan = off', 'jit = off');
+my $other = WireClient->new($node);
+my $observer = WireClient->new($node);
+$other->query_safe(
+	q{CREATE TABLE account (id int PRIMARY KEY, n int CHECK (n >= 0));
+	CREATE TABLE rate (id int PRIMARY KEY, r int);
+	CREATE TABLE entry (id int REFERENCES account ON DELETE CASCADE);
+	INSERT INTO rate SELECT g, g FROM generate_series(1, 9) g});
+
+my @statements = (
+	'UPDATE account SET n = n + 1 WHERE id = $1 AND n < 50 RETURNING old.n, new.n',
+	'UPDATE account SET n = n - 5 * r FROM rate WHERE rate.id = account.id AND account.id <= $1 RETURNING n',
+	'UPDATE account SET n = n + (SELECT max(r) FROM rate) + v FROM (VALUES (1, 2), (2, 3)) x (i, v) WHERE id = i AND id <= $1',
+	'DELETE FROM account WHERE id = $1 AND n IN (SELECT r * 10 FROM rate WHERE r < 3) RETURNING n',
+	'INSERT INTO account VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = account.n * 2 RETURNING n',
+	'INSERT INTO entry VALUES ($1)',
+	'SELECT n, r FROM account JOIN rate USING (id) WHERE id <= $1 AND n < 50 ORDER BY id FOR UPDATE OF account');
+my @rivals = (
+	(map { "UPDATE account SET n = $_ WHERE id = (SELECT id FROM account WHERE id = 2 FOR UPDATE)" } 3, 20, 60),
+	'UPDATE account SET id = 5 WHERE id = 2', 'DELETE FROM account WHERE id = 2');
+
+sub reset_rows
+{
+	$other->query_safe('DELETE FROM account; INSERT INTO account VALUES (1, 10), (2, 10)');
+	return;
+}
+
+# What happens when the statement has to wait for the rival, and in the next execution.
+sub outcome
+{
+	my ($session, $level, $rival) = @_;
+	my @run = (Bind('s', [2]), Execute(), Sync());
+
+	# An error takes the executor with it, and the next may be slow to come.
+	reset_rows();
+	my $hits = session_count($session, qw(executor_reuse hits));
+	$session->exchange(Close('S', 's'), Parse('s', $session->{text}, 23), Sync());
+	$session->exchange(Query('BEGIN'));
+	$session->exchange(Bind('s', [1]), Execute(), Sync()), $session->exchange(Query('ROLLBACK; BEGIN')) foreach 1 .. 4;
+	$session->query_safe('ROLLBACK');
+	$session->{warm}++ if session_count($session, qw(executor_reuse hits)) - $hits >= 1;
+
+	$other->query_safe("BEGIN; $rival");
+	$session->query_safe("BEGIN ISOLATION LEVEL $level");
+	print { $session->{socket} } @run;
+	wait_for_event($observer, $session->{pid}, 'transactionid');
+	$other->query_safe('COMMIT');
+	my @replies = ($session->exchange(''), $session->exchange(Query('COMMIT')), $session->exchange(@run));
+	return join ' / ', (map { error_of($_) . rows_of($_) } @replies),
+	  $other->query_safe('SELECT * FROM account ORDER BY id; SELECT count(*) FROM entry');
+}
+
+my ($on, $off) = map { WireClient->new($node, 'abreast.executor_reuse' => $_) } qw(on off);
+$_->{pid} = $_->query_safe('SELECT pg_backend_pid()') foreach $on, $off;
+my $cases = 0;
+foreach my $text (@statements)
+{
+	$on->{text} = $off->{text} = $text;
+	foreach my $level ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
+	{
+		is_deeply([ map { outcome($on, $level, $_) } @rivals ], [ map { outcome($off, $level, $_) } @rivals ],
+			"$level: $text");
+		$cases += @rivals;
+	}
+}
+is($on->{warm}, $cases, 'the executor was warm each time');
+
+# The row that a cursor has locked is not the next cursor's.
+reset_rows();
+$on->query_safe(
+	q{CREATE FUNCTION current_row(fetches bool) RETURNS int LANGUAGE plpgsql AS $$
+	DECLARE c CURSOR FOR SELECT id FROM account ORDER BY id FOR UPDATE; k int;
+	BEGIN OPEN c; IF fetches THEN FETCH c INTO k; END IF;
+	UPDATE account SET n = n + 1 WHERE CURRENT OF c RETURNING n INTO k; CLOSE c; RETURN k; END $$});
+is($on->query_safe('SELECT max(current_row(true)) FROM generate_series(1, 9)'), 19, 'WHERE CURRENT OF finds its row');
+like(error_of($on->exchange(Query('SELECT current_row(false)'))), qr/not positioned/, 'and no earlier one');
+
+# COPY has a bare pointer to the table's descriptor while it plans the defaults.
+# That must outlive a change to the table, and the executor that last counted it.
+$other->query_safe(
+	q{CREATE FUNCTION peek() RETURNS int LANGUAGE plpgsql IMMUTABLE
+	AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); PERFORM FROM loaded; RETURN 1; END';
+	CREATE TABLE loaded (a int DEFAULT peek(), b int DEFAULT 2, c text);
+	ALTER TABLE loaded ADD CONSTRAINT positive CHECK (a > 0) NOT VALID});
+my $file = $node->basedir . '/loaded';
+$other->query_safe("COPY (SELECT 'x') TO '$file'");
+$on->query_safe('SELECT peek()') foreach 1 .. 5;
+$other->query_safe('SELECT pg_advisory_lock(1)');
+print { $on->{socket} } Query("COPY loaded (c) FROM '$file'; TABLE loaded");
+wait_for_event($observer, $on->{pid}, 'advisory');
+$other->query_safe($_) foreach 'ALTER TABLE loaded VALIDATE CONSTRAINT positive', 'SELECT pg_advisory_unlock(1)';
+is(rows_of($on->exchange('')), '1|2|x', "a table's old descriptor lasts until the transaction ends");
+
+# A column can be dropped with its type between a write's start and its first row.
+$on->query_safe(
+	q{CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE moody (a int, b mood); INSERT INTO moody VALUES (1, 'glad');
+	CREATE FUNCTION maybe_drop(a int) RETURNS int LANGUAGE plpgsql
+	AS 'BEGIN IF a = 0 THEN DROP TYPE mood CASCADE; END IF; RETURN a; END'});
+foreach my $write (q{UPDATE moody SET a = maybe_drop($1), b = 'glad'}, q{INSERT INTO moody VALUES (maybe_drop($1), 'glad')})
+{
+	$on->query_safe("PREPARE dropping (int) AS $write");
+	$on->query_safe('EXECUTE dropping(1)') foreach 1 .. 5;
+	like(error_of($on->exchange(Query('EXECUTE dropping(0)'))), qr/row type do not match/, "a dropped column fails $write");
+	$on->query_safe('DEALLOCATE dropping');
+}
+$on->query_safe('DELETE FROM moody; INSERT INTO moody VALUES (1); PREPARE dropping (int) AS UPDATE moody SET a = maybe_drop($1) RETURNING a');
+$on->query_safe('EXECUTE dropping(1)') foreach 1 .. 5;
+is($on->query_safe('EXECUTE dropping(0)'), 0, 'but not a write that leaves the column alone');
+
+done_testing();
