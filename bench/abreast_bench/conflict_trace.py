@@ -1,8 +1,8 @@
 """Tracing the shared memory accesses of two backends, with conflicts/trace.c preloaded."""
 
-import functools
 import platform
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import process
@@ -10,11 +10,30 @@ from .conflict_rates import Summary, Trace, reads_and_writes, summarize, transac
 from .pgbench import Load, Run
 from .process import BenchError
 from .server import Server
+from .tool_output import parse_addr2line
 
 SOURCE = Path(__file__).resolve().parents[1] / "conflicts" / "trace.c"
-WARM_UP = 30_000  # client messages before a backend starts tracing
 TRACED = 500
 LARGEST_CACHED_SCALE = 10  # that the warm-up reads whole
+
+
+@dataclass(frozen=True)
+class Span:
+    """Which of each backend's transactions are traced."""
+
+    warm_up: int = 30_000  # client messages before a backend starts tracing
+    count: int = TRACED
+
+    @property
+    def runs(self) -> tuple[Run, Run]:
+        """The first fills the pool, and ends before tracing starts."""
+        return (Run(2, transactions=self.warm_up - 100, seed=1),
+                Run(2, transactions=self.warm_up + self.count + 10, seed=2))
+
+    @property
+    def sent(self) -> int:
+        """The transactions that one recording sends in all."""
+        return sum(run.clients * run.transactions for run in self.runs)
 
 
 def obstacle() -> str | None:
@@ -24,54 +43,54 @@ def obstacle() -> str | None:
     return next((f"{tool} is not installed" for tool in ("cc", "addr2line") if not shutil.which(tool)), None)
 
 
-def environment(server: Server, count: int = TRACED) -> dict[str, str]:
+def environment(server: Server, span: Span = Span()) -> dict[str, str]:
     """Compile the tracer, and return the variables to start the server with."""
     library, traces = server.scratch / "trace.so", server.scratch / "traces"
     traces.mkdir()
     process.run("cc", "-O2", "-shared", "-fPIC", "-o", library, SOURCE, "-ldl")
     # The server starts in its scratch folder, and LD_PRELOAD cannot hold a path with a space.
     return {"LD_PRELOAD": f"./{library.name}", "TRACE_DIR": str(traces),
-            "TRACE_SKIP": str(WARM_UP), "TRACE_COUNT": str(count)}
+            "TRACE_SKIP": str(span.warm_up), "TRACE_COUNT": str(span.count)}
 
 
-def _trace(server: Server, load: Load, count: int) -> list[list[str]]:
-    """Trace a load of one statement a transaction, on a server that runs with environment().
+def _trace(server: Server, load: Load, span: Span) -> list[list[str]]:
+    """Trace a load of one statement a transaction, on a server that runs with environment() for the same span.
 
     Each connection takes the next backend slot, and whether two neighbouring slots share a line
     depends on which they are. So the connections before these must always be the same.
     """
-    server.pgbench(load, Run(2, transactions=WARM_UP - 100, seed=1))  # fills the pool; ends before tracing starts
-    server.pgbench(load, Run(2, transactions=WARM_UP + count + 10, seed=2))
-    traces = [path.read_text().splitlines() for path in sorted((server.scratch / "traces").iterdir())]
+    for run in span.runs:
+        server.pgbench(load, run)
+    traces = []
+    for path in sorted((server.scratch / "traces").iterdir()):
+        traces.append(path.read_text().splitlines())
+        path.unlink()
     if len(traces) != 2:
         raise BenchError(f"expected traces from 2 backends, got {len(traces)}")
     return traces
 
 
 def _summarize(server: Server, a: list[str], b: list[str], pairs: int) -> Summary:
-    function_at = functools.cache(functools.partial(_function_name, server.build.bindir / "postgres"))
-    return summarize(Trace.parse(a), Trace.parse(b), pairs, _boundaries(server), function_at)
+    traces = Trace.parse(a), Trace.parse(b)
+    writers = {hex(pc) for trace in traces for pcs in trace.writers.values() for pc in pcs}
+    # One call for all, since addr2line takes far longer to read the binary than to look an address up.
+    names = parse_addr2line(process.run("addr2line", "-aife", server.build.bindir / "postgres", *writers))
+    return summarize(*traces, pairs, _boundaries(server), names.__getitem__)
 
 
-def record(server: Server, load: Load, count: int = TRACED) -> Summary:
-    a, b = _trace(server, load, count)
-    return _summarize(server, a, b, count**2)
+def record(server: Server, load: Load, span: Span = Span()) -> Summary:
+    a, b = _trace(server, load, span)
+    return _summarize(server, a, b, span.count**2)
 
 
-def record_mixed(server: Server, load: Load, count: int = TRACED) -> tuple[Summary, Summary]:
+def record_mixed(server: Server, load: Load, span: Span = Span()) -> tuple[Summary, Summary]:
     """For a load that sometimes writes: the conflicts of two reads, and those of a read and a write."""
     (reads, _), (other_reads, writes) = (reads_and_writes(rows, _boundaries(server))
-                                         for rows in _trace(server, load, count))
+                                         for rows in _trace(server, load, span))
     if not (reads and other_reads and writes):
         raise BenchError("the load must have both transactions that write and ones that do not")
     return (_summarize(server, reads, other_reads, transactions_in(reads) * transactions_in(other_reads)),
             _summarize(server, reads, writes, transactions_in(reads) * transactions_in(writes)))
-
-
-def _function_name(binary: Path, pc: int) -> str:
-    """The innermost function at pc that is more than an atomic primitive."""
-    names = process.run("addr2line", "-ife", binary, hex(pc)).splitlines()[::2]
-    return next((name for name in names if not name.startswith(("pg_atomic", "tas", "dlist"))), names[-1])
 
 
 def _boundaries(server: Server) -> list[tuple[int, str]]:

@@ -1,6 +1,9 @@
 """The data that workloads run on. Each set is loaded once, by stock, into a cluster of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from .server import Server
 
 MB_PER_SCALE = 16  # pgbench's tables and indexes, rounded up
 PAGES_PER_SCALE = 1640  # pgbench_accounts alone
@@ -10,7 +13,14 @@ PAGES_PER_SCALE = 1640  # pgbench_accounts alone
 class Dataset:
     name: str
     sql: str = ""
-    pgbench_tables: bool = False  # only these grow with the scale
+    pgbench_tables: bool = False
+    fill: Callable[[Server], None] | None = None  # adds what SQL cannot
+    version: Callable[[], str] = str  # changes whenever fill would make something else
+    scaled: bool = False  # if so, fill makes at most MB_PER_SCALE for each unit of the server's scale
+
+    @property
+    def grows_with_scale(self) -> bool:
+        return self.pgbench_tables or self.scaled
 
 
 ACCOUNTS = Dataset("accounts", pgbench_tables=True)
@@ -37,6 +47,20 @@ HASHED = Dataset("hashed", """
         END LOOP;
     END $$;
     INSERT INTO hashed SELECT id, md5(id::text) FROM generate_series(1, 300000) id;
+""")
+
+# A lookup by account cannot be pruned. Planning it locks 30 partitions and three indexes of each. A generic plan
+# locks the partitions and one index of each, and the partitions' OIDs crowd into two of stock's four groups of slots.
+MANY_INDEXES = Dataset("many-indexes", """
+    CREATE TABLE entry (id int PRIMARY KEY, account int, kind int) PARTITION BY HASH (id);
+    DO $$ BEGIN
+        FOR i IN 0..29 LOOP
+            EXECUTE format('CREATE TABLE entry_%s PARTITION OF entry FOR VALUES WITH (MODULUS 30, REMAINDER %s)', i, i);
+        END LOOP;
+    END $$;
+    INSERT INTO entry SELECT id, 1 + id % 20000, id % 10 FROM generate_series(1, 600000) id;
+    CREATE INDEX ON entry (account);
+    CREATE INDEX ON entry (kind);
 """)
 
 MANY_TABLES = Dataset("many-tables", """

@@ -16,6 +16,7 @@ from .workloads import WORKLOADS
 from .workspace import Workspace
 
 JSON_NAME = "results.json"
+PROFILES_NAME = "profiles"
 PLOT_NAME = "throughput.svg"
 PROJECTION_NAME = "projection.svg"
 
@@ -25,7 +26,7 @@ def _list_workloads() -> None:
     for workload in WORKLOADS:
         names = dict.fromkeys(measure.name + ("" if measure.default else "*") for measure in workload.measures)
         print(f"{workload.name + ('' if workload.default else '*'):{width}}  {workload.description}")
-        print(f"{'':{width}}    {', '.join(names)}")
+        print(f"{'':{width}}    {', '.join(names)}" + (f"; in the group {workload.group}" if workload.group else ""))
     print("\n* slow, so left out unless named")
 
 
@@ -61,7 +62,7 @@ def _report(options: Options, machine: Machine, run: dict[str, object], rows: Se
 
     for name in (PLOT_NAME, PROJECTION_NAME):
         (output / name).unlink(missing_ok=True)  # an earlier run's would not match the samples
-    if not (points := [row for row in rows if row.clients]):
+    if not (points := [row for row in rows if row.clients and row.stock]):
         return
     if reason := plot.obstacle():
         print(f"Plot: skipped, {reason}")
@@ -82,15 +83,17 @@ def _bench(argv: Sequence[str]) -> None:
     process.refuse_root()
     _prepare_folders(options)
     run = report.describe_run(options, machine, argv)
-    progress = Progress(runner.count_turns(options))
+    earlier = [row for path in options.stock_from for row in report.earlier_stock(path, run)]
+    progress = Progress(runner.count_turns(options, earlier))
     rows: list[Row] = []
     complete = False
     try:
         with Workspace.create(options.stock.bindir, options.work_dir, extensions=("pg_prewarm",)) as workspace:
-            for build in (options.stock, options.abreast):
+            workspace.profiles = options.output / PROFILES_NAME if options.profiles else None
+            for build in filter(None, (options.stock, options.abreast, options.previous)):
                 _check_modules(build)
                 workspace.check_settings(build)
-            for row in runner.measure_all(options, workspace, progress):
+            for row in runner.measure_all(options, workspace, progress, earlier):
                 rows.append(row)
         complete = True
     finally:

@@ -1,6 +1,5 @@
 """The instruments."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,11 +9,7 @@ from . import process
 from .model import Figure, Measure, Turn
 from .pgbench import Load, Run
 from .server import Server
-from .tool_output import calls_of, parse_callgrind, parse_strace
-
-
-def _missing(tool: str) -> str | None:
-    return None if shutil.which(tool) else f"{tool} is not installed"
+from .tool_output import calls_of, parse_strace
 
 
 def clients_label(clients: int) -> str:
@@ -40,48 +35,23 @@ class Throughput(Measure):
             if warm_up := sizes.duration // 3:
                 server.pgbench(load, Run(counts[-1], seconds=warm_up, seed=0))
             return [Figure(f"transactions a second, {clients_label(clients)}",
-                           self._run(server, load, clients, sizes.duration), clients) for clients in counts]
+                           self._run(server, load, clients, sizes.duration), clients, server.memory_detail())
+                    for clients in counts]
 
     def _run(self, server: Server, load: Load, clients: int, seconds: int) -> float:
         run = Run(clients, seconds, seed=clients)
         if not self.beside:
             return server.pgbench(load, run)
         command = server.pgbench_command(self.beside, Run(max(clients // 4, 1), seconds, seed=0))
-        with process.started(command, server.writable.client_environment) as finish:
+        with process.started(command, server.writable.client_environment) as beside:
             tps = server.pgbench(load, run)
-            finish()
+            beside.finish()
         return tps
 
 
 @dataclass
-class Instructions(Measure):
-    """A long run less a short one, so that connecting and filling the backend's caches cancel out."""
-
-    short: int = 500
-    long: int = 2500
-    name = "instructions"
-
-    def obstacle(self) -> str | None:
-        return _missing("valgrind")
-
-    def take(self, turn: Turn) -> list[Figure]:
-        server, load = turn.server(), turn.workload.load
-
-        def count(transactions: int, seed: int) -> int:
-            pid = server.pgbench_backend(load, transactions, seed)
-            return parse_callgrind((server.scratch / f"callgrind.{pid}").read_text(errors="replace"))
-
-        profile = str(server.scratch).replace("%", "%%") + "/callgrind.%p"
-        with turn.warm(server, ["valgrind", "--quiet", "--tool=callgrind", "--vgdb=no",
-                                f"--callgrind-out-file={profile}"]):
-            count(self.short, seed=1)  # fills the caches that backends share
-            short, long = count(self.short, seed=2), count(self.long, seed=3)
-        return [Figure("instructions a transaction", (long - short) / (self.long - self.short))]
-
-
-@dataclass
 class SystemCalls(Measure):
-    """A long run less a short one, as for instructions."""
+    """A long run less a short one, so that connecting and filling the backend's caches cancel out."""
 
     families: tuple[str, ...] = ("lseek", "stat")  # system calls, or keys of CALL_FAMILIES
     short: int = 20
@@ -90,7 +60,7 @@ class SystemCalls(Measure):
     name = "syscalls"
 
     def obstacle(self) -> str | None:
-        return _missing("strace")
+        return process.missing("strace")
 
     def take(self, turn: Turn) -> list[Figure]:
         server, load = turn.server(), turn.workload.load

@@ -1,7 +1,6 @@
 """Measures of malloc and of page tables."""
 
 import re
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ def _status_kb(field: str) -> str:
 def _lacking(*tools: str) -> str | None:
     if not Path("/proc/self/status").exists():
         return "it needs Linux"
-    return next((f"{tool} is not installed" for tool in tools if not shutil.which(tool)), None)
+    return process.missing(*tools)
 
 
 def _strace(server: Server) -> list[str]:

@@ -15,6 +15,7 @@ from .workspace import Workspace
 
 SMALLEST_POOL_MB = 256
 PINS_PER_CLIENT = 8
+WITH_STATEMENTS = {"shared_preload_libraries": "pg_stat_statements"}  # settings for a workload
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Figure:
     value: float
     clients: int | None = None  # set on the points of the plot
     detail: Mapping[str, object] | None = None  # goes into the JSON
+    note: str = ""  # Abreast's is printed beside the row
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Workload:
     standby: bool = False  # the load goes to a streaming standby
     idle: int = 0  # connections that are open meanwhile, and do nothing
     default: bool = True
+    group: str = ""  # a name by which --workloads chooses it along with others
+    switch: str = ""  # a mechanism's setting; if given, Abreast is compared with itself with that off, not with stock
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Turn:
         if self.workload.evicting:
             pool = str(max(scale * PAGES_PER_SCALE // 10, PINS_PER_CLIENT * most_clients))
         else:
-            data_mb = scale * MB_PER_SCALE if self.workload.dataset.pgbench_tables else 0
+            data_mb = scale * MB_PER_SCALE if self.workload.dataset.grows_with_scale else 0
             pool = f"{max(data_mb * 3 // 2, SMALLEST_POOL_MB)}MB"
         sized = {"shared_buffers": pool, "max_connections": str(max(100, 2 * most_clients) + self.workload.idle)}
         server = self.workspace.server(self.build, self.workload.dataset, scale,
@@ -99,6 +103,8 @@ class Measure(ABC):
     name: str  # what --measures calls it
     noisy: bool = False  # if so it is taken in every pair, otherwise in one
     default: bool = True  # if not, it is taken only when it or its workload is named
+    abreast_only: bool = False  # if so, stock has nothing to count
+    difference: bool = False  # if so, the row's note says how much Abreast adds
 
     def obstacle(self) -> str | None:
         """Why it cannot be taken on this machine, if it cannot."""

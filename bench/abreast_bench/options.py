@@ -25,6 +25,9 @@ class Options:
     sizes: Sizes
     plan: list[tuple[Workload, Measure]]
     line_ns: int = DEFAULT_LINE_NS
+    stock_from: Sequence[Path] = ()
+    profiles: bool = False
+    previous: Build | None = None
 
 
 def _parser(machine: Machine) -> argparse.ArgumentParser:
@@ -33,9 +36,11 @@ def _parser(machine: Machine) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--stock", type=arguments.bindir, metavar="BINDIR", help="stock's programs; its pgbench drives both servers")
     add("--abreast", type=arguments.bindir, metavar="BINDIR", help="Abreast's programs")
+    add("--previous", type=arguments.bindir, metavar="BINDIR",
+        help="a third build's programs, such as the last release's; each throughput is also given as a ratio to it")
     add("--output", type=Path, metavar="DIR", help="where to write results.json and the plots")
     add("--list", action="store_true", help="show the workloads and their measures, and exit")
-    add("--workloads", type=arguments.names, metavar="A,B", help='the workloads to run, or "all"')
+    add("--workloads", type=arguments.names, metavar="A,B", help='the workloads or groups to run, or "all"')
     add("--measures", type=arguments.names, metavar="A,B", help=f"take only these: {', '.join(MEASURE_NAMES)}")
     add("--clients", type=arguments.positives, metavar="N,M",
         help=f"client counts for throughput (here: {','.join(map(str, machine.default_clients()))})")
@@ -52,7 +57,11 @@ def _parser(machine: Machine) -> argparse.ArgumentParser:
     add("--pg-stat-statements", action="store_true", help="preload pg_stat_statements in both servers")
     add("--line-ns", type=arguments.positive, default=DEFAULT_LINE_NS, metavar="N",
         help="for the projection: how long a transaction holds up a contended cache line (default: %(default)s)")
-    add("--work-dir", type=Path, metavar="DIR", help="where to keep the clusters (default: $TMPDIR, or /tmp)")
+    add("--work-dir", type=Path, metavar="DIR",
+        help="where to put the clusters, and keep their data for later runs (default: $TMPDIR or /tmp, keeping none)")
+    add("--stock-from", type=Path, action="append", default=[], metavar="FILE",
+        help="take stock's counts from this earlier results.json; may be repeated")
+    add("--profiles", action="store_true", help="keep callgrind's profile of each count of instructions")
     return parser
 
 
@@ -63,13 +72,16 @@ def _check_known(kind: str, chosen: Sequence[str], known: Sequence[str]) -> None
 
 
 def _plan(workloads: Sequence[str] | None, measures: Sequence[str] | None) -> list[tuple[Workload, Measure]]:
-    by_name = {workload.name: workload for workload in WORKLOADS}
-    _check_known("workload", workloads or (), [*by_name, "all"])
+    by_name = {workload.name: [workload] for workload in WORKLOADS} | {"all": list(WORKLOADS)}
+    for workload in WORKLOADS:
+        if workload.group:
+            by_name.setdefault(workload.group, []).append(workload)
+    _check_known("workload", workloads or (), list(by_name))
     _check_known("measure", measures or (), MEASURE_NAMES)
     if not workloads:
         chosen = [workload for workload in WORKLOADS if workload.default]
     else:
-        chosen = list(WORKLOADS) if "all" in workloads else [by_name[name] for name in workloads]
+        chosen = list({workload.name: workload for name in workloads for workload in by_name[name]}.values())
     plan = [(workload, measure) for workload in chosen for measure in workload.measures
             if (measure.name in measures if measures else measure.default or workloads)]
     if not plan:
@@ -78,10 +90,8 @@ def _plan(workloads: Sequence[str] | None, measures: Sequence[str] | None) -> li
 
 
 def _build(name: str, bindir: Path, settings: dict[str, str], pg_stat_statements: bool) -> Build:
-    libraries = settings.get("shared_preload_libraries", "")
-    if pg_stat_statements and "pg_stat_statements" not in libraries:
-        settings = settings | {"shared_preload_libraries": f"{libraries},pg_stat_statements".lstrip(",")}
-    return Build(name, bindir, settings)
+    build = Build(name, bindir, settings)
+    return build.preloading("pg_stat_statements") if pg_stat_statements else build
 
 
 def parse(argv: Sequence[str], machine: Machine) -> Options | None:
@@ -96,4 +106,6 @@ def parse(argv: Sequence[str], machine: Machine) -> Options | None:
                   args.scale or machine.default_scale(), args.scale or SMALLEST_SCALE, args.duration, args.pairs)
     return Options(_build("stock", args.stock, dict(args.set), args.pg_stat_statements),
                    _build("Abreast", args.abreast, dict(args.set + args.abreast_set), args.pg_stat_statements),
-                   args.output, args.work_dir, sizes, plan, args.line_ns)
+                   args.output, args.work_dir, sizes, plan, args.line_ns, args.stock_from, args.profiles,
+                   args.previous and _build("the previous build", args.previous, dict(args.set),
+                                            args.pg_stat_statements))

@@ -3,9 +3,12 @@
 import hashlib
 import os
 import re
+import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import process
 from .process import BenchError
 
 
@@ -18,15 +21,33 @@ class Load:
     builtin: bool = False
     writes: bool = False  # if so, each turn gets a fresh copy of the data
     reconnects: bool = False  # for every transaction
+    role: str | None = None  # in place of the cluster's owner
+
+    def text(self, bindir: Path) -> str:
+        """The script, which the pgbench in this folder shows if it is a built-in one."""
+        if not self.builtin:
+            return self.script
+        shown = process.run(bindir / "pgbench", f"--show-script={self.script}", errors=subprocess.STDOUT)
+        return shown.partition("\n")[2]  # the first line is its name
 
     def arguments(self, folder: Path) -> list[str]:
         """The options that select this load. A script is written into the folder."""
-        words = [f"--protocol={self.protocol}", *(["--connect"] if self.reconnects else [])]
+        words = [f"--protocol={self.protocol}", *(["--connect"] if self.reconnects else []),
+                 *([f"--username={self.role}"] if self.role else [])]
         if self.builtin:
             return [*words, f"--builtin={self.script}"]
         path = folder / f"{hashlib.sha256(self.script.encode()).hexdigest()[:12]}.sql"
         path.write_text(self.script)
         return [*words, f"--file={path}@1"]  # an explicit weight, in case the path holds an @
+
+
+def mixed(scripts: Iterable[tuple[int, str]]) -> str:
+    """One script that runs one of these each time, with a chance in proportion to its weight."""
+    text, total = "", 0
+    for weight, script in scripts:
+        total += weight
+        text += f"\\{'elif' if text else 'if'} :choice <= {total}\n{script}"
+    return f"\\set choice random(1, {total})\n{text}\\endif\n"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Child processes, and ending cleanly on an error or a signal."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 Command = Sequence[str | int | Path]
@@ -24,6 +26,11 @@ def refuse_root() -> None:
         raise BenchError("PostgreSQL does not run as root; run this as an unprivileged user")
 
 
+def missing(*programs: str) -> str | None:
+    """Says which of the programs is not installed, if one is not."""
+    return next((f"{program} is not installed" for program in programs if not shutil.which(program)), None)
+
+
 def clean_environment() -> dict[str, str]:
     """Ours, without the variables that would point a client elsewhere or translate its output."""
     return {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {"LC_ALL": "C"}
@@ -35,37 +42,48 @@ def signal_group(child: "subprocess.Popen[str]", number: signal.Signals) -> None
             os.killpg(child.pid, number)
 
 
+@dataclass(frozen=True)
+class Child:
+    program: str
+    popen: "subprocess.Popen[str]"
+
+    def has_ended(self) -> bool:
+        return self.popen.poll() is not None
+
+    def finish(self) -> str:
+        """Wait for it to succeed, and return its output."""
+        output, errors = self.popen.communicate()
+        if status := self.popen.returncode:
+            raise BenchError(f"{self.program} failed: {(errors or output).strip() or f'status {status}'}")
+        return output
+
+
 @contextmanager
-def started(command: Command, environment: Mapping[str, str] | None = None) -> Iterator[Callable[[], str]]:
-    """Start a command, and yield a function that waits for its output. It does not outlive the block."""
+def started(command: Command, environment: Mapping[str, str] | None = None,
+            errors: int = subprocess.PIPE) -> Iterator[Child]:
+    """Start a command, which does not outlive the block."""
     words = [str(word) for word in command]
     with subprocess.Popen(words, env=clean_environment() | dict(environment or {}), cwd="/", text=True,
-                          errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                          errors="replace", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors,
                           start_new_session=True) as child:
-        def finish() -> str:
-            output, errors = child.communicate()
-            if child.returncode:
-                raise BenchError(f"{Path(words[0]).name} failed: {errors.strip() or f'status {child.returncode}'}")
-            return output
-
         try:
-            yield finish
+            yield Child(Path(words[0]).name, child)
         finally:
             signal_group(child, signal.SIGKILL)
             child.wait()
 
 
-def run(*command: str | int | Path, environment: Mapping[str, str] | None = None) -> str:
-    with started(command, environment) as finish:
-        return finish()
+def run(*command: str | int | Path, environment: Mapping[str, str] | None = None, errors: int = subprocess.PIPE) -> str:
+    with started(command, environment, errors) as child:
+        return child.finish()
 
 
-def wait_until(condition: Callable[[], bool], what: str) -> None:
+def wait_until(condition: Callable[[], bool], what: str, pause: float = 0.02) -> None:
     deadline = time.monotonic() + PATIENCE
     while not condition():
         if time.monotonic() > deadline:
             raise BenchError(f"gave up waiting for {what} after {PATIENCE} seconds")
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 @contextmanager

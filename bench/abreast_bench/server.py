@@ -1,11 +1,11 @@
-"""One server on one data directory, reachable only through a private Unix socket."""
+"""One server on one data directory, which listens on a private Unix socket."""
 
 import re
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import process
@@ -35,6 +35,20 @@ class Build:
     def config(self, item: str) -> str:
         return process.run(self.bindir / "pg_config", f"--{item}").strip()
 
+    def without(self, switch: str) -> "Build | None":
+        """The same with one mechanism off, as its all_off.conf says, or None if it has no such mechanism."""
+        path = Path(self.config("sharedir"), "all_off.conf")
+        off = re.search(rf"^{re.escape(switch)} = (\S+)", path.read_text() if path.exists() else "", re.MULTILINE)
+        if not off:
+            return None
+        return Build(f"{self.name} with {switch} = {off[1]}", self.bindir, {**self.settings, switch: off[1]})
+
+    def preloading(self, library: str) -> "Build":
+        libraries = self.settings.get("shared_preload_libraries", "")
+        if library not in libraries:
+            libraries = f"{libraries},{library}".lstrip(",")
+        return replace(self, settings={**self.settings, "shared_preload_libraries": libraries})
+
 
 @dataclass(frozen=True)
 class Server:
@@ -46,12 +60,13 @@ class Server:
     socket_folder: Path
     scratch: Path  # for this server's log, scripts and traces
     port: int = PORT
+    listen: str = ""  # an address to listen on as well
 
     @contextmanager
     def running(self, under: Command = (), environment: Mapping[str, str] | None = None) -> Iterator["Server"]:
         """Run the server for the length of the block, perhaps under a program such as strace."""
         settings = {**BASE_SETTINGS, **self.settings, **self.build.settings,
-                    "listen_addresses": "", "port": str(self.port), "log_line_prefix": "[%p] ",
+                    "listen_addresses": self.listen, "port": str(self.port), "log_line_prefix": "[%p] ",
                     "unix_socket_directories": f'"{self.socket_folder}"'}
         command = [*under, self.build.bindir / "postgres", "-D", self.data, *setting_arguments(settings)]
         with self.log.open("w") as log:
@@ -93,6 +108,11 @@ class Server:
         return self
 
     @property
+    def owner(self) -> str:
+        """The superuser that initdb made."""
+        return self.data.owner()
+
+    @property
     def log(self) -> Path:
         return self.scratch / "server.log"
 
@@ -115,10 +135,14 @@ class Server:
         self.sql("SELECT sum(pg_prewarm(oid)) FROM pg_class "
                  "WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')")
 
-    def await_idle(self) -> None:
-        """Wait until every client's backend has ended, and so has reported its statistics."""
+    def memory_detail(self) -> dict[str, object]:
+        """What a timed figure records of the running server: whether it got reserved huge pages."""
+        return {"huge_pages": self.sql("SHOW huge_pages_status") == "on"}
+
+    def await_idle(self, others: int = 0) -> None:
+        """Wait until the clients' backends, but for so many, have ended, and so have reported their statistics."""
         query = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
-        process.wait_until(lambda: self.sql(query) == "1", "backends to end")
+        process.wait_until(lambda: self.sql(query) == str(1 + others), "backends to end")
 
     def pgbench_command(self, load: Load, run: Run) -> Command:
         scale = [] if load.builtin else [f"--scale={self.scale}"]
@@ -128,10 +152,10 @@ class Server:
         """Send a load, and return its transactions a second."""
         return parse_tps(process.run(*self.pgbench_command(load, run), environment=self.client_environment))
 
-    def pgbench_backend(self, load: Load, transactions: int, seed: int = 1) -> int:
+    def pgbench_backend(self, load: Load, transactions: int) -> int:
         """Send a load from one client; return the process id of its backend, once that has ended."""
         environment = self.client_environment | {"PGOPTIONS": "-c log_connections=setup_durations"}
-        process.run(*self.pgbench_command(load, Run(transactions=transactions, seed=seed)), environment=environment)
+        process.run(*self.pgbench_command(load, Run(transactions=transactions)), environment=environment)
         log = self.log.read_text(errors="replace")
         pids = re.findall(r"^\[(\d+)\] LOG:  connection ready", log, re.MULTILINE)
         if not pids:

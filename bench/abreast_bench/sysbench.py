@@ -1,7 +1,6 @@
 """Throughput as sysbench measures it."""
 
 import re
-import shutil
 from dataclasses import dataclass
 
 from . import process
@@ -27,7 +26,7 @@ class Sysbench(Measure):
     noisy = True
 
     def obstacle(self) -> str | None:
-        return None if shutil.which("sysbench") else "sysbench is not installed"
+        return process.missing("sysbench")
 
     def take(self, turn: Turn) -> list[Figure]:
         sizes = turn.sizes

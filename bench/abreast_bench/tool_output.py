@@ -1,4 +1,4 @@
-"""Reading what callgrind and strace write."""
+"""Reading what callgrind, strace, addr2line and the kernel write."""
 
 import re
 from collections import Counter
@@ -24,6 +24,23 @@ def parse_callgrind(profile: str) -> int:
 def parse_strace(trace: str) -> Counter[str]:
     """How often one process made each system call."""
     return Counter(re.findall(r"^(\w+)\(", trace, re.MULTILINE))
+
+
+def parse_addr2line(output: str) -> dict[int, str]:
+    """From "addr2line -aif": at each address, the innermost function that is more than an atomic primitive."""
+    functions = {}
+    for block in re.split(r"^(?=0x)", output, flags=re.MULTILINE)[1:]:
+        address, *lines = block.splitlines()
+        names = lines[::2]
+        functions[int(address, 16)] = next(
+            (name for name in names if not name.startswith(("pg_atomic", "tas", "dlist"))), names[-1])
+    return functions
+
+
+def parse_shared_mappings(maps: str) -> dict[str, int]:
+    """From /proc/PID/maps: the bytes of each writable shared mapping, under a name that all processes agree on."""
+    return {name: int(end, 16) - int(begin, 16)
+            for begin, end, name in re.findall(r"^(\w+)-(\w+) rw-s (\w+ \S+ \d+)", maps, re.MULTILINE)}
 
 
 def calls_of(family: str) -> tuple[str, ...]:

@@ -4,12 +4,24 @@ from dataclasses import replace
 from functools import partial
 
 from . import memory, probes
-from .conflict_measures import Conflicts, ConflictsAmongWrites, ConflictsInReplay
-from .datasets import EMPTY, EVENTS, HASHED, MANY_TABLES, PARTITIONS, WIDE
-from .measures import Instructions, Probe, SystemCalls, Throughput, clients_label
-from .model import Workload
-from .pgbench import Load
+from .conflict_measures import Conflicts, ConflictsAmongWrites, ConflictsBesideOverflow, ConflictsInReplay
+from .conflict_trace import Span
+from .costs import AllSystemCalls, SharedMemory
+from .datasets import EMPTY, EVENTS, HASHED, MANY_INDEXES, MANY_TABLES, PARTITIONS, WIDE
+from .django_admin import LIBRARY, DjangoAdmin
+from .empty_query import ShareOfEmptyQuery
+from .gitea import FORGE, Gitea
+from .losing import LOSING_WORKLOADS
+from .measures import Probe, SystemCalls, Throughput, clients_label
+from .meters import Instructions, Levels, ProcessorTime
+from .model import WITH_STATEMENTS, Workload
+from .orders import ORDERS
+from .overflow import LEDGER, LEDGER_LOOKUP
+from .pgbench import Load, mixed
+from .scripts import Scripts
+from .shop import SHOP_READS, SHOP_WORKLOADS
 from .sysbench import Sysbench
+from .windows import NO_SCRIPT
 
 LOOKUP = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
 UNIFORM_KEY = "\\set aid random(1, 100000 * :scale)\n"
@@ -19,7 +31,15 @@ SKEWED_KEY = "\\set aid 1 + permute(random_zipfian(0, 100000 * :scale - 1, 1.1),
 SELECT = Load("select-only", builtin=True)
 READ_WRITE = Load("tpcb-like", builtin=True, writes=True)
 UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n"
+RANDOM_UPDATE = Load(UNIFORM_KEY + UPDATE, writes=True)
 ONE_WRITE_IN_TEN = Load(f"{UNIFORM_KEY}\\if random(1, 10) = 1\n{UPDATE}\\else\n{LOOKUP}\\endif\n", writes=True)
+ONE_KEY = "\\set aid 1\n"
+HOT_ROW = Load(ONE_KEY + LOOKUP)
+ONE_WRITE_IN_TWENTY = mixed(((95, LOOKUP), (5, UPDATE)))
+# With max(), the planner would walk the whole primary key for some accounts.
+UNPRUNED = Load("\\set account random(1, 20000)\nSELECT sum(id) FROM entry WHERE account = :account;\n")
+FEW_PAGES = Span(warm_up=10_000)
+FLUSHING = {"synchronous_commit": "on"}
 
 EVICTING_MEASURES = (
     Throughput(),
@@ -41,7 +61,15 @@ PLAIN_WORKLOADS = (
     Workload(
         "select-prepared", "pgbench -S -M prepared",
         SELECT,
-        (Throughput("all"), Instructions(), Conflicts()),
+        (Throughput("all"), Instructions(), Conflicts(), AllSystemCalls()),
+    ),
+    Workload(
+        "empty-query", "pgbench -S -M prepared beside the empty query, over a Unix socket",
+        SELECT, (ShareOfEmptyQuery(),),
+    ),
+    Workload(
+        "empty-query-tcp", "the same over TCP, on the loopback interface",
+        SELECT, (ShareOfEmptyQuery(tcp=True),),
     ),
     Workload(
         "select-simple", "pgbench -S -M simple",
@@ -69,7 +97,7 @@ PLAIN_WORKLOADS = (
         (Throughput(),),
     ),
     Workload(
-        "select-declined", "a prepared lookup under an aggregate, which cannot keep its executor",
+        "select-declined", "a prepared lookup under an aggregate",
         Load(UNIFORM_KEY + "SELECT sum(abalance) FROM pgbench_accounts WHERE aid = :aid;\n"),
         (Instructions(),),
     ),
@@ -84,7 +112,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "read-write", "pgbench's default script, prepared",
         READ_WRITE,
-        (Throughput(), Instructions(short=200, long=1200)),
+        (Throughput(), Instructions(Scripts(warm_up=200, transactions=400))),
     ),
     Workload(
         "reads-beside-writers", "prepared lookups, while other clients run the default script",
@@ -100,9 +128,49 @@ PLAIN_WORKLOADS = (
          (Throughput(beside=READ_WRITE), ConflictsAmongWrites(mixed=ONE_WRITE_IN_TEN))))),
     Workload(
         "hot-row", "prepared lookups that all read one row",
-        Load("\\set aid 1\n" + LOOKUP),
+        HOT_ROW,
         (Throughput(), Conflicts()),
     ),
+    *(Workload(
+        f"{name}-pgss", f"{description}, with pg_stat_statements",
+        load, (Throughput(), Conflicts(short=FEW_PAGES)), settings=WITH_STATEMENTS,
+    ) for name, description, load in (
+        ("hot-row", "prepared lookups that all read one row", HOT_ROW),
+        ("small-table", "prepared lookups in a table of one page",
+         Load("\\set bid random(1, :scale)\nSELECT bbalance FROM pgbench_branches WHERE bid = :bid;\n")),
+        ("index-only", "prepared lookups by an index-only scan",
+         Load(UNIFORM_KEY + "SELECT aid FROM pgbench_accounts WHERE aid = :aid;\n")))),
+    *(Workload(
+        f"hot-row-writes{suffix}", f"95% lookups and 5% updates of one row{clause}, with hot pages on and off",
+        Load(ONE_KEY + ONE_WRITE_IN_TWENTY, writes=True),
+        (Throughput(),), idle=idle, switch="abreast.hot_pages",
+    ) for suffix, clause, idle in (("", "", 0), ("-idle", ", beside 1,000 idle connections", 1000))),
+    Workload(
+        "connections-pgss", "1,000 connections that have each run a lookup, with pg_stat_statements",
+        SELECT, (SharedMemory(),), settings=WITH_STATEMENTS,
+    ),
+    Workload(
+        "many-locks", "a prepared lookup in 30 partitions of three indexes each, which cannot be pruned",
+        UNPRUNED, (Conflicts(short=Span(5000, 30)),),
+        MANY_INDEXES, {"plan_cache_mode": "force_generic_plan"},
+    ),
+    Workload(
+        "many-locks-planned", "the same, planned for each execution",
+        UNPRUNED, (Conflicts(short=Span(500, 20)),),
+        MANY_INDEXES, {"plan_cache_mode": "force_custom_plan"}, default=False,
+    ),
+    Workload(
+        "update", "prepared updates of random rows",
+        RANDOM_UPDATE,
+        (Conflicts(scale=1, short=Span(3000, 200)),),  # enough to update each page several times before tracing
+        settings=FLUSHING,
+    ),
+    *(Workload(
+        f"overflowed{suffix}", f"prepared lookups{clause} beside an open transaction with 100 subtransactions",
+        LEDGER_LOOKUP,
+        (ConflictsBesideOverflow(short=Span(5000, 300)),),
+        LEDGER, FLUSHING, standby=bool(suffix),
+    ) for suffix, clause in (("", ""), ("-standby", " on a standby,"))),
     Workload(
         "serializable", "pgbench -S -M prepared, in SERIALIZABLE transactions",
         SELECT,
@@ -118,8 +186,8 @@ PLAIN_WORKLOADS = (
     Workload(
         "standby-replaying", "the same, while other clients run the default script on its primary",
         SELECT,
-        (Throughput(beside=READ_WRITE), ConflictsInReplay(writer=Load(UNIFORM_KEY + UPDATE, writes=True))),
-        settings={"synchronous_commit": "on"},  # or commits would reach the standby in batches
+        (Throughput(beside=READ_WRITE), ConflictsInReplay(writer=RANDOM_UPDATE)),
+        settings=FLUSHING,  # or commits would reach the standby in batches
         standby=True,
     ),
     Workload(
@@ -167,6 +235,12 @@ PLAIN_WORKLOADS = (
         evicting=True,
     ),
     Workload(
+        "mosbench-mix", "95% lookups and 5% updates by key, in a table ten times the pool",
+        Load(UNIFORM_KEY + ONE_WRITE_IN_TWENTY, writes=True),
+        (Throughput(),),
+        evicting=True,
+    ),
+    Workload(
         "sort-large", "a repeated sort of 100,000 rows, with work_mem = 64MB",
         Load(SORT.format(100000)),
         (Throughput((1,)), memory.SortCounts(), memory.IdleMemory()),
@@ -210,18 +284,27 @@ PLAIN_WORKLOADS = (
     ),
 )
 
+APPLICATION_WORKLOADS = tuple(
+    Workload(name, f"{description}, with pg_stat_statements", NO_SCRIPT,
+             (Instructions(application), ProcessorTime(application), Levels(application, texts=True)),
+             dataset, WITH_STATEMENTS, group="applications")
+    for name, description, application, dataset in (
+        ("django", "Django's admin, auth and sessions", DjangoAdmin(), LIBRARY),
+        ("gitea", "Gitea's API, for 20 users", Gitea(), FORGE)))
+
 
 def _with_statements(plain: Workload) -> Workload:
-    """The workload's throughput at its highest client count, with pg_stat_statements loaded."""
+    """The workload's throughput at its highest client count, and some counts, with pg_stat_statements loaded."""
     timed = plain.measures[0] if isinstance(plain.measures[0], Sysbench) else Throughput()
-    measures = (timed, Conflicts()) if plain.name == "select-prepared" else (timed,)
+    counts = {"select-prepared": (Instructions(), Conflicts()), "select-simple": (Conflicts(),)}.get(plain.name, ())
     return replace(plain, name=f"{plain.name}-pgss", description=f"{plain.description}, with pg_stat_statements",
-                   measures=measures, settings={**plain.settings, "shared_preload_libraries": "pg_stat_statements"})
+                   measures=(timed, *counts), settings={**plain.settings, **WITH_STATEMENTS})
 
 
 WORKLOADS = (*PLAIN_WORKLOADS, *(
     _with_statements(workload) for workload in PLAIN_WORKLOADS
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
-                         "sysbench-point-select", "sysbench-read-only")))
+                         "sysbench-point-select", "sysbench-read-only")),
+             *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS)
 
 MEASURE_NAMES = tuple(dict.fromkeys(measure.name for workload in WORKLOADS for measure in workload.measures))

@@ -1,10 +1,11 @@
-"""The temporary folder that holds every cluster, and is removed whatever happens."""
+"""The temporary folder that holds every cluster and is removed whatever happens, and the data kept between runs."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from . import process
@@ -13,8 +14,10 @@ from .process import BenchError
 from .server import PORT, Build, Server, setting_arguments
 
 PREFIX = "abreast-bench-"
+KEPT = "abreast-bench.data"
 SOCKET_PATH_LIMIT = 107
-LOADING_SETTINGS = {"wal_level": "minimal", "max_wal_senders": "0", "max_wal_size": "64MB",
+# VACUUM can mark pages as visible to all only if the commits that filled them have been flushed.
+LOADING_SETTINGS = {"wal_level": "minimal", "max_wal_senders": "0", "max_wal_size": "64MB", "synchronous_commit": "on",
                     "maintenance_work_mem": "256MB", "max_locks_per_transaction": "1024"}
 
 
@@ -38,9 +41,17 @@ def _private_folder(parent: Path | None) -> Iterator[Path]:
         _remove(folder)
 
 
+def _copy(source: Path, target: Path) -> None:
+    process.run("cp", "-a", "--reflink=auto", source, target)
+
+
 class Workspace:
-    def __init__(self, bindir: Path, root: Path, socket_folder: Path, extensions: tuple[str, ...]) -> None:
+    profiles: Path | None = None  # where to keep callgrind's profiles
+
+    def __init__(self, bindir: Path, root: Path, socket_folder: Path, extensions: tuple[str, ...],
+                 kept: Path | None = None) -> None:
         self.root = root
+        self._kept = kept
         self._loader = Build("the server that loads the data", bindir)
         self._socket_folder = socket_folder
         self._extensions = extensions
@@ -49,11 +60,14 @@ class Workspace:
     @contextmanager
     def create(cls, bindir: Path, parent: Path | None = None,
                extensions: tuple[str, ...] = ()) -> Iterator["Workspace"]:
-        """bindir supplies the clients and loads the data; every cluster gets the extensions."""
+        """bindir supplies the clients and loads the data; every cluster gets the extensions.
+
+        If a parent is given, a copy of each data set stays in it for later runs.
+        """
         with ExitStack() as stack:
             root = stack.enter_context(_private_folder(parent))
             socket_folder = root if can_hold_socket(root) else stack.enter_context(_private_folder(Path("/tmp")))
-            yield cls(bindir, root, socket_folder, extensions)
+            yield cls(bindir, root, socket_folder, extensions, parent.absolute() / KEPT if parent else None)
 
     def check_settings(self, build: Build) -> None:
         """Have the build judge the user's settings, without starting a server."""
@@ -71,7 +85,7 @@ class Workspace:
         data = self._loaded(dataset, scale)
         scratch = self._emptied("turn")
         if copy:
-            process.run("cp", "-a", "--reflink=auto", data, scratch / "data")
+            _copy(data, scratch / "data")
             data = scratch / "data"
         return Server(build, self._loader.bindir, data, scale, settings, self._socket_folder, scratch)
 
@@ -81,9 +95,24 @@ class Workspace:
         return self.root / name
 
     def _loaded(self, dataset: Dataset, scale: int) -> Path:
-        data = self.root / (f"{dataset.name}-{scale}" if dataset.pgbench_tables else dataset.name)
+        data = self.root / (f"{dataset.name}-{scale}" if dataset.grows_with_scale else dataset.name)
         if data.exists():
             return data
+        recipe = (dataset.sql, dataset.version(), self._extensions, self._loader.config("version"))
+        kept = self._kept and self._kept / f"{data.name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+        if kept and kept.exists():
+            _copy(kept, data)
+            return data
+        self._load(dataset, scale, data)
+        if kept:
+            kept.parent.mkdir(exist_ok=True)
+            _copy(data, self.root / "new")
+            with suppress(OSError):  # another run may have been quicker
+                (self.root / "new").rename(kept)
+            _remove(self.root / "new")
+        return data
+
+    def _load(self, dataset: Dataset, scale: int, data: Path) -> None:
         bindir = self._loader.bindir
         process.run(bindir / "initdb", "--no-sync", "--auth=trust", "--no-locale", "--encoding=UTF8", data)
         server = Server(self._loader, bindir, data, scale, LOADING_SETTINGS, self._socket_folder, self._emptied("turn"))
@@ -91,6 +120,7 @@ class Workspace:
             if dataset.pgbench_tables:
                 process.run(bindir / "pgbench", "--initialize", "--quiet", "--init-steps=dtgp", f"--scale={scale}",
                             environment=server.client_environment)
-            server.sql(*(f"CREATE EXTENSION {name}" for name in self._extensions), dataset.sql,
-                       "VACUUM (FREEZE, ANALYZE)")
-        return data
+            server.sql(*(f"CREATE EXTENSION {name}" for name in self._extensions), dataset.sql)
+            if dataset.fill:
+                dataset.fill(server)
+            server.sql("VACUUM (FREEZE, ANALYZE)")

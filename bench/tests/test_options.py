@@ -52,6 +52,10 @@ class OptionsTest(unittest.TestCase):
         self.assertEqual([(workload.name, measure.name) for workload, measure in plan],
                          [("read-write", "instructions"), ("select-simple", "instructions")])
 
+    def test_a_group_stands_for_its_workloads(self) -> None:
+        plan = self.parse("--workloads", "shop-prepared,shop", "--measures", "levels").plan
+        self.assertEqual([workload.name for workload, _ in plan], ["shop-prepared", "shop-simple"])
+
     def test_slow_workloads_run_only_on_request(self) -> None:
         self.assertNotIn("many-tables", [workload.name for workload, _ in self.parse().plan])
         self.assertIn("many-tables", [workload.name for workload, _ in self.parse("--workloads", "all").plan])

@@ -1,13 +1,16 @@
 """Turns, ratios, their spread, and the table."""
 
+import tempfile
 import unittest
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 import context  # noqa: F401
 from abreast_bench import report, runner
 from abreast_bench.conflict_measures import Conflicts
-from abreast_bench.measures import Instructions, SystemCalls
+from abreast_bench.measures import SystemCalls
+from abreast_bench.meters import Instructions
 from abreast_bench.model import Figure, Measure, Sizes, Turn
 from abreast_bench.options import Options
 from abreast_bench.results import Row
@@ -24,19 +27,51 @@ class TurnNumber(Measure):
 
     def take(self, turn: Turn) -> list[Figure]:
         self.turns += 1
-        return [Figure("turn", self.turns)]
+        return [Figure("turn", self.turns, detail=dict(turn.build.settings))]
 
 
-def measure(*measures: Measure) -> list[Row]:
+def measure(*measures: Measure, earlier: tuple[Row, ...] = (), previous: Build | None = None,
+            switch: str = "") -> list[Row]:
+    workload = replace(WORKLOADS[0], switch=switch)
     options = Options(Build("stock", Path()), Build("Abreast", Path()), Path(), None,
-                      Sizes((1,), False, 1, 1, 1, pairs=3), [(WORKLOADS[0], each) for each in measures])
-    return list(runner.measure_all(options, mock.Mock(), mock.Mock()))
+                      Sizes((1,), False, 1, 1, 1, pairs=3), [(workload, each) for each in measures], previous=previous)
+    return list(runner.measure_all(options, mock.Mock(), mock.Mock(), earlier))
 
 
 class ResultsTest(unittest.TestCase):
     def test_order_alternates(self) -> None:
         (row,) = measure(TurnNumber())
         self.assertEqual((row.stock, row.abreast), ([1, 4, 5], [2, 3, 6]))
+
+    def test_the_previous_build_takes_turns_at_throughput_alone(self) -> None:
+        timed = TurnNumber()
+        timed.name = "throughput"
+        row, other = measure(timed, TurnNumber(), previous=Build("previous", Path()))
+        self.assertEqual((row.stock, row.abreast, row.others), ([1, 6, 7], [2, 5, 8], {"previous": [3, 4, 9]}))
+        self.assertEqual(other.others, {})
+        self.assertRegex(report.table([row]), r"against the previous build +4 +5 +0.889 +0.67 to 1.25")
+
+    def test_a_switch_compares_abreast_with_itself(self) -> None:
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        Path(folder, "all_off.conf").write_text("# comment\nabreast.pages_more = 1\nabreast.pages = 0\n")
+        with mock.patch.object(Build, "config", return_value=folder):
+            (row,), (lacking,) = (measure(TurnNumber(), switch=name) for name in ("abreast.pages", "abreast.page"))
+        self.assertEqual((row.stock, row.others, row.abreast), ([], {"off": [1, 4, 5]}, [2, 3, 6]))
+        self.assertEqual(row.detail, {"off": {"abreast.pages": "0"}})
+        self.assertIn("has no abreast.page", lacking.skipped)
+
+    def test_a_difference_is_noted(self) -> None:
+        size = TurnNumber()
+        size.noisy, size.difference = False, True
+        self.assertEqual(measure(size)[0].note, "Abreast adds 1.0")
+
+    def test_earlier_counts_save_stocks_turn_unless_noisy(self) -> None:
+        earlier = (Row(WORKLOADS[0].name, "turn", "turn", stock=[70], abreast=[80]),)
+        self.assertEqual(measure(TurnNumber(), earlier=earlier)[0].stock, [1, 4, 5])
+        exact = TurnNumber()
+        exact.noisy = False
+        (row,) = measure(exact, earlier=earlier)
+        self.assertEqual((row.stock, row.abreast), ([70], [1]))
 
     def test_missing_instrument_skips_its_row(self) -> None:
         with mock.patch("shutil.which", return_value=None), mock.patch("platform.machine", return_value="aarch64"):

@@ -1,0 +1,118 @@
+"""Writing the page of figures, and reading earlier results."""
+
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from context import BENCH
+from abreast_bench import page, report
+from abreast_bench.meters import level_figure
+from abreast_bench.process import BenchError
+from abreast_bench.projection import CONFLICTS_LABEL
+from abreast_bench.results import Row
+from abreast_bench.windows import Window
+
+COUNT = Row("select-simple", "instructions", "instructions a transaction", stock=[1000], abreast=[250])
+
+
+def timed(abreast: float, huge_pages: bool) -> Row:
+    return Row("select-simple", "throughput", "transactions a second, 8 clients", 8, [100], [abreast],
+               {"stock": {"huge_pages": huge_pages}, "abreast": {"huge_pages": False}})
+
+
+def run(cpu: str = "Z80", abreast: str = "a", stock: str = "s") -> dict:
+    return {"started": "2030-01-02T03:04", "hardware": {"cpu": cpu, "cores": 2, "memory_mb": 2048},
+            "abreast": {"version": "A", "sha256": abreast}, "stock": {"version": "S", "sha256": stock, "settings": {}},
+            "options": {"count_scale": 10}}
+
+
+class FilesTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def results(self, name: str, *rows: Row, **differences: str) -> Path:
+        report.write_json(self.folder / name, run(**differences), rows, True)
+        return self.folder / name
+
+    def written(self, *argv: object) -> str:
+        manual = BENCH.parent / "doc" / "performance.md"
+        if not manual.exists():
+            self.skipTest("this copy of bench/ has no manual beside it")
+        copy = shutil.copy(manual, self.folder)
+        with mock.patch("abreast_bench.plot.obstacle", return_value="no plots"):
+            page.write([copy, *map(str, argv)])
+        return Path(copy).read_text()
+
+    def test_parts_are_merged(self) -> None:
+        text = self.written("--plain", self.results("a", COUNT), self.results("b", timed(300, False)),
+                            "--equal", self.results("c", timed(200, True), stock="t"))
+        self.assertIn("| `select-simple` | 1,000 | 250 | 0.25 |", text)
+        self.assertIn("| transactions a second, 8 clients | 3.00 | not used | 2.00 | used by stock |", text)
+        self.assertNotIn("rebuilt", text)
+
+    def test_a_script_has_its_count_and_its_levels_on_one_line(self) -> None:
+        window = Window("read-list")
+        served = level_figure(window, 10, {("plan_cache", "estimate_hits"): 9})
+        text = self.written("--plain", self.results(
+            "a", Row("shop-simple", "instructions", window.label("instructions"), stock=[200], abreast=[100]),
+            Row("shop-simple", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})))
+        self.assertIn("| read-list | 200 | 100 | 0.50 | 0% | 90% | 0% |", text)
+
+    def test_other_sides_have_their_columns(self) -> None:
+        row = timed(300, False)
+        self.assertNotIn("Ratio to it", self.written("--plain", self.results("a", row)))
+        row.others["previous"] = [200]
+        switched = Row("hot-row-writes", "throughput", "rate", 8, abreast=[90], others={"off": [100]})
+        text = self.written("--plain", self.results("a", row, switched))
+        self.assertIn("8 clients | 100 | 300 | 3.00 | 200 | 1.50 |", text)
+        self.assertEqual(text.count("| `hot-row-writes` |"), 1)
+        self.assertIn("| `hot-row-writes` | rate | 100 | 90 | 0.90 |", text)
+
+    def test_a_row_is_in_one_table(self) -> None:
+        rows = [Row(workload, measure, "figure", stock=[4], abreast=[3]) for workload, measure in (
+            ("empty-query-tcp", "throughput"), ("tpcc-derived", "throughput"), ("connections-pgss", "shared-memory"))]
+        text = self.written("--plain", self.results("a", *rows))
+        self.assertEqual([text.count(f"| `{row.workload}` | figure |") for row in rows], [1, 1, 1])
+        self.assertIn("| `connections-pgss` | figure | 4 | 3 | -1.0 |", text)
+
+    def test_the_projection_has_pg_stat_statements_loaded(self) -> None:
+        none = {"groups": []}
+        rows = [row for name in ("bare", "loaded-pgss") for row in (
+            Row(name, "throughput", "rate", 2, [20000], [40000]),
+            Row(name, "conflicts", CONFLICTS_LABEL, stock=[0], abreast=[0], detail={"stock": none, "abreast": none}))]
+        text = self.written("--plain", self.results("a", *rows))
+        self.assertIn("| `loaded-pgss`, Abreast | 0.16 | 0.32 |", text)
+        self.assertNotIn("`bare`, Abreast", text)
+
+    def test_a_rebuild_is_stated(self) -> None:
+        self.assertIn("rebuilt", self.written("--plain", self.results("a", COUNT), self.results("b", abreast="b")))
+
+    def test_equal_builds_without_a_profile_are_stated(self) -> None:
+        plain = ("--plain", self.results("a", COUNT), "--equal")
+        text = self.written(*plain, self.results("b", COUNT, abreast="b"))
+        self.assertIn("both servers were built with `-O2`", text)
+        self.assertNotIn("rebuilt", text)
+        text = self.written(*plain, self.results("b", COUNT, abreast="b", stock="t"))
+        self.assertNotIn("both servers were built with `-O2`", text)
+        self.assertIn("rebuilt", text)
+
+    def test_two_hosts_are_refused(self) -> None:
+        with self.assertRaisesRegex(BenchError, "more than one host"):
+            self.written("--plain", self.results("a", COUNT), self.results("b", cpu="6502"))
+
+    def test_only_marked_sections_change(self) -> None:
+        text = "before\n<!-- bench: a -->\n{}\n<!-- end -->\nafter\n"
+        self.assertEqual(page.replace_sections(text.format("old\nlines"), {"a": "new"}), text.format("new"))
+        with self.assertRaisesRegex(BenchError, "must mark"):
+            page.replace_sections(text, {"a": "", "b": ""})
+
+    def test_counts_are_reused_only_from_the_same_stock(self) -> None:
+        earlier = self.results("a", COUNT)
+        self.assertEqual(report.earlier_stock(earlier, run(abreast="b")), [COUNT])
+        with self.assertRaisesRegex(BenchError, "sha256 was s"):
+            report.earlier_stock(earlier, run(stock="t"))
+        earlier.write_text("[]")
+        with self.assertRaisesRegex(BenchError, "is not a results.json"):
+            report.earlier_stock(earlier, run())
