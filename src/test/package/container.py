@@ -9,10 +9,13 @@ from pathlib import Path
 
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive", "LANG": "C.UTF-8"}
 
+# A recent systemd boots only with version 2 of control groups.
+UNIFIED = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
+
 
 class Container:
     def __init__(self, template, root, shared):
-        """Copy the template to root. The shared folders appear inside at their own paths, read-only."""
+        """Copy the template to root. Each shared folder, given as PATH or PATH:INSIDE, appears there read-only."""
         shutil.rmtree(root, ignore_errors=True)
         subprocess.run(["cp", "-a", template, root], check=True)
         self.root = root
@@ -30,13 +33,13 @@ class Container:
             enter = ["nsenter", f"--target={self._init()}", "--all", "--root", "--wd"]
         else:
             enter = [*self._nspawn, "--pipe", "--as-pid2", *(f"--setenv={n}={v}" for n, v in ENVIRONMENT.items())]
-        return subprocess.run([*enter, "sh", "-ec", script], env=ENVIRONMENT, text=True, stdin=subprocess.DEVNULL,
-                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        return subprocess.run([*enter, "timeout", "900", "sh", "-ec", script], env=ENVIRONMENT, text=True,
+                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def boot(self):
         with open(f"{self.root}.log", "a") as log:
             self._booted = subprocess.Popen([*self._nspawn, "--boot", "--private-network", "--console=read-only"],
-                                            stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                                            env=os.environ | UNIFIED, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         deadline = time.monotonic() + 300
         while self._booted.poll() is None and time.monotonic() < deadline:
             if self._init() and self.run("systemctl is-system-running").stdout.strip() in ("running", "degraded"):

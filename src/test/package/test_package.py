@@ -1,29 +1,23 @@
-"""The package, beside a stock server, under the commands of doc/switching.md."""
+"""The packages, under the commands of doc/switching.md."""
 
 import os
-import re
-import shutil
-import unittest
-from pathlib import Path
 
-from container import Container
+from manual import WORK, ContainerCase, blocks
 
-WORK = Path(os.environ["ABREAST_WORK"])
-MANUAL = Path(os.environ["ABREAST_MANUAL"], "switching.md").read_text()
-STOCK = WORK / "install/stock"
+STOCK = os.environ["STOCK_INSTALL"]
+PACKAGES = WORK / "dist"
+RELEASED = WORK / "obj/released/build/dist"
+LOG = "/var/log/postgresql/postgresql-18-main.log"
 
-# Debian 12 has no PostgreSQL 18, so our stock build stands where that would. The extension "outside"
-# is one from another package: it is both where Debian would put it and where this stock looks.
-SET_UP = f"""
-    mkdir -p /etc/postgresql-common/createcluster.d
-    echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.d/test.conf
+# Debian 12 has no PostgreSQL 18, so our stock build stands where that would.
+STAND_IN = f"""
     echo PGHOST=/var/run/postgresql >/etc/environment
-    echo container >/etc/hostname
-    echo 127.0.0.1 localhost container >/etc/hosts
-    apt-get update
-    apt-get install -y --no-install-recommends postgresql
     cp -R {STOCK} /usr/lib/postgresql/18
     mkdir -p /usr/share/postgresql/18/extension
+"""
+
+# An extension that no package owns. It is both where Debian would put it and where the stand-in looks.
+OUTSIDE = """
     cd /usr/lib/postgresql/18
     for folder in lib lib/postgresql; do cp lib/postgresql/earthdistance.so $folder/outside.so; done
     for folder in /usr/share/postgresql/18 share/postgresql; do
@@ -33,35 +27,45 @@ SET_UP = f"""
     done
 """
 
+# Debian's own package of the server, as its next version.
+NEWER_STOCK = """
+    cd /opt
+    dpkg-deb --raw-extract postgresql-18_*.deb newer
+    sed -i '/^Version:/s/$/+next/' newer/DEBIAN/control
+    echo next >>newer/usr/lib/postgresql/18/bin/postgres
+    sed -i '\\|bin/postgres$|d' newer/DEBIAN/md5sums
+    dpkg-deb -Znone --build newer newer.deb
+    apt-get install -y ./newer.deb
+"""
 
-def commands(heading):
-    section = re.search(rf"(?ms)^## {heading}\n(.*?)(?=^## )", MANUAL)[1]
-    return re.search(r"(?ms)^```sh\n(.*?)^```", section)[1]
 
+class PackageCase(ContainerCase):
+    def follow(self, heading, block=0, folder=PACKAGES):
+        return self.succeeds(f"cd {folder}\n{blocks('switching.md', heading)[block]}")
 
-class PackageTest(unittest.TestCase):
-    def succeeds(self, script):
-        done = self.system.run(script)
-        self.assertEqual(done.returncode, 0, f"{script}\n{done.stdout}")
-        return done.stdout.strip()
+    def start_on_stock(self):
+        self.succeeds("pg_createcluster 18 main && systemctl daemon-reload && systemctl start postgresql@18-main")
+        self.sql("CREATE TABLE visits (version text)")
+        self.visits = 0
+        self.runs_on("stock")
 
-    def sql(self, query):
-        return self.succeeds(f"sudo -u postgres psql -XAtq -v ON_ERROR_STOP=1 <<'END'\n{query}\nEND")
-
-    def runs_on(self, side, rows):
-        self.succeeds("for i in $(seq 300); do sudo -u postgres pg_isready -q && break; sleep 0.2; done")
-        self.assertEqual("Abreast" in self.sql("SELECT version()"), side == "Abreast")
-        self.assertEqual(self.sql("SELECT count(*), round(miles('(0,0)', '(0,1)')) FROM visits"), f"{rows}|69")
+    def runs_on(self, side):
+        self.assertEqual(self.side(), side)
+        self.assertEqual(self.sql("SELECT count(*) FROM visits"), str(self.visits))
         self.sql("INSERT INTO visits VALUES (version())")
+        self.visits += 1
         self.assertRegex(self.succeeds("pg_lsclusters"), r"18 +main +5432 +online")
 
-    def install_and_boot(self):
-        self.succeeds(SET_UP)
-        self.succeeds(f"cd {WORK}/dist\n{commands('Install')}")
-        self.system.boot()
-        shared = self.succeeds("dpkg -L abreast-18 | while read -r path; do [ -d $path ] || echo $path; done")
-        self.assertEqual([path for path in shared.split() if "abreast" not in path], [])
-        self.assertEqual(self.succeeds("dpkg --verify"), "")
+    def is_down(self):
+        self.assertRegex(self.succeeds("pg_lsclusters"), r"18 +main +5432 +down")
+
+    def reload_reaches_the_server(self, entries):
+        self.sql(f"ALTER SYSTEM SET abreast.plan_cache_entries = {entries}")
+        self.succeeds("systemctl reload postgresql")
+        self.wait_for("SHOW abreast.plan_cache_entries", str(entries))
+
+    def start_conf(self, mode):
+        self.succeeds(f"echo '{mode} # a comment' >/etc/postgresql/18/main/start.conf; systemctl daemon-reload")
 
     def features(self):
         self.assertEqual(self.sql("""
@@ -75,38 +79,160 @@ class PackageTest(unittest.TestCase):
             ROLLBACK"""), "t|10100\n{sync,worker,io_uring}\n{pglz,lz4,zstd,on,off}")
         self.assertNotRegex(self.succeeds("/usr/lib/abreast/18/bin/pg_config"), "-fprofile|-flto")
 
+
+class BesideTest(PackageCase):
+    """On the Debian release that built the package."""
+
+    def setUp(self):
+        self.make_system("debian", [STOCK, PACKAGES, RELEASED])
+        self.succeeds(STAND_IN)
+        self.system.boot()
+        self.start_on_stock()
+
     def test_there_and_back(self):
-        self.system = Container(WORK / "obj/debian", WORK / "obj/container", [STOCK, WORK / "dist"])
-        self.addCleanup(shutil.rmtree, self.system.root)
-        self.addCleanup(self.system.halt)
-        self.install_and_boot()
-        self.succeeds("pg_createcluster 18 main && systemctl daemon-reload && systemctl start postgresql@18-main")
-        self.sql("CREATE EXTENSION outside; CREATE TABLE visits (version text)")
-        self.runs_on("stock", 0)
+        self.follow("Install")
+        shared = self.succeeds("dpkg -L abreast-18 | while read -r path; do [ -d $path ] || echo $path; done")
+        self.assertEqual([path for path in shared.split() if "abreast" not in path], [])
+        self.assertEqual(self.succeeds("dpkg --verify"), "")
 
-        refused = self.system.run(commands("Move to Abreast"))
+        self.succeeds(OUTSIDE)
+        self.sql("CREATE EXTENSION outside")
+        refused = self.system.run(blocks("switching.md", "Move to Abreast")[0])
         self.assertIn("the target lacks the extension outside", refused.stdout)
-        self.runs_on("stock", 1)
+        self.runs_on("stock")
 
-        self.succeeds(commands("Extensions from other packages"))
-        self.succeeds(commands("Move to Abreast"))
-        self.runs_on("Abreast", 2)
+        self.follow("Extensions from other packages")
+        self.follow("Move to Abreast")
+        self.runs_on("Abreast")
+        self.assertEqual(self.sql("SELECT round(miles('(0,0)', '(0,1)'))"), "69")
         self.features()
-        self.sql("CREATE EXTENSION abreast; ALTER SYSTEM SET abreast.plan_cache_entries = 7")
-        self.succeeds("systemctl reload abreast-18@main && sleep 1")
-        self.assertEqual(self.sql("SHOW abreast.plan_cache_entries"), "7")
+        self.sql("CREATE EXTENSION abreast; CREATE EXTENSION dblink")
+        self.assertEqual(self.sql("SELECT * FROM dblink('dbname=postgres', 'SELECT 7') AS t (n int)"), "7")
+        # The stand-in's dblink would find Debian 12's libpq, which is too old for it.
+        self.sql("DROP EXTENSION dblink")
+        self.reload_reaches_the_server(7)
+        self.reboot()
+        self.runs_on("Abreast")
 
-        self.system.halt()
-        self.system.boot()
-        self.runs_on("Abreast", 3)
+        self.follow("Move back")
+        self.runs_on("stock")
+        self.succeeds("dpkg --purge abreast-18 && [ ! -e /usr/lib/abreast ] && [ ! -e /usr/share/abreast ]")
+        self.reboot()
+        self.runs_on("stock")
 
-        self.succeeds(commands("Move back"))
-        self.runs_on("stock", 4)
-        self.succeeds("dpkg --purge abreast-18 && [ ! -e /usr/lib/abreast ]")
-        self.system.halt()
-        self.system.boot()
-        self.runs_on("stock", 5)
-
-        log = self.succeeds("cat /var/log/postgresql/postgresql-18-main.log")
+        log = self.succeeds(f"cat {LOG}")
         self.assertEqual(log.count("mechanisms in use"), 2)
         self.assertNotRegex(log, "not properly shut down|WARNING|ERROR|PANIC")
+
+    def test_unit_obeys_debians_files(self):
+        self.follow("Install")
+        self.follow("Move to Abreast")
+        self.succeeds("systemctl stop postgresql; while systemctl list-jobs | grep -q abreast; do sleep 0.2; done")
+        self.is_down()
+        self.succeeds("""
+            cd /etc/postgresql/18/main
+            echo "pg_ctl_options = '-o --work_mem=7MB'" >pg_ctl.conf
+            echo "PGDATESTYLE = 'German'" >environment
+            sed -i /^datestyle/d postgresql.conf
+            ln -s /var/log/postgresql/elsewhere.log log
+            systemctl start postgresql""")
+        self.runs_on("Abreast")
+        self.assertEqual(self.sql("SHOW work_mem; SHOW datestyle"), "7MB\nGerman, DMY")
+        self.succeeds("grep 'mechanisms in use' /var/log/postgresql/elsewhere.log")
+
+        self.start_conf("manual")
+        self.reboot()
+        self.is_down()
+        self.succeeds("systemctl start abreast-18@main")
+        self.runs_on("Abreast")
+
+        self.start_conf("disabled")
+        self.assertNotEqual(self.system.run("systemctl restart abreast-18@main").returncode, 0)
+        self.is_down()
+
+    def test_upgrade_from_the_first_release(self):
+        self.follow("Install", folder=RELEASED)
+        self.follow("Move to Abreast")
+        self.sql("CREATE EXTENSION abreast")
+        version = "SELECT extversion FROM pg_extension WHERE extname = 'abreast'"
+        self.assertEqual(self.sql(version), "1.0")
+        started = self.sql("SELECT pg_postmaster_start_time()")
+
+        self.follow("Install")
+        self.assertEqual(self.sql("SELECT pg_postmaster_start_time()"), started)
+        self.runs_on("Abreast")
+        self.follow("Upgrade Abreast")
+        self.assertNotEqual(self.sql(version), "1.0")
+        self.assertEqual(self.sql("SELECT count(*) > 0 FROM abreast_mechanisms"), "t")
+        self.reload_reaches_the_server(7)
+        self.reboot()
+        self.runs_on("Abreast")
+
+        self.follow("Upgrade Abreast", 1)
+        self.start_conf("manual")
+        self.reboot()
+        self.is_down()
+        self.assertNotRegex(self.succeeds(f"cat {LOG}"), "not properly shut down|WARNING|ERROR|PANIC")
+
+
+class InPlaceTest(PackageCase):
+    """With Debian's own postgresql-18 and pgvector."""
+
+    def setUp(self):
+        self.make_system("debian-mixed", [PACKAGES])
+        self.system.boot()
+
+    def vectors_work(self):
+        # Debian's bitcode for pgvector may come from a later LLVM than ours, which could not inline it.
+        self.assertEqual(self.sql("""
+            SET jit = on; SET jit_above_cost = 0; SET jit_inline_above_cost = 0;
+            SELECT ARRAY[n, n]::vector <-> '[3,4]' FROM generate_series(0, 0) AS n"""), "5")
+
+    def test_there_and_back(self):
+        self.start_on_stock()
+        self.follow("Install")
+        self.follow("In place of Debian's server")
+        self.runs_on("Abreast")
+        self.features()
+        self.succeeds("apt-get install -y /opt/postgresql-18-pgvector_*.deb")
+        self.sql("CREATE EXTENSION vector; CREATE EXTENSION abreast")
+        self.vectors_work()
+        self.reload_reaches_the_server(7)
+        self.succeeds("pg_ctlcluster 18 main stop")
+        self.is_down()
+        self.succeeds("pg_ctlcluster 18 main start")
+
+        self.succeeds(NEWER_STOCK)
+        self.assertEqual(self.succeeds("tail -c 5 /usr/lib/postgresql/18/bin.stock/postgres"), "next")
+        self.runs_on("Abreast")
+        self.follow("Install")
+        self.succeeds(f"dpkg -i {PACKAGES}/abreast-18_*.deb {PACKAGES}/abreast-18-default_*.deb")
+        self.reboot()
+        self.runs_on("Abreast")
+        self.vectors_work()
+        self.assertEqual(self.sql("DO 'BEGIN END'; SELECT DISTINCT regexp_substr(pg_read_file('/proc/self/maps'), "
+                                  "'/\\S*plpgsql.so')"), "/usr/lib/abreast/18/lib/postgresql/plpgsql.so")
+
+        self.follow("The way back")
+        self.runs_on("stock")
+        self.vectors_work()
+        self.assertEqual(self.succeeds("tail -c 5 /usr/lib/postgresql/18/bin/postgres"), "next")
+        self.sql("DROP EXTENSION vector")
+        self.succeeds("apt-get remove -y postgresql-18-pgvector")
+        self.assertEqual(self.succeeds("find /usr/lib/abreast /usr/share/abreast -name 'vector*'"), "")
+        self.succeeds("apt-get purge -y abreast-18 abreast-18-default")
+        self.assertEqual(self.succeeds("dpkg-divert --list '/usr/lib/postgresql/*'; dpkg --verify postgresql-18 "
+                                       "postgresql-client-18; find /usr -name '*abreast*' -o -name bin.stock"), "")
+        self.assertNotRegex(self.succeeds(f"cat {LOG}"), "not properly shut down|WARNING|ERROR|PANIC")
+
+    def test_upgrade_of_an_older_cluster(self):
+        self.succeeds(f"apt-get install -y {PACKAGES}/abreast-18_*.deb {PACKAGES}/abreast-18-default_*.deb")
+        older = min(self.succeeds("ls /usr/lib/postgresql").split())
+        for method in ("upgrade", "dump"):
+            with self.subTest(method):
+                self.succeeds(f"pg_createcluster {older} {method} --port 5432 --start")
+                self.sql("CREATE TABLE old AS SELECT generate_series(1, 100) AS n")
+                self.succeeds(f"pg_upgradecluster -v 18 --method {method} {older} {method}")
+                self.assertEqual(self.side(), "Abreast")
+                self.assertEqual(self.sql("SELECT sum(n) FROM old"), "5050")
+                self.succeeds(f"pg_dropcluster --stop 18 {method}; pg_dropcluster {older} {method}")
