@@ -88,6 +88,38 @@ $on->query_safe(
 is($on->query_safe('SELECT max(current_row(true)) FROM generate_series(1, 9)'), 19, 'WHERE CURRENT OF finds its row');
 like(error_of($on->exchange(Query('SELECT current_row(false)'))), qr/not positioned/, 'and no earlier one');
 
+# A cursor can stand on a row for which it has locked nothing.
+$on->query_safe(
+	q{CREATE FUNCTION change_current(place int, step int) RETURNS int LANGUAGE plpgsql AS $$
+	DECLARE c CURSOR FOR SELECT 0 UNION ALL SELECT id FROM (SELECT id FROM account ORDER BY id FOR UPDATE) locked; k int;
+	BEGIN OPEN c; FOR i IN 1 .. place LOOP FETCH c INTO k; END LOOP;
+	IF step <> 0 THEN UPDATE account SET n = n + step WHERE CURRENT OF c RETURNING n INTO k; END IF;
+	CLOSE c; RETURN k; END $$});
+is($on->query_safe('SELECT max(change_current(2, 0)) FROM generate_series(1, 9)'), 1, 'cursors lock a row and leave it');
+is($on->query_safe('SELECT change_current(1, 1) IS NULL'), 't', 'the next cursor, on a row of no table, changes none');
+
+# Publishing all tables locks none, so it can commit while a write checks its privileges.
+# The hooks turn off the self-check, which would raise the error by itself.
+declare_function($node, 'test_watch_executor() RETURNS void');
+$other->query_safe(
+	q{CREATE TABLE keyless (n int); CREATE ROLE writers; CREATE ROLE clerk IN ROLE writers;
+	GRANT ALL ON keyless TO writers});
+foreach my $reuse (qw(on off))
+{
+	my $session = WireClient->new($node, 'abreast.executor_reuse' => $reuse);
+	my $pid = $session->query_safe('SELECT pg_backend_pid()');
+	$session->query_safe($_)
+	  foreach 'SELECT test_watch_executor()', 'SET ROLE clerk', 'PREPARE publishing AS UPDATE keyless SET n = 1';
+	$session->query_safe('EXECUTE publishing') foreach 1 .. 5;
+	$other->query_safe($_) foreach 'GRANT pg_monitor TO clerk', 'BEGIN; LOCK pg_auth_members';
+	print { $session->{socket} } Query('EXECUTE publishing');
+	wait_for_event($observer, $pid, 'relation');
+	$other->query_safe('CREATE PUBLICATION everything FOR ALL TABLES; COMMIT');
+	like(error_of($session->exchange('')), qr/does not have a replica identity/,
+		"a publication that commits as a write starts refuses it, with reuse $reuse");
+	$other->query_safe('DROP PUBLICATION everything; REVOKE pg_monitor FROM clerk');
+}
+
 # COPY has a bare pointer to the table's descriptor while it plans the defaults.
 # That must outlive a change to the table, and the executor that last counted it.
 $other->query_safe(
