@@ -39,7 +39,9 @@ class ContainerCase(unittest.TestCase):
         return done.stdout.strip()
 
     def _psql(self, query, port, database):
-        return f"sudo -u postgres psql -XAtq -v ON_ERROR_STOP=1 -p {port} -d {database} <<'END'\n{query}\nEND"
+        # Given a port, Debian's wrapper leaves the socket's folder to psql, and ours would look in /tmp.
+        server = f"-h /var/run/postgresql -p {port} -d {database}"
+        return f"sudo -u postgres psql -XAtq -v ON_ERROR_STOP=1 {server} <<'END'\n{query}\nEND"
 
     def sql(self, query, port=5432, database="postgres"):
         return self.succeeds(self._psql(query, port, database))

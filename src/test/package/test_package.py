@@ -11,7 +11,6 @@ LOG = "/var/log/postgresql/postgresql-18-main.log"
 
 # Debian 12 has no PostgreSQL 18, so our stock build stands where that would.
 STAND_IN = f"""
-    echo PGHOST=/var/run/postgresql >/etc/environment
     cp -R {STOCK} /usr/lib/postgresql/18
     mkdir -p /usr/share/postgresql/18/extension
 """
