@@ -99,6 +99,9 @@ extern void AbreastShmemInit(void);
 extern bool MechanismIsTurnedOn(const AbreastMechanism *mechanism);
 extern const char *MechanismObstacle(const AbreastMechanism *mechanism);
 
+/* stack_depth.c */
+extern ssize_t AbreastStackAllowance(ssize_t bytes);
+
 /* startup_log.c */
 extern void AbreastLogMechanisms(void);
 

@@ -17,10 +17,14 @@
 #include "partitioning/partdefs.h"
 #include "utils/plancache.h"
 
+struct Const;
 struct ExplainState;
 struct Expr;
+struct IndexPath;
 struct PlannedStmt;
 struct PlannerInfo;
+struct QueryDesc;
+struct RangeTblEntry;
 struct RelOptInfo;
 struct config_generic;
 
@@ -42,27 +46,42 @@ extern CachedPlan *PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo p
 									   bool custom, ResourceOwner owner);
 extern void PlanCacheSkipNextPlan(CachedPlanSource *source);
 
-/* A plan that GetCachedPlan() can use in place of making one, or NULL. */
+/* generic_plans.c */
+extern PGDLLIMPORT int PlanCacheDoubts;
+extern void PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan);
+
+/* A plan that GetCachedPlan() can use in place of its own, or NULL. */
 static inline CachedPlan *
 PlanCacheGetPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
 {
-	return custom || source == PlanCacheUnnamedSource ?
+	return custom || source == PlanCacheUnnamedSource || unlikely(PlanCacheDoubts > 0) ?
 		PlanCacheCustomPlan(source, params, custom, owner) : NULL;
 }
+
+/* binding.c, for standard_ExecutorStart() */
+extern PGDLLIMPORT List PlanCacheBindingMark;
+extern void PlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags);
+
+#define PlanCacheIsBinding(stmt) ((stmt)->invalItems == &PlanCacheBindingMark)
 
 /* analysis.c, for what analysis does while a text is learned */
 extern void PlanCacheNoteName(int cacheid, const char *name, List *search_path);
 extern void PlanCacheNoteType(List *names, Oid type);
+extern void PlanCacheNoteLiteral(const struct Const *literal);
 extern void PlanCacheNoteAnalysed(struct Query *query);
 
 /* planner_hooks.c, for what the planner does while a plan is learned */
 extern PGDLLIMPORT struct Trial *PlanCacheTrial;
 extern bool PlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *PlanCacheAfterFolding(Node *node);
-extern struct Expr *PlanCacheFold(struct PlannerInfo *root, struct Expr *expr,
+extern struct Expr *PlanCacheFold(struct PlannerInfo *root, bool estimate, struct Expr *expr,
 								  Oid type, int32 typmod, Oid collation);
 extern void PlanCacheNoteClause(struct PlannerInfo *root, Node *clause, int varRelid);
+extern void PlanCacheNoteClauses(struct PlannerInfo *root, List *clauses, int varRelid);
+extern void PlanCacheNoteIndex(struct PlannerInfo *root, struct IndexPath *path);
 extern Node *PlanCacheArrayHint(struct PlannerInfo *root, Node *array);
+extern Node *PlanCacheListToHash(Node *array, int threshold);
+extern bool PlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel, struct RangeTblEntry *rte);
 extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root, struct RelOptInfo *rel,
 									  PartitionDesc partitions);
 

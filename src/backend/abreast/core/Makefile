@@ -11,6 +11,7 @@ OBJS = \
 	counters.o \
 	hot_arrays.o \
 	registry.o \
+	stack_depth.o \
 	startup_log.o
 
 include $(top_srcdir)/src/backend/common.mk

@@ -7,6 +7,7 @@ include $(top_builddir)/src/Makefile.global
 OBJS = \
 	admission.o \
 	analysis.o \
+	binding.o \
 	bounds.o \
 	choose.o \
 	class.o \
@@ -15,9 +16,16 @@ OBJS = \
 	entry.o \
 	environment.o \
 	equalities.o \
+	estimator.o \
+	evidence.o \
 	explain_level.o \
+	fit.o \
+	folding.o \
+	generic_plans.o \
+	guard.o \
 	holes.o \
 	inputs.o \
+	instance.o \
 	learn.o \
 	locks.o \
 	mechanism.o \
@@ -26,14 +34,16 @@ OBJS = \
 	partitions.o \
 	plan_tree.o \
 	planner_hooks.o \
+	prepared.o \
 	query_message.o \
-	ranges.o \
 	self_check.o \
 	settings.o \
 	shape.o \
+	sizes.o \
 	text.o \
 	trial_clauses.o \
 	trial_operands.o \
-	usage.o
+	usage.o \
+	weigh.o
 
 include $(top_srcdir)/src/backend/common.mk

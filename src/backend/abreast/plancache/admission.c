@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * admission.c
- *	  Decides when a text has been seen often enough to be worth learning.
+ *	  Notes how often a text or a plan is wanted, to tell when it is worth learning.
  *
  * A text is learned when it is seen for the third time.  Attempts that lead to no
  * hit grow four times as rare each time (PLANCACHE-12).
@@ -19,6 +19,7 @@
 
 #define NUM_SETS		1024
 #define SET_SIZE		4
+#define NUM_MISSES		2048
 
 #define SIGHTINGS_TO_LEARN 3
 #define MAX_ATTEMPTS	6
@@ -34,6 +35,15 @@ typedef struct Sighting
 } Sighting;
 
 static Sighting sightings[NUM_SETS][SET_SIZE];
+
+/* When a statement last found no class for some partition. */
+typedef struct Miss
+{
+	uint32		hash;
+	uint32		seen_at;
+} Miss;
+
+static Miss misses[NUM_MISSES];
 
 static inline Sighting *
 FindSighting(uint32 hash)
@@ -109,4 +119,20 @@ NoteRepaid(uint32 hash)
 
 	if (seen != NULL)
 		seen->attempts = seen->pause = 0;
+}
+
+/*
+ * Note that a statement has no class for a partition, or for none.  Returns how
+ * many statements ago that last happened, which is a great many if it is not known.
+ */
+uint64
+NoteMiss(uint32 hash)
+{
+	Miss	   *miss = &misses[hash % NUM_MISSES];
+	uint32		now = (uint32) ++CacheClock;
+	uint32		interval = miss->hash == hash ? now - miss->seen_at : PG_UINT32_MAX;
+
+	miss->hash = hash;
+	miss->seen_at = now;
+	return interval;
 }

@@ -17,6 +17,8 @@
 
 #include "executor/executor.h"
 #include "internal.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
@@ -34,7 +36,15 @@ typedef struct Recording
 	JumbleState *jumble;
 	List	   *locks;
 	List	   *keys;
+	List	   *modified;		/* the Consts that were read with a typmod */
 } Recording;
+
+/*
+ * Our walks and copies of a query must never be what runs out of stack.  So a query
+ * may nest only one level for each so many kB of max_stack_depth, which is several
+ * times what any of them needs.
+ */
+#define STACK_KB_PER_LEVEL 2
 
 static Recording *recording;
 
@@ -70,6 +80,47 @@ PlanCacheNoteType(List *names, Oid type)
 	MemoryContextSwitchTo(oldcontext);
 }
 
+/* A string is about to be given to the input function of this constant's type. */
+void
+PlanCacheNoteLiteral(const Const *literal)
+{
+	MemoryContext oldcontext;
+	Const	   *copy;
+
+	if (likely(recording == NULL) || literal->consttypmod == -1)
+		return;
+	oldcontext = MemoryContextSwitchTo(recording->context);
+	copy = makeNode(Const);
+	copy->consttypmod = literal->consttypmod;
+	copy->location = literal->location;
+	recording->modified = lappend(recording->modified, copy);
+	MemoryContextSwitchTo(oldcontext);
+}
+
+static bool
+NestsDeeper(Node *node, int *levels)
+{
+	bool		result;
+
+	if (node == NULL || IsA(node, Var) || IsA(node, Const))
+		return false;
+	if (--*levels < 0)
+		return true;
+	result = IsA(node, Query) ? query_tree_walker((Query *) node, NestsDeeper, levels, 0) :
+		expression_tree_walker(node, NestsDeeper, levels);
+	++*levels;
+	return result;
+}
+
+static bool
+IsTooDeep(Query *query, const char *text)
+{
+	int			levels = max_stack_depth / STACK_KB_PER_LEVEL;
+
+	/* each level takes at least a character */
+	return strlen(text) >= levels && NestsDeeper((Node *) query, &levels);
+}
+
 /* A query has been analysed, and is about to be rewritten. */
 void
 PlanCacheNoteAnalysed(Query *query)
@@ -83,7 +134,8 @@ PlanCacheNoteAnalysed(Query *query)
 		return;
 	}
 
-	recording->failure = MakeTemplate(&recording->template, recording->text, query, false);
+	recording->failure = IsTooDeep(query, recording->text) ? REASON_LIMIT :
+		MakeTemplate(&recording->template, recording->text, query, recording->modified, false);
 	if (recording->failure != REASON_NONE)
 		return;
 
@@ -133,8 +185,6 @@ MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid
 	entry->hash = request->hash;
 	entry->environment = request->environment;
 	entry->search_path = GetSearchPathMatcher(CurrentMemoryContext);
-	entry->stmt_location = query->stmt_location;
-	entry->stmt_len = query->stmt_len;
 	entry->locks = CopyLocks(seen->locks);
 	entry->dependencies.keys = list_copy(seen->keys);
 	entry->ndeclared = request->ndeclared;
@@ -155,11 +205,9 @@ MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid
 	}
 
 	InitShape(&entry->shape, copyObject(query), template, ntypes);
-	entry->constants = FindConstants(template, entry->shape.query);
 	entry->shape.text = template->text;
 	entry->shape.cursor_options = CURSOR_OPT_PARALLEL_OK;
 	entry->shape.kind = request->ndeclared < 0 ? "simple" : "unnamed";
-	entry->shape.hides_literals = request->ndeclared >= 0;
 	if (request->ndeclared >= 0)
 		DescribeUnnamed(entry, request, types);
 
@@ -200,9 +248,17 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 	return failure;
 }
 
+static List *
+Analyse(RawStmt *raw, const char *text, Oid **types, int *ntypes)
+{
+	return types == NULL ? pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL) :
+		pg_analyze_and_rewrite_varparams(raw, text, types, ntypes, NULL);
+}
+
 /*
- * Analyse and rewrite a statement as stock does, and make an entry for it.  For a
- * simple query "types" is NULL.  request->reason then says why it was planned.
+ * Analyse and rewrite a statement as stock does, and make an entry for it, or else
+ * compare it with the entry that is to be proven.  For a simple query "types" is
+ * NULL.  request->reason then says why it was planned.
  */
 List *
 AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, int *ntypes)
@@ -211,6 +267,13 @@ AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, i
 	NodeTag		raw_type = nodeTag(raw->stmt);
 	List	   *volatile queries = NIL;
 	uint64		changes;
+
+	if (request->proving)
+	{
+		queries = Analyse(raw, text, types, ntypes);
+		ProveEntry(request, queries);
+		return queries;
+	}
 
 	WatchDatabaseOwner();
 	changes = CatalogChanges;
@@ -223,8 +286,7 @@ AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, i
 	recording = &seen;
 	PG_TRY();
 	{
-		queries = types == NULL ? pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL) :
-			pg_analyze_and_rewrite_varparams(raw, text, types, ntypes, NULL);
+		queries = Analyse(raw, text, types, ntypes);
 	}
 	PG_FINALLY();
 	{

@@ -3,9 +3,10 @@
  * choose.c
  *	  Gives a statement a remembered plan, or decides that it is time to make one.
  *
- * A trial costs about one more planning.  A statement saves up for it: a little
+ * A trial costs somewhat more than a planning.  A statement saves up for it: a little
  * with each miss, and more with each hit.  The price doubles with each trial until
- * some class serves (PLANCACHE-12).
+ * some class serves.  A miss costs something too, so a statement that seldom hits has
+ * its classes tested only now and then (PLANCACHE-12).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -17,37 +18,49 @@
 #include "postgres.h"
 
 #include "internal.h"
-#include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "tcop/tcopprot.h"
+#include "utils/inval.h"
 
+/* In tenths of a planning, which is what a miss may spend. */
 #define TRIAL_PRICE		10
 #define MAX_DOUBLINGS	8
 #define HIT_CREDIT		4
 #define MAX_CREDIT		(TRIAL_PRICE << MAX_DOUBLINGS)
 
 /* A remembered text saves analysis with each miss, so it starts with this much. */
-#define ENTRY_CREDIT	6
+#define ENTRY_CREDIT	3
 
 /* Hits pay for so many trials in a row at most. */
 #define MAX_HIT_CREDIT	(4 * TRIAL_PRICE)
 
+/*
+ * A miss that makes estimates, and weighs stock's plan, wastes about a third of what
+ * a hit saves.  Beyond so much waste, so many executions pass between two tests.
+ */
+#define MISSES_PER_HIT	3
+#define MAX_WASTE		48
+#define REST			15
+
 static Reason
-FindRoute(Shape *shape, ParamListInfo values, PartitionRoute *route)
+FindRoute(Shape *shape, Choice *choice)
 {
-	route->length = 0;
+	choice->route.length = 0;
 	if (shape->routes == NULL)
 		return REASON_NONE;
-	return enable_partition_pruning && FindPartitionRoute(shape->routes, shape->context, values, route) ?
+
+	/* the table's lock may be an old one, which brought in no new partition */
+	AcceptInvalidationMessages();
+	return enable_partition_pruning && FindPartitionRoute(shape->routes, shape->context, choice->values, &choice->route) ?
 		REASON_NONE : REASON_NO_PARTITION;
 }
 
 static void
-Serve(Shape *shape, Choice *choice)
+Serve(Shape *shape, PlanClass *class)
 {
-	PlanClass  *class = choice->class;
-
 	if (shape->credit < MAX_HIT_CREDIT)
 		shape->credit += HIT_CREDIT;
+	shape->waste -= Min(shape->waste, MISSES_PER_HIT);
 	if (unlikely(!class->has_served))
 	{
 		class->has_served = true;
@@ -55,139 +68,171 @@ Serve(Shape *shape, Choice *choice)
 	}
 	if (OidIsValid(class->leaf))
 		AbreastCount(&PlanCacheCounters, PLANS_PARTITION_HITS);
-	CheckChoice(shape, choice);
+}
+
+/* Do the accounts of a miss, and decide whether it is to have a trial. */
+static void
+Miss(Shape *shape, Choice *choice)
+{
+	if (!shape->observed && shape->bytes > 0)
+		shape->credit = ENTRY_CREDIT;
+	ObserveInputs(shape, choice->values, abreast_force_caches);
+	choice->interval = NoteMiss(PeersHash(shape, RouteLeaf(&choice->route)));
+	shape->credit = Min(shape->credit + 1, MAX_CREDIT);
+
+	if (choice->readings != NIL && !abreast_force_caches)
+	{
+		if (shape->waste < MAX_WASTE + MISSES_PER_HIT)
+			shape->waste++;
+		if (shape->waste > MAX_WASTE)
+			shape->rest = REST;
+	}
+
+	choice->learn = abreast_force_caches || shape->credit >= TRIAL_PRICE << shape->failures;
 }
 
 /*
  * Find a class for choice->values, whose query is locked.  If there is none, say
- * why, and whether the caller should get its plan from PlanAndLearn().
+ * why.  The caller should then get its plan from PlanAndLearn() if choice->weigh or
+ * choice->learn is set.
  */
 Reason
-ChoosePlan(Shape *shape, Choice *choice, bool *learn)
+ChoosePlan(Shape *shape, Choice *choice)
 {
-	Environment environment;
-	PartitionRoute route;
 	Reason		reason = shape->obstacle;
 
-	*learn = false;
-	if (reason != REASON_NONE ||
-		(reason = GetPlanningEnvironment(&environment)) != REASON_NONE ||
-		(reason = FindRoute(shape, choice->values, &route)) != REASON_NONE)
+	Assert(choice->readings == NIL && (choice->match == NULL) == (shape->template == NULL));
+
+	if (reason != REASON_NONE || (reason = GetPlanningEnvironment(&choice->environment)) != REASON_NONE)
+		return reason;
+	if (unlikely(shape->rest > 0))
+	{
+		shape->rest--;
+		return shape->reason != REASON_NONE ? shape->reason : REASON_RANGE;
+	}
+	if ((reason = FindRoute(shape, choice)) != REASON_NONE)
 		return reason;
 
-	reason = FindClass(shape, &environment, RouteLeaf(&route), choice);
+	reason = FindClass(shape, choice);
 	if (reason == REASON_NONE)
-		Serve(shape, choice);
+		Serve(shape, choice->class);
 	if (reason == REASON_NONE || reason == REASON_LOCK)
 		return reason;
 
-	if (!shape->observed && shape->bytes > 0)
-		shape->credit = ENTRY_CREDIT;
-	ObserveInputs(shape, choice->values, abreast_force_caches);
-	shape->interval = ++CacheClock - shape->last_miss;
-	shape->last_miss = CacheClock;
-	shape->credit = Min(shape->credit + 1, MAX_CREDIT);
-
-	if (abreast_force_caches || shape->credit >= TRIAL_PRICE << shape->failures)
+	Miss(shape, choice);
+	if (choice->learn && ExamineShape(shape) != REASON_NONE)
 	{
-		*learn = ExamineShape(shape) == REASON_NONE;
-		if (!*learn)
-			return shape->obstacle;
+		choice->learn = false;
+		return shape->obstacle;
 	}
 
 	/* what the last trial found says more than that the values were new */
-	if (shape->reason == REASON_NONE || shape->reason == REASON_PAUSED || shape->reason == REASON_VALUES)
+	if (shape->reason == REASON_NONE || shape->reason == REASON_PAUSED ||
+		shape->reason == REASON_VALUES || shape->reason == REASON_RANGE)
 		shape->reason = reason;
 	return shape->reason;
 }
 
 static Reason
-Learn(Shape *shape, Choice *choice, PlannedStmt *stock, const Environment *environment, uint64 changes)
+MakeClass(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 {
-	PartitionRoute route;
 	PlanClass  *class = NULL;
-	Reason		reason = FindRoute(shape, choice->values, &route);
+	Reason		reason = FindRoute(shape, choice);
 
 	if (reason != REASON_NONE)
 		return reason;
 	do
-		reason = LearnClass(shape, choice->values, &route, stock, &class);
+		reason = LearnClass(shape, choice->values, &choice->route, stock, &class);
 	while (reason == REASON_PAUSED && abreast_force_caches);
 	if (reason != REASON_NONE)
 		return reason;
 
-	class->environment = *environment;
-	reason = changes == CatalogChanges ? AdmitClass(class, shape->interval) : REASON_CHANGED;
+	class->environment = choice->environment;
+	reason = changes == CatalogChanges ? AdmitClass(class, choice->interval) : REASON_CHANGED;
 	if (reason != REASON_NONE)
+	{
 		MemoryContextDelete(class->plan->context);
-	else if (abreast_force_caches && FindClass(shape, environment, RouteLeaf(&route), choice) == REASON_NONE)
-		Serve(shape, choice);
-	return reason;
+		return reason;
+	}
+
+	if (!abreast_force_caches)
+	{
+		HoldClass(class);
+		choice->planned = class;
+	}
+	else if (FindClass(shape, choice) == REASON_NONE)
+		Serve(shape, choice->class);
+	return REASON_NONE;
+}
+
+/* Pay for a trial, whatever comes of it. */
+static void
+PayForTrial(Shape *shape)
+{
+	shape->credit -= Min(shape->credit, TRIAL_PRICE << shape->failures);
+	shape->failures = Min(shape->failures + 1, MAX_DOUBLINGS);
 }
 
 /*
- * Plan a copy of the shape's query as stock does, and try to make a class of that.
- * Stock's plan is returned, so this execution is stock's.  If ShapesFreed has
- * changed, a shape that the caller has not pinned may be gone.
+ * Learn what can be from the plan that stock has made after a miss.  "changes" is
+ * CatalogChanges from before that.  Returns why a trial failed, if one did.
+ */
+Reason
+LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
+{
+	if (choice->weigh)
+		WeighPlan(shape, choice, stock);
+	if (!choice->learn || choice->planned != NULL)
+		return REASON_NONE;
+
+	/* a full cache would refuse the class only after the trial */
+	if (shape->class_bytes > 0 && OidIsValid(RouteLeaf(&choice->route)) &&
+		!CacheMakeRoom(shape->class_bytes, choice->interval))
+		return shape->reason = REASON_LIMIT;
+
+	PayForTrial(shape);
+	shape->reason = MakeClass(shape, choice, stock, changes);
+
+	/* these two do not mean that the next trial will fail */
+	if (shape->reason == REASON_PAUSED || shape->reason == REASON_CHANGED)
+		shape->failures--;
+	return shape->reason;
+}
+
+/*
+ * After a miss, plan the shape's query as stock does, and learn from that.  Stock's
+ * plan is returned, so this execution is stock's.  If ShapesFreed has changed, a
+ * shape that the caller has not pinned may be gone.
  */
 List *
-PlanAndLearn(Shape *shape, Query *query, const char *text, ParamListInfo params,
-			 Choice *choice, Reason *reason)
+PlanAndLearn(Shape *shape, const char *text, ParamListInfo params, Choice *choice, Reason *reason)
 {
+	Query	   *query = InstantiateQuery(shape, choice->values, choice->match);
 	uint64		freed = ShapesFreed;
 	uint64		messages = MessageCount;
 	uint64		changes;
-	Environment environment;
 	Reason		failure;
 	List	   *stmts;
 	bool		ran_unknown_code;
 
-	shape->credit -= Min(shape->credit, TRIAL_PRICE << shape->failures);
-	shape->failures = Min(shape->failures + 1, MAX_DOUBLINGS);
+	Assert(choice->class == NULL);
+	if (!choice->weigh && !choice->learn)
+		return pg_plan_queries(list_make1(query), text, shape->cursor_options, params);
 
 	WatchDatabaseOwner();
 	changes = CatalogChanges;
-	GetPlanningEnvironment(&environment);
 	stmts = PlanAsStock(query, text, shape->cursor_options, params, &ran_unknown_code);
 	if (freed != ShapesFreed)
 		return stmts;
 
-	if (ran_unknown_code)
-		failure = REASON_FUNCTION;
-	else if (messages != MessageCount)
-		failure = REASON_MESSAGE;
+	if (!ran_unknown_code && messages == MessageCount)
+		failure = LearnFromPlan(shape, choice, linitial_node(PlannedStmt, stmts), changes);
 	else
-		failure = Learn(shape, choice, linitial_node(PlannedStmt, stmts), &environment, changes);
-
-	/* these two do not mean that the next trial will fail */
-	if (failure == REASON_PAUSED || failure == REASON_CHANGED)
-		shape->failures--;
-	shape->reason = failure;
+	{
+		PayForTrial(shape);
+		failure = shape->reason = ran_unknown_code ? REASON_FUNCTION : REASON_MESSAGE;
+	}
 	if (failure != REASON_NONE)
 		*reason = failure;
-	return stmts;
-}
-
-/*
- * The statements to run for a choice, with the place of the statement in its text.
- * They are the class's own, or else a copy in the current context.
- */
-List *
-ChosenStatements(Choice *choice, Query *query)
-{
-	CachedPlan *plan = choice->class->plan;
-	List	   *stmts = plan->stmt_list;
-	PlannedStmt *stmt = linitial_node(PlannedStmt, stmts);
-
-	if (choice->class->needs_constants)
-		stmts = PlanWithConstants(choice);
-	else if (stmt->stmt_location == query->stmt_location && stmt->stmt_len == query->stmt_len)
-		return stmts;
-	else if (plan->refcount > 1)
-		stmts = copyObject(stmts);	/* a portal with another text has it */
-
-	stmt = linitial_node(PlannedStmt, stmts);
-	stmt->stmt_location = query->stmt_location;
-	stmt->stmt_len = query->stmt_len;
 	return stmts;
 }

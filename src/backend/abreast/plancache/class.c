@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * class.c
- *	  A remembered plan, and the test of whether it serves some values.
+ *	  Holds the remembered plans, and finds those of a statement.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -12,18 +12,14 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "access/transam.h"
+#include "common/hashfn.h"
 #include "internal.h"
-#include "optimizer/optimizer.h"
-#include "storage/bufmgr.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
-/* The estimates of a class differ by this factor at most, all together (PLANCACHE-9). */
-#define MAX_CHANGE	2.0
+#define NUM_BUCKETS 2048
+
+/* By shape and leaf, with the most recently used first. */
+static dlist_head buckets[NUM_BUCKETS];
 
 /* The class that is being tested, or whose plan is on its way to a portal. */
 static PlanClass *held;
@@ -50,6 +46,23 @@ MakeCachedPlan(MemoryContext context, List *stmts)
 	return plan;
 }
 
+uint32
+PeersHash(const Shape *shape, Oid leaf)
+{
+	return (uint32) murmurhash64((uintptr_t) shape + ((uint64) leaf << 32));
+}
+
+/* The list that has a shape's classes for one partition, or for none, among others. */
+dlist_head *
+PeersOf(const Shape *shape, Oid leaf)
+{
+	dlist_head *bucket = &buckets[PeersHash(shape, leaf) % NUM_BUCKETS];
+
+	if (unlikely(bucket->head.next == NULL))
+		dlist_init(bucket);
+	return bucket;
+}
+
 /* The plan, and the memory, last until no portal is running it. */
 void
 DropClass(PlanClass *class)
@@ -57,6 +70,8 @@ DropClass(PlanClass *class)
 	if (class == held)
 		ReleaseClass();
 	dlist_delete(&class->link);
+	dlist_delete(&class->peers);
+	TripwireSubjectsFreed++;
 	ForgetDependencies(&class->dependencies);
 	CacheItemRemove(&class->item);
 	num_classes--;
@@ -78,24 +93,53 @@ ClassIsStale(CacheItem *item)
 	return !((PlanClass *) item)->dependencies.valid;
 }
 
+/* Do two classes ask the same of their inputs, and make the same estimates of them? */
+static bool
+AreAkin(const PlanClass *a, const PlanClass *b)
+{
+	if (!SameEnvironment(&a->environment, &b->environment) || a->level != b->level ||
+		list_length(a->estimates) != list_length(b->estimates) || !OperandsAreEqual(a->operands, b->operands))
+		return false;
+	for (int i = 0; i < a->shape->ninputs; i++)
+	{
+		if (a->rules[i].twin != b->rules[i].twin || !equal(a->rules[i].pinned, b->rules[i].pinned))
+			return false;
+	}
+	foreach_ptr(Estimate, estimate, a->estimates)
+	{
+		Estimate   *other = list_nth(b->estimates, foreach_current_index(estimate));
+
+		if (estimate->measure != other->measure || estimate->relation != other->relation ||
+			!equal(estimate->clauses, other->clauses))
+			return false;
+	}
+	return true;
+}
+
 /* Add a complete class to its shape, if that displaces none in use (PLANCACHE-11). */
 Reason
 AdmitClass(PlanClass *class, uint64 interval)
 {
 	Size		bytes = MemoryContextMemAllocated(class->plan->context, true);
+	dlist_head *bucket = PeersOf(class->shape, class->leaf);
 	PlanClass  *victim = NULL;
 	int			rivals = 0;
 	dlist_iter	iter;
 
+	Assert(class->family == 0 && class->item.pins == 0);
+
+	class->shape->class_bytes = bytes;
 	if (num_classes >= MAX_CLASSES * abreast_plan_cache_entries || !CacheMakeRoom(bytes, interval))
 		return REASON_LIMIT;
 
-	dlist_foreach(iter, &class->shape->classes)
+	dlist_foreach(iter, bucket)
 	{
-		PlanClass  *other = dlist_container(PlanClass, link, iter.cur);
+		PlanClass  *other = dlist_container(PlanClass, peers, iter.cur);
 
-		if (other->leaf != class->leaf)
+		if (other->shape != class->shape || other->leaf != class->leaf)
 			continue;
+		if (class->family == 0 && other->dependencies.valid && AreAkin(class, other))
+			class->family = other->family;
 		rivals++;
 		if (victim == NULL || victim->has_served || !other->has_served)
 			victim = other;
@@ -107,6 +151,8 @@ AdmitClass(PlanClass *class, uint64 interval)
 		EvictClass(&victim->item);
 	}
 
+	if (class->family == 0)
+		class->family = ++class->shape->families;
 	MemoryContextSetParent(class->plan->context, CacheMemoryContext);
 	class->plan->is_saved = true;
 	class->plan->refcount = 1;
@@ -116,6 +162,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 	class->dependencies.plan = class->plan;
 	WatchDependencies(&class->dependencies);
 	dlist_push_head(&class->shape->classes, &class->link);
+	dlist_push_head(bucket, &class->peers);
 	num_classes++;
 	AbreastCount(&PlanCacheCounters, PLANS_CLASSES);
 	return REASON_NONE;
@@ -129,167 +176,11 @@ ReleaseClass(void)
 	held = NULL;
 }
 
-static inline bool
-InputsFit(PlanClass *class, ParamListInfo values)
+/* Pin a class, in place of any other, until ReleaseClass(). */
+void
+HoldClass(PlanClass *class)
 {
-	Input	   *inputs = class->shape->inputs;
-
-	for (int i = 0; i < class->shape->ninputs; i++)
-	{
-		InputRule  *rule = &class->rules[i];
-		ParamExternData *value = &values->params[inputs[i].id - 1];
-
-		if (rule->pinned != NULL ? !HasValue(rule->pinned, value->value, value->isnull) : value->isnull)
-			return false;
-		if (rule->twin != i &&
-			!datum_image_eq(value->value, values->params[inputs[rule->twin].id - 1].value,
-							inputs[i].typbyval, inputs[i].typlen))
-			return false;
-	}
-	return true;
-}
-
-/* Would stock fold the operands without a word, and estimate about the same from them? */
-static bool
-OperandsFit(PlanClass *class, Choice *choice)
-{
-	double		change = 1;
-
-	choice->operands = palloc_array(NullableDatum, list_length(class->operands));
-	if (!EvaluateOperands(class->operands, choice->values, choice->operands))
-		return false;
-
-	/* this fails for a NaN too */
-	foreach_ptr(Estimate, estimate, class->estimates)
-	{
-		change *= estimate->change(estimate, choice->operands);
-		if (!(change <= MAX_CHANGE))
-			return false;
-	}
-	return true;
-}
-
-/* Is each table within a tenth of the size that it was planned for (PLANCACHE-10)? */
-static bool
-SizesFit(PlanClass *class)
-{
-	foreach_ptr(TableSize, size, class->sizes)
-	{
-		Relation	table = relation_open(size->table, NoLock);
-		int64		growth = (int64) RelationGetNumberOfBlocks(table) - size->blocks;
-
-		relation_close(table, NoLock);
-		if (10 * i64abs(growth) > size->blocks)
-			return false;
-	}
-	return true;
-}
-
-/* The class is held.  If it serves the values, this leaves its locks taken. */
-static Reason
-TryClass(PlanClass *class, Choice *choice)
-{
-	/* a library that has been loaded since would see the parameters */
-	if (class->has_params && !class->needs_constants && ExecutionIsWatched())
-	{
-		ForgetDependencies(&class->dependencies);
-		return REASON_CHANGED;
-	}
-	if (!InputsFit(class, choice->values) || (class->operands != NIL && !OperandsFit(class, choice)))
-		return REASON_VALUES;
-
-	/*
-	 * An old snapshot cannot use an index that was built over broken HOT
-	 * chains.
-	 */
-	if (TransactionIdIsValid(class->index_xmin) && !TransactionIdPrecedes(class->index_xmin, TransactionXmin))
-		return REASON_PLAN;
-
-	if (!TakeLocks(class->locks, &class->dependencies))
-		return class->dependencies.valid ? REASON_LOCK : REASON_CHANGED;
-	if (!SizesFit(class))
-	{
-		DropLocks(class->locks, list_length(class->locks));
-		ForgetDependencies(&class->dependencies);
-		AbreastCount(&PlanCacheCounters, PLANS_INVALIDATIONS);
-		return REASON_CHANGED;
-	}
-	return REASON_NONE;
-}
-
-/*
- * Find and hold a class that serves choice->values, or say why there is none.
- * REASON_PAUSED means that there was none to try.
- */
-Reason
-FindClass(Shape *shape, const Environment *environment, Oid leaf, Choice *choice)
-{
-	Reason		reason = REASON_PAUSED;
-	dlist_node *next;
-
 	ReleaseClass();
-	for (dlist_node *node = shape->classes.head.next; node != &shape->classes.head; node = next)
-	{
-		PlanClass  *class = dlist_container(PlanClass, link, node);
-
-		if (class->leaf == leaf && class->dependencies.valid && SameEnvironment(&class->environment, environment))
-		{
-			held = class;
-			class->item.pins++;
-			if ((reason = TryClass(class, choice)) == REASON_NONE)
-			{
-				choice->class = class;
-				dlist_move_head(&shape->classes, node);
-				CacheItemUsed(&class->item);
-				return reason;
-			}
-			ReleaseClass();
-		}
-
-		/* only now, since the test can have evicted other classes */
-		next = node->next;
-		if (!class->dependencies.valid)
-			DropClass(class);
-		if (reason == REASON_LOCK)
-			break;
-	}
-	return reason;
-}
-
-/* The constant that stock's plan has in place of a parameter. */
-Node *
-ChoiceValue(Param *param, void *arg)
-{
-	Choice	   *choice = arg;
-	int			operand = param->paramid - choice->class->shape->nvalues - 1;
-	ParamExternData *input;
-
-	if (operand >= 0)
-		return (Node *) MakeValueConst(((Operand *) list_nth(choice->class->operands, operand))->expr,
-									   choice->operands[operand].value, choice->operands[operand].isnull);
-	input = &choice->values->params[param->paramid - 1];
-	return (Node *) MakeValueConst((Expr *) param, input->value, input->isnull);
-}
-
-static void
-HashLists(Plan *plan, void *context)
-{
-	convert_saop_to_hashed_saop((Node *) plan->qual);
-	convert_saop_to_hashed_saop((Node *) plan->targetlist);
-	if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
-		convert_saop_to_hashed_saop((Node *) ((Join *) plan)->joinqual);
-}
-
-/* Copy the chosen plan, and put the values in it as stock would have. */
-List *
-PlanWithConstants(Choice *choice)
-{
-	List	   *stmts = copyObject(choice->class->plan->stmt_list);
-
-	if (choice->class->has_params)
-	{
-		ReplacePlanParams(linitial(stmts), ChoiceValue, choice);
-		VisitPlans(linitial(stmts), HashLists, NULL);
-	}
-	return stmts;
+	held = class;
+	class->item.pins++;
 }

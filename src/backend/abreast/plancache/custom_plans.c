@@ -15,29 +15,13 @@
  */
 #include "postgres.h"
 
-#include "abreast/executor.h"
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "internal.h"
 #include "miscadmin.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
-
-#define NUM_BUCKETS 256
 
 /* Stock tries a generic plan after so many custom ones. */
 #define STOCK_CUSTOM_PLANS 5
-
-/* What we know of a prepared statement.  It is freed with the statement's query. */
-typedef struct Prepared
-{
-	dlist_node	link;
-	CachedPlanSource *source;
-	MemoryContextCallback freed;
-	Shape		shape;
-} Prepared;
-
-static dlist_head buckets[NUM_BUCKETS];
 
 /* This statement's next plan is to be stock's. */
 static CachedPlanSource *skipped;
@@ -47,47 +31,6 @@ void
 PlanCacheSkipNextPlan(CachedPlanSource *source)
 {
 	skipped = source;
-}
-
-static void
-PreparedFreed(void *arg)
-{
-	Prepared   *prepared = arg;
-
-	dlist_delete(&prepared->link);
-	FreeShape(&prepared->shape);
-}
-
-static Shape *
-PreparedShape(CachedPlanSource *source, int nparams)
-{
-	dlist_head *bucket = &buckets[murmurhash64((uintptr_t) source) % NUM_BUCKETS];
-	MemoryContext oldcontext;
-	Prepared   *prepared;
-	dlist_iter	iter;
-
-	dlist_foreach(iter, bucket)
-	{
-		prepared = dlist_container(Prepared, link, iter.cur);
-		if (prepared->source == source)
-			return &prepared->shape;
-	}
-
-	oldcontext = MemoryContextSwitchTo(source->query_context);
-	prepared = palloc0_object(Prepared);
-	InitShape(&prepared->shape, linitial_node(Query, source->query_list), NULL, nparams);
-	MemoryContextSwitchTo(oldcontext);
-
-	prepared->shape.kind = "prepared";
-	prepared->shape.text = source->query_string;
-	prepared->shape.cursor_options = source->cursor_options;
-	prepared->source = source;
-	prepared->freed.func = PreparedFreed;
-	prepared->freed.arg = prepared;
-	MemoryContextRegisterResetCallback(source->query_context, &prepared->freed);
-	dlist_push_head(bucket, &prepared->link);
-	RegisterShape(&prepared->shape);
-	return &prepared->shape;
 }
 
 /*
@@ -101,22 +44,6 @@ KeepsCustomPlans(CachedPlanSource *source)
 		linitial_node(Query, source->query_list)->commandType != CMD_UTILITY &&
 		(source->generic_cost >= 0 || abreast_force_caches ||
 		 ((source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) && source->num_custom_plans >= STOCK_CUSTOM_PLANS));
-}
-
-/* A plan for one execution, with no reference yet, as BuildCachedPlan() makes. */
-static CachedPlan *
-MakeTransientPlan(List *stmts, ResourceOwner owner)
-{
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "CachedPlan", ALLOCSET_START_SMALL_SIZES);
-	MemoryContext oldcontext = MemoryContextSwitchTo(context);
-	CachedPlan *plan = MakeCachedPlan(context, copyObject(stmts));
-
-	MemoryContextSwitchTo(oldcontext);
-	if (owner != NULL)
-		ResourceOwnerEnlarge(owner);
-	MemoryContextSetParent(context, CacheMemoryContext);
-	plan->is_saved = true;
-	return plan;
 }
 
 /* Stock's plan for a statement with no parameters lasts for the next Bind message too. */
@@ -139,43 +66,63 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	uint64		freed = ShapesFreed;
 	int64		query_id = shape->query->queryId;
 	List	   *stmts = NIL;
-	CachedPlan *plan;
-	bool		learn;
-	Reason		reason = ChoosePlan(shape, choice, &learn);
+	CachedPlan *plan = NULL;
+	Reason		reason = ChoosePlan(shape, choice);
 
-	/*
-	 * Taking locks brings in changes, and then stock analyses the statement
-	 * again.
-	 */
-	if (learn && source->is_valid)
-		stmts = PlanAndLearn(shape, copyObject(shape->query), source->query_string, params, choice, &reason);
-	if (choice->class == NULL || !source->is_valid)
+	/* If a change has come in, stock analyses the statement again. */
+	if (choice->class == NULL && source->is_valid && (is_entry || choice->weigh || choice->learn))
+		stmts = PlanAndLearn(shape, source->query_string, params, choice, &reason);
+
+	if (choice->class != NULL && source->is_valid)
 	{
-		ReleaseClass();
-		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL, query_id,
-					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE, choice->class ? REASON_CHANGED : reason);
-		if (stmts == NIL)
-			return NULL;
-		plan = MakeTransientPlan(stmts, owner);
-		if (is_entry && params == NULL && source->gplan == NULL)
-			MakeGeneric(source, plan);
-		return plan;
+		CountStatement(shape, query_id, choice->class->level, REASON_NONE);
+		CheckChoice(shape, choice);
+		plan = ChosenPlan(choice, owner);
 	}
-
-	CountStatement(shape, query_id, choice->class->level, REASON_NONE);
-	plan = choice->class->plan;
-	stmts = ChosenStatements(choice, shape->query);
-	if (stmts != plan->stmt_list)
-		plan = MakeTransientPlan(stmts, owner);
 	else
 	{
-		/* nothing may allocate between our pin and the caller's reference */
-		KeptExecutorNoteReusedPlan(plan);
-		if (owner != NULL)
-			ResourceOwnerEnlarge(owner);
+		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL, query_id,
+					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE, choice->class ? REASON_CHANGED : reason);
+		choice->class = NULL;
+		if (stmts != NIL)
+			plan = MakeTransientPlan(stmts, owner);
+		if (stmts != NIL && is_entry && params == NULL && source->gplan == NULL)
+			MakeGeneric(source, plan);
 	}
+
+	if (plan != NULL)
+		WatchChoice(shape, choice, linitial_node(PlannedStmt, plan->stmt_list));
 	ReleaseClass();
 	return plan;
+}
+
+static CachedPlan *
+PreparedPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner)
+{
+	Choice		choice = {NULL};
+	Shape	   *shape;
+
+	if (params == NULL || !KeepsCustomPlans(source))
+		return NULL;
+	shape = PreparedShape(FindPrepared(source, true), params->numParams);
+	choice.values = makeParamList(shape->nvalues);
+	return FetchParams(shape, params, choice.values) ? GetPlan(source, shape, params, &choice, owner) : NULL;
+}
+
+static CachedPlan *
+UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
+{
+	Shape	   *shape = &HeldEntry->shape;
+	Choice		choice = {NULL};
+
+	/* A statement with no parameters is planned once for each Parse message. */
+	if (!custom && (params != NULL || source->num_generic_plans > 0))
+	{
+		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS, REASON_SETTING);
+		return NULL;
+	}
+	BeginUnnamedChoice(&choice);
+	return FetchParams(shape, params, choice.values) ? GetPlan(source, shape, params, &choice, owner) : NULL;
 }
 
 /*
@@ -185,37 +132,19 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 CachedPlan *
 PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
 {
-	Choice		choice = {NULL};
-	Shape	   *shape;
+	CachedPlan *plan = NULL;
 
 	if (unlikely(source == skipped))
-	{
 		skipped = NULL;
-		return NULL;
+	else if (abreast_plan_cache_entries > 0 && ActiveSnapshotSet() && !IsInParallelMode())
+	{
+		if (source == PlanCacheUnnamedSource)
+			plan = UnnamedPlan(source, params, custom, owner);
+		else
+			plan = custom ? PreparedPlan(source, params, owner) : LeaveGenericPlan(source, params, owner);
 	}
-	if (abreast_plan_cache_entries == 0 || !ActiveSnapshotSet() || IsInParallelMode())
-		return NULL;
 
-	if (source != PlanCacheUnnamedSource)
-	{
-		if (params == NULL || !KeepsCustomPlans(source))
-			return NULL;
-		shape = PreparedShape(source, params->numParams);
-		choice.values = makeParamList(shape->nvalues);
-	}
-	else
-	{
-		/*
-		 * A statement with no parameters is planned once for each Parse
-		 * message.
-		 */
-		shape = &HeldEntry->shape;
-		if (!custom && (params != NULL || source->num_generic_plans > 0))
-		{
-			CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS, REASON_SETTING);
-			return NULL;
-		}
-		choice.values = UnnamedLiterals;
-	}
-	return FetchParams(shape, params, choice.values) ? GetPlan(source, shape, params, &choice, owner) : NULL;
+	if (plan == NULL && source == PlanCacheUnnamedSource)
+		GiveSourceItsQuery(source);
+	return plan;
 }

@@ -17,7 +17,6 @@
 #include "internal.h"
 #include "parser/analyze.h"
 #include "utils/backend_status.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 
 #define NUM_BUCKETS		1024
@@ -159,6 +158,7 @@ FindEntry(Request *request, const char *text)
 
 	ReleaseEntry();
 	request->reason = REASON_SHAPE;
+	request->proving = false;
 	if (!HashText(text, &request->length, &request->hash) || IsAbortedTransactionBlockState())
 	{
 		request->length = 0;
@@ -200,7 +200,10 @@ AnnounceAnalysis(Entry *entry, const TextMatch *match)
 {
 	ParseState	pstate = {.p_sourcetext = match->text};
 	JumbleState jumble = *entry->jumble;
+	Query		query = *entry->shape.query;
 
+	/* it reads only the query's id and its place in the text */
+	PlaceStatement(&entry->shape, match, &query.stmt_location, &query.stmt_len);
 	jumble.clocations = palloc_array(LocationLen, jumble.clocations_count);
 	for (int i = 0; i < jumble.clocations_count; i++)
 	{
@@ -212,29 +215,35 @@ AnnounceAnalysis(Entry *entry, const TextMatch *match)
 		if (from->length > 0)
 			to->length = MoveLocation(&entry->template, match, from->location + from->length) - to->location;
 	}
-	post_parse_analyze_hook(&pstate, entry->shape.query, &jumble);
+	post_parse_analyze_hook(&pstate, &query, &jumble);
 }
 
 /*
  * Do what analysis of the held entry's text would: take its locks, read its
  * literals, and report it.  Returns the values of the literals, after room for
- * the client's parameters.  Otherwise this releases the entry, sets
- * request->reason, and returns NULL.
+ * the client's parameters.  Otherwise this returns NULL, and either releases the
+ * entry and sets request->reason, or sets request->proving.
  */
 ParamListInfo
 UseEntry(Request *request)
 {
 	Entry	   *entry = HeldEntry;
-	Query	   *query = entry->shape.query;
 	ParamListInfo values = makeParamList(entry->shape.nvalues);
 
-	/* a transaction that has the locks already must still see changes */
-	AcceptInvalidationMessages();
+	Assert(entry->item.pins > 0 && request->reason == REASON_NONE && request->match.text != NULL);
+
 	if (!TakeLocks(entry->locks, &entry->dependencies))
 		request->reason = entry->dependencies.valid ? REASON_LOCK : REASON_CHANGED;
 	else if ((request->reason = ReadLiterals(&entry->template, &request->match,
 											 &values->params[entry->shape.nparams])) != REASON_NONE)
 		DropLocks(entry->locks, list_length(entry->locks));
+	if (request->reason == REASON_PAUSED)
+	{
+		request->reason = REASON_NONE;
+		request->proving = true;
+		request->messages = MessageCount;
+		return NULL;
+	}
 	if (request->reason != REASON_NONE)
 	{
 		if (request->reason == REASON_CHANGED)
@@ -243,13 +252,9 @@ UseEntry(Request *request)
 		return NULL;
 	}
 
-	query->stmt_location = MoveLocation(&entry->template, &request->match, entry->stmt_location);
-	if (entry->stmt_len > 0)
-		query->stmt_len = MoveLocation(&entry->template, &request->match,
-									   entry->stmt_location + entry->stmt_len) - query->stmt_location;
 	if (entry->jumble != NULL && post_parse_analyze_hook != NULL)
 		AnnounceAnalysis(entry, &request->match);
-	pgstat_report_query_id(query->queryId, false);
+	pgstat_report_query_id(entry->shape.query->queryId, false);
 
 	CacheItemUsed(&entry->item);
 	if (unlikely(!entry->repaid) && entry->shape.calls[LEVEL_ANALYSIS] >= HITS_TO_REPAY - 1)
@@ -261,22 +266,37 @@ UseEntry(Request *request)
 }
 
 /*
- * Make the entry's query the one that analysis would have made for these values.
- * It points to them, so each use of the query must begin with this.
+ * Stock has analysed a text that fits the held entry.  If the entry would have given
+ * the same query, trust it for the holes that differed (PLANCACHE-5).
  */
 void
-SetEntryLiterals(Entry *entry, ParamListInfo values)
+ProveEntry(Request *request, List *queries)
 {
-	ParamExternData *value = &values->params[entry->shape.nparams];
+	Entry	   *entry = HeldEntry;
+	ParamListInfo values = makeParamList(entry->shape.nvalues);
+	ParamExternData *literals = &values->params[entry->shape.nparams];
+	Query	   *stock = list_length(queries) == 1 ? linitial_node(Query, queries) : NULL;
 
-	for (int i = 0; i < entry->template.nholes; i++)
+	Assert(request->proving);
+	request->proving = false;
+
+	if (!entry->dependencies.valid)
+		request->reason = REASON_CHANGED;
+	else if (stock != NULL && MessageCount == request->messages && stock->queryId == entry->shape.query->queryId &&
+			 ReadLiterals(&entry->template, &request->match, literals) == REASON_PAUSED &&
+			 equal(stock, InstantiateQuery(&entry->shape, values, &request->match)))
 	{
-		if (!HoleIsInput(&entry->template.holes[i]))
-			continue;
-		foreach_node(Const, literal, entry->constants[i])
-			literal->constvalue = value->value;
-		value++;
+		ProveHoles(&entry->template, literals);
+		CacheItemUsed(&entry->item);
+		request->reason = REASON_PAUSED;
 	}
+	else
+	{
+		ForgetDependencies(&entry->dependencies);
+		request->reason = REASON_LITERAL;
+		NoteAttempt(request->hash, request->reason);
+	}
+	ReleaseEntry();
 }
 
 /* A statement of the right kind, for the command's tag and for log_statement. */

@@ -1,10 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * equalities.c
- *	  Tells how the planner's estimate of an equality or a list would change with its value.
+ *	  The fast path for the estimate of an equality, or of a list of them.
  *
  * The planner gives each of a column's most common values its own frequency, and all
- * other values one estimate.  We keep the hashes of the common ones.
+ * other values one estimate.  We keep the hashes of the common ones, which
+ * saves reading them all from the statistics for each hit.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -21,6 +22,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/arrayaccess.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
@@ -31,32 +33,32 @@ typedef struct Equality
 {
 	Estimate	base;
 	bool		negated;
-	double		one_row;		/* the planner expects no less */
+	int			param;			/* the number of the value, or of the list */
+	double		tuples;
 	double		not_null;
 	double		other;			/* for a value that is not a common one */
-	double		learned;
 
 	int			ncommon;
 	uint32	   *hashes;
 	float4	   *frequencies;
-	FmgrInfo	hash;
+	FmgrInfo   *hash;
 	Oid			collation;
 
 	/* for a list */
-	int			length;			/* as it was learned, or 0 for one value */
+	bool		is_list;
 	int16		typlen;
 	bool		typbyval;
 	char		typalign;
 } Equality;
 
 static double
-Frequency(Equality *equality, Datum value)
+Frequency(const Equality *equality, Datum value)
 {
 	uint32		hash;
 
 	if (equality->ncommon == 0)
 		return equality->other;
-	hash = DatumGetUInt32(FunctionCall1Coll(&equality->hash, equality->collation, value));
+	hash = DatumGetUInt32(FunctionCall1Coll(equality->hash, equality->collation, value));
 	for (int i = 0; i < equality->ncommon; i++)
 	{
 		if (equality->hashes[i] == hash)
@@ -65,13 +67,15 @@ Frequency(Equality *equality, Datum value)
 	return equality->other;
 }
 
-/* Also returns the length of a list, which is at least 1. */
 static double
-ShareOf(Equality *equality, Datum value, int *length)
+MeasureEquality(const Estimate *estimate, ParamListInfo params)
 {
+	const Equality *equality = (const Equality *) estimate;
+	Datum		value = params->params[equality->param - 1].value;
 	double		sum = 0;
 
-	if (equality->length == 0)
+	Assert(!params->params[equality->param - 1].isnull);
+	if (!equality->is_list)
 		sum = Frequency(equality, value);
 	else
 	{
@@ -86,30 +90,18 @@ ShareOf(Equality *equality, Datum value, int *length)
 			Datum		element = array_iter_next(&iter, &isnull, i, equality->typlen,
 												  equality->typbyval, equality->typalign);
 
-			sum += isnull ? 0 : Frequency(equality, element);
+			/* no row passes NOT IN with a null */
+			sum += isnull ? equality->negated : Frequency(equality, element);
 		}
-		*length = Max(count, 1);
 	}
-	sum = Min(sum, 1.0);
-	return Max(equality->negated ? equality->not_null - sum : sum, equality->one_row);
-}
-
-static double
-EqualityChange(Estimate *estimate, const NullableDatum *operands)
-{
-	Equality   *equality = (Equality *) estimate;
-	int			length = 0;
-	double		change = ChangeFactor(equality->learned,
-									  ShareOf(equality, operands[estimate->operands[0]].value, &length));
-
-	return length == 0 ? change : Max(change, ChangeFactor(equality->length, length));
+	sum = Min(sum, equality->not_null);
+	return SelectivityOdds(equality->negated ? equality->not_null - sum : sum, equality->tuples);
 }
 
 /* Returns false if the values cannot be told apart. */
 static bool
-ReadCommonValues(Equality *equality, const Comparison *comparison, Oid operator, MemoryContext context)
+ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator, MemoryContext context)
 {
-	VariableStatData *column = comparison->column;
 	AttStatsSlot slot;
 	RegProcedure column_hash;
 	RegProcedure value_hash;
@@ -122,14 +114,17 @@ ReadCommonValues(Equality *equality, const Comparison *comparison, Oid operator,
 						  ATTSTATSSLOT_VALUES | ATTSTATSSLOT_NUMBERS))
 		return true;
 
+	/* that of a row or an array would remember its type's columns */
 	usable = slot.nvalues <= MAX_COMMON_VALUES &&
-		get_op_hash_functions_ext(operator, column->vartype, &column_hash, &value_hash);
+		get_op_hash_functions_ext(operator, column->vartype, &column_hash, &value_hash) &&
+		!type_is_rowtype(column->vartype) && !OidIsValid(get_base_element_type(column->vartype));
 	if (usable)
 	{
 		FmgrInfo	hash;
 
 		fmgr_info(column_hash, &hash);
-		fmgr_info_cxt(value_hash, &equality->hash, context);
+		equality->hash = MemoryContextAlloc(context, sizeof(FmgrInfo));
+		fmgr_info_cxt(value_hash, equality->hash, context);
 		equality->ncommon = slot.nvalues;
 		equality->hashes = MemoryContextAlloc(context, slot.nvalues * sizeof(uint32));
 		equality->frequencies = MemoryContextAlloc(context, slot.nvalues * sizeof(float4));
@@ -149,41 +144,56 @@ ReadCommonValues(Equality *equality, const Comparison *comparison, Oid operator,
 }
 
 /*
- * Make the estimate for a comparison by "=" or "<>", or set it to NULL if every
- * value has the same one.  Returns false if we cannot follow the planner.
+ * Make, in a context, the estimate for a comparison by "=" or "<>", or set it to NULL
+ * if every value has the same one.  Returns false if it is left to the estimator.
  */
 bool
-MakeEqualityEstimate(const Comparison *comparison, bool negated, MemoryContext context, Estimate **estimate)
+MakeEqualityEstimate(const Note *note, MemoryContext context, Estimate **estimate)
 {
-	VariableStatData *column = comparison->column;
-	Oid			operator = negated ? get_negator(comparison->operator) : comparison->operator;
+	Node	   *clause = linitial(note->clauses);
+	bool		is_list = IsA(clause, ScalarArrayOpExpr);
+	Oid			operator = is_list ? ((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
+	Param	   *value = BareParam(lsecond(ComparedArguments(clause)));
+	Equality	equality = {.base.measure = MeasureEquality,.is_list = is_list,.not_null = 1.0};
+	VariableStatData column;
+	MemoryContext oldcontext;
+	bool		usable = true;
 	bool		is_default;
-	Equality	equality = {
-		.base = {EqualityChange, {comparison->operand, -1}},
-		.negated = negated,
-		.one_row = 1.0 / Max(column->rel->tuples, 1.0),
-		.not_null = 1.0,
-		.other = 1.0 / get_variable_numdistinct(column, &is_default),
-		.collation = comparison->collation,
-	};
 
+	Assert(note->kind == NOTE_EQUALITY && list_length(note->clauses) == 1);
 	*estimate = NULL;
-	if (HeapTupleIsValid(column->statsTuple) && !column->isunique && OidIsValid(operator))
-	{
-		equality.not_null -= ((Form_pg_statistic) GETSTRUCT(column->statsTuple))->stanullfrac;
-		if (!ReadCommonValues(&equality, comparison, operator, context))
-			return false;
-	}
-	if (equality.ncommon == 0 && !comparison->is_array)
-		return true;
 
-	if (comparison->is_array)
+	if (value == NULL)
 	{
-		equality.length = 1;
-		get_typlenbyvalalign(get_base_element_type(comparison->value->consttype),
-							 &equality.typlen, &equality.typbyval, &equality.typalign);
+		value = BareParam(linitial(ComparedArguments(clause)));
+		operator = get_commutator(operator);
 	}
-	equality.learned = ShareOf(&equality, comparison->value->constvalue, &equality.length);
-	*estimate = memcpy(MemoryContextAlloc(context, sizeof(equality)), &equality, sizeof(equality));
+	equality.negated = OidIsValid(operator) && get_oprrest(operator) == F_NEQSEL;
+	if (equality.negated)
+		operator = get_negator(operator);
+	if (value == NULL || !OidIsValid(operator))
+		return false;
+
+	examine_variable(note->root, note->column, note->varRelid, &column);
+	equality.param = value->paramid;
+	equality.tuples = note->rel->tuples;
+	equality.other = 1.0 / get_variable_numdistinct(&column, &is_default);
+	equality.collation = exprInputCollation(clause);
+	if (HeapTupleIsValid(column.statsTuple) && !column.isunique)
+	{
+		equality.not_null -= ((Form_pg_statistic) GETSTRUCT(column.statsTuple))->stanullfrac;
+		usable = ReadCommonValues(&equality, &column, operator, context);
+	}
+	ReleaseVariableStats(column);
+	if (!usable || (equality.ncommon == 0 && !is_list))
+		return usable;
+
+	if (is_list)
+		get_typlenbyvalalign(get_base_element_type(value->paramtype),
+							 &equality.typlen, &equality.typbyval, &equality.typalign);
+	oldcontext = MemoryContextSwitchTo(context);
+	equality.base.clauses = copyObject(note->clauses);
+	*estimate = memcpy(palloc_object(Equality), &equality, sizeof(equality));
+	MemoryContextSwitchTo(oldcontext);
 	return true;
 }

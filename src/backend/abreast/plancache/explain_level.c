@@ -82,7 +82,7 @@ Judge(Explained *explained, PlannedStmt *stock, const char *text, PlanLevel *lev
 	if (strlen(text) >= MAX_TEXT_LENGTH)
 		return REASON_LIMIT;
 	if ((reason = GetAnalysisEnvironment(&environment)) != REASON_NONE ||
-		(reason = MakeTemplate(&template, text, query, true)) != REASON_NONE)
+		(reason = MakeTemplate(&template, text, query, NIL, true)) != REASON_NONE)
 		return reason;
 
 	*level = LEVEL_ANALYSIS;

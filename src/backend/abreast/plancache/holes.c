@@ -5,7 +5,8 @@
  *
  * Nothing rests on our own reading of the text alone.  A token becomes a hole only
  * if analysis put a constant at that very place, and reading the token gives that
- * constant's type and value (PLANCACHE-5).
+ * constant's type and value.  Even then it is not trusted until analysis has agreed
+ * for another value (PLANCACHE-5).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -33,7 +34,7 @@ typedef struct HoleSearch
 	bool		rewritten;		/* may it hold constants from the catalogs? */
 	bool		frozen;			/* are we where the values of literals matter? */
 	bool		failed;
-	List	  **constants;
+	List	   *modified;		/* the Consts that were read with a typmod */
 } HoleSearch;
 
 /* Does this input function report bad input softly, and say nothing else? */
@@ -117,6 +118,21 @@ ClaimHole(HoleSearch *search, Hole *hole, Const *literal)
 
 	hole->learned = literal;
 	hole->negative = literal->location != hole->start;
+
+	/*
+	 * An interval's typmod changes what its text means, and a later cast can
+	 * take that typmod off the constant.
+	 */
+	hole->typmod = search->rewritten ? literal->consttypmod : -1;
+	foreach_node(Const, read, search->modified)
+	{
+		if (read->location != literal->location)
+			continue;
+		if (hole->typmod != -1 && hole->typmod != read->consttypmod)
+			return false;
+		hole->typmod = read->consttypmod;
+	}
+
 	return (hole->kind != HOLE_DECIMAL || literal->consttype == NUMERICOID) &&
 		IsQuietInput(hole->input, hole->ioparam) &&
 		ReadLiteral(hole, &search->text[hole->start], hole->length, &value) &&
@@ -280,13 +296,14 @@ ExamineNode(Node *node, HoleSearch *search)
 
 /*
  * Make the template of a text from the query that it was analysed into, or say
- * why it can have none.  The template points to the text.
+ * why it can have none.  The template points to the text.  "modified" has a copy of
+ * each constant whose input function analysis gave a typmod.
  */
 Reason
-MakeTemplate(Template *template, const char *text, Query *query, bool rewritten)
+MakeTemplate(Template *template, const char *text, Query *query, List *modified, bool rewritten)
 {
 	Hole		holes[MAX_HOLES];
-	HoleSearch	search = {.holes = holes,.rewritten = rewritten};
+	HoleSearch	search = {.holes = holes,.modified = modified,.rewritten = rewritten};
 	bool		compared = false;
 	bool		dropped = false;
 
@@ -322,34 +339,4 @@ MakeTemplate(Template *template, const char *text, Query *query, bool rewritten)
 		}
 	}
 	return REASON_NONE;
-}
-
-static bool
-CollectConstants(Node *node, HoleSearch *search)
-{
-	Hole	   *hole;
-
-	if (node == NULL || IsA(node, Var))
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, CollectConstants, search, 0);
-	if (!IsA(node, Const))
-		return expression_tree_walker(node, CollectConstants, search);
-
-	hole = HoleAt(search, ((Const *) node)->location);
-	if (hole != NULL && HoleIsInput(hole) && !((Const *) node)->constisnull)
-		search->constants[hole - search->holes] = lappend(search->constants[hole - search->holes], node);
-	return false;
-}
-
-/* For each hole, the constants of a rewritten query that came from it. */
-List	  **
-FindConstants(const Template *template, Query *query)
-{
-	HoleSearch	search = {template->text, template->holes, template->nholes};
-
-	search.constants = palloc0_array(List *, template->nholes);
-	if (template->nholes > 0)
-		CollectConstants((Node *) query, &search);
-	return search.constants;
 }

@@ -14,7 +14,6 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_class.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -26,26 +25,8 @@
 typedef struct InputSearch
 {
 	Shape	   *shape;
-	const int  *numbers;
 	bool		pinned_more;
 } InputSearch;
-
-/* The number of the input that a node is, or -1. */
-static int
-InputOf(Shape *shape, Node *node)
-{
-	bool		is_param = IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN;
-
-	if (!is_param && (!IsA(node, Const) || ((Const *) node)->location < 0 || ((Const *) node)->constisnull))
-		return -1;
-	for (int i = 0; i < shape->ninputs; i++)
-	{
-		if (is_param ? shape->inputs[i].id == ((Param *) node)->paramid :
-			shape->inputs[i].location == ((Const *) node)->location)
-			return i;
-	}
-	return -1;
-}
 
 static bool
 PinInputs(Node *node, InputSearch *search)
@@ -83,44 +64,6 @@ PinInputsIn(Shape *shape, Node *expr)
 
 	PinInputs(expr, &search);
 	return search.pinned_more;
-}
-
-static bool
-ReplaceInputs(Node *node, InputSearch *search)
-{
-	int			found;
-
-	StaticAssertDecl(sizeof(Param) <= sizeof(Const), "a Param must fit in place of a Const");
-
-	if (node == NULL || IsA(node, Var))
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, ReplaceInputs, search, 0);
-	if ((found = InputOf(search->shape, node)) < 0)
-		return expression_tree_walker(node, ReplaceInputs, search);
-
-	if (search->numbers[found] != 0)
-	{
-		Param		param = {
-			{T_Param}, PARAM_EXTERN, search->numbers[found],
-			exprType(node), exprTypmod(node), exprCollation(node), -1
-		};
-
-		memcpy(node, &param, sizeof(param));
-	}
-	return false;
-}
-
-/* Copy a shape's query.  Each input whose number is not 0 becomes that parameter. */
-Query *
-ParameteriseQuery(Shape *shape, const int *numbers)
-{
-	InputSearch search = {shape, numbers};
-	Query	   *query = copyObject(shape->query);
-
-	if (shape->ninputs > 0)
-		ReplaceInputs((Node *) query, &search);
-	return query;
 }
 
 /*
@@ -252,15 +195,12 @@ PinUnlessCompared(Node *node, Shape *shape)
 	return expression_tree_walker(node, PinUnlessCompared, shape);
 }
 
-/* Look at a shape's query before its first trial, and say why it can have none. */
-Reason
-ExamineShape(Shape *shape)
+static bool
+Examine(void *arg)
 {
+	Shape	   *shape = arg;
 	Query	   *query = shape->query;
 	bool		locks_rows = false;
-
-	if (shape->examined || shape->obstacle != REASON_NONE)
-		return shape->obstacle;
 
 	/* The planner folds around a boolean by its value. */
 	for (int i = 0; i < shape->ninputs; i++)
@@ -273,12 +213,21 @@ ExamineShape(Shape *shape)
 
 		for (int i = 0; i < shape->ninputs; i++)
 			numbers[i] = shape->inputs[i].id;
-		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, numbers), shape->context);
+		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, NULL, numbers), shape->context);
 	}
 
 	ExamineNode((Node *) query, shape);
 	if (shape->ninputs > 0 && HasDelicateJoin((Node *) query, &locks_rows))
 		PinUnlessCompared((Node *) query, shape);
+	return true;
+}
+
+/* Look at a shape's query before its first trial, and say why it can have none. */
+Reason
+ExamineShape(Shape *shape)
+{
+	if (!shape->examined && shape->obstacle == REASON_NONE && !RunGuarded(Examine, shape, false))
+		shape->obstacle = REASON_LIMIT;
 	shape->examined = true;
 	return shape->obstacle;
 }

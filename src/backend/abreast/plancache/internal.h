@@ -14,7 +14,9 @@
 
 #include "abreast/cache_memory.h"
 #include "abreast/plancache.h"
+#include "abreast/tripwire.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
 #include "nodes/queryjumble.h"
@@ -24,6 +26,9 @@
 /* Longer texts, and texts with more literals, take stock's path. */
 #define MAX_TEXT_LENGTH		16384
 #define MAX_HOLES			512
+
+/* A prepared statement with more parameters gets no class. */
+#define MAX_INPUTS			2048
 
 /* The most classes that a statement has, for each partition that it meets. */
 #define MAX_CLASSES			8
@@ -39,6 +44,9 @@ typedef enum PlanCacheCounter
 	PLANS_CLASSES,
 	PLANS_EVICTIONS,
 	PLANS_INVALIDATIONS,
+	PLANS_WIDENINGS,
+	PLANS_CUTS,
+	PLANS_TRIPS,
 	PLANS_OTHER_THAN_STOCK,		/* only the self-check counts this */
 } PlanCacheCounter;
 
@@ -95,6 +103,12 @@ SameEnvironment(const Environment *a, const Environment *b)
 	return a->settings == b->settings && a->user == b->user;
 }
 
+/* guard.c */
+typedef bool (*GuardedWork) (void *arg);
+
+extern bool RunQuietly(GuardedWork work, void *arg);
+extern bool RunGuarded(GuardedWork work, void *arg, bool keep_locks);
+
 /* dependencies.c */
 
 /* What something rests on in the catalogs. */
@@ -127,6 +141,7 @@ extern void ForgetDependencies(Dependencies *dependencies);
 extern void InvalidateEverything(void);
 
 /* locks.c */
+extern List *AddLock(List *locks, Oid relation, LOCKMODE mode);
 extern List *AddQueryLocks(List *locks, Query *query);
 extern List *PlanLocks(PlannedStmt *stmt, Query *query);
 extern List *CopyLocks(List *locks);
@@ -154,8 +169,10 @@ typedef struct Hole
 	bool		negative;		/* does a minus sign before it belong to it? */
 	bool		unstable;		/* can the same text give another value? */
 	bool		fixed;			/* is it only read to see that it has not? */
+	bool		proven;			/* has analysis agreed for another value? */
 	Oid			input;
 	Oid			ioparam;
+	int32		typmod;
 	Const	   *learned;
 } Hole;
 
@@ -200,16 +217,17 @@ extern int	FindTokens(const char *text, Hole *holes);
 extern bool MatchText(const Template *template, const char *text, int length, TextMatch *match);
 extern bool ReadLiteral(const Hole *hole, const char *token, int length, Datum *value);
 extern Reason ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *values);
+extern void ProveHoles(Template *template, const ParamExternData *values);
 extern int	MoveLocation(const Template *template, const TextMatch *match, int location);
 
 /* holes.c */
-extern Reason MakeTemplate(Template *template, const char *text, Query *query, bool rewritten);
-extern List **FindConstants(const Template *template, Query *query);
+extern Reason MakeTemplate(Template *template, const char *text, Query *query, List *modified, bool rewritten);
 
 /* admission.c */
 extern Reason NoteSighting(uint32 hash, uint64 *interval);
 extern void NoteAttempt(uint32 hash, Reason failure);
 extern void NoteRepaid(uint32 hash);
+extern uint64 NoteMiss(uint32 hash);
 
 /* shape.c */
 
@@ -230,7 +248,8 @@ typedef struct Input
 /* A query whose plans can be remembered.  It is in the query's context. */
 typedef struct Shape
 {
-	Query	   *query;
+	Query	   *query;			/* never written, nor run (PLANCACHE-13) */
+	const Template *template;	/* or NULL */
 	const char *kind;
 	const char *text;
 	MemoryContext context;
@@ -239,22 +258,28 @@ typedef struct Shape
 	int			nparams;		/* the highest number of a client's parameter */
 	int			nvalues;		/* that, and the literals after it */
 	int			ninputs;
+	int			nparam_inputs;	/* these come first, in order of number */
 	Input	   *inputs;
-	bool		hides_literals; /* can the executor be given no literals? */
 
 	/* Set by ExamineShape(). */
 	bool		examined;
 	struct PartitionRoutes *routes;
 
 	dlist_node	link;
-	dlist_head	classes;		/* most recently used first */
+	dlist_head	classes;
 	Reason		obstacle;		/* why it never gets a class */
 	Reason		reason;			/* why it has none for some values */
 	bool		observed;
+	uint32		families;		/* how many its classes have had */
+
+	/* What choose.c goes by. */
 	int			credit;
-	int			failures;
-	uint64		last_miss;		/* a value of CacheClock */
-	uint64		interval;		/* between the last two misses */
+	int			failures;		/* trials since a class first served */
+	int			waste;			/* tests of its classes that hits have not
+								 * repaid */
+	int			rest;			/* executions to let pass without a test */
+	int			surprises;		/* other plans for the very same estimates */
+	Size		class_bytes;	/* of the last class that was made */
 	int64		calls[NUM_PLAN_LEVELS];
 } Shape;
 
@@ -265,28 +290,20 @@ extern void RegisterShape(Shape *shape);
 extern void FreeShape(Shape *shape);
 extern void ObserveInputs(Shape *shape, ParamListInfo values, bool all_vary);
 extern bool FetchParams(Shape *shape, ParamListInfo params, ParamListInfo values);
+extern uint32 HashValues(Shape *shape, ParamListInfo values);
+
+/* instance.c */
+extern int	InputOf(const Shape *shape, const Node *node);
+extern Query *InstantiateQuery(const Shape *shape, ParamListInfo values, const TextMatch *match);
+extern Query *ParameteriseQuery(const Shape *shape, ParamListInfo values, const int *numbers);
+extern void MoveLocations(const Shape *shape, const TextMatch *match, Node *expr);
+extern void PlaceStatement(const Shape *shape, const TextMatch *match, ParseLoc *location, ParseLoc *length);
 
 /* inputs.c */
 extern Reason ExamineShape(Shape *shape);
 extern bool PinInputsIn(Shape *shape, Node *expr);
-extern Query *ParameteriseQuery(Shape *shape, const int *numbers);
 
-/* operands.c */
-
-/*
- * An expression that the planner would evaluate, and that can change.  A class
- * has NULL in place of one that is not needed.
- */
-typedef struct Operand
-{
-	Expr	   *expr;			/* of inputs, constants and functions */
-	int			uses;			/* in a trial, less those within other
-								 * operands */
-	bool		needed;			/* must it be evaluated for each execution? */
-	Const	   *pinned;			/* the value that it must have, or NULL */
-	int			input_id;		/* if it is just that input, or 0 */
-	ExprState  *state;
-} Operand;
+/* folding.c */
 
 typedef enum Foldability
 {
@@ -297,47 +314,121 @@ typedef enum Foldability
 
 extern bool ContainsExternParam(Node *node, void *context);
 extern bool IsWidening(Oid function);
-extern bool ConstantCanBeKept(const Const *constant);
 extern Foldability HowFoldable(Node *expr);
-extern Const *TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation);
+extern bool IsSelfContained(Node *expr);
 extern bool CanFailOrBeNull(Expr *expr);
+extern List *AddFunctions(List *functions, Node *expr);
+
+/* operands.c */
+
+/*
+ * An expression that the planner would evaluate, and that can change.  Operands
+ * are the parameters that follow a shape's values.
+ */
+typedef struct Operand
+{
+	Expr	   *expr;			/* of inputs, constants and functions */
+	int			uses;			/* in a trial, less those within other
+								 * operands */
+	bool		needed;			/* must it be evaluated for each execution? */
+	Const	   *pinned;			/* the value that it must have, or NULL */
+	ExprState  *state;			/* NULL if it is compiled for each execution */
+} Operand;
+
+extern bool ConstantCanBeKept(const Const *constant);
+extern Const *TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation);
 extern List *KeepOperands(List *operands);
-extern bool EvaluateOperands(List *operands, ParamListInfo values, NullableDatum *results);
-extern Const *MakeValueConst(Expr *expr, Datum value, bool isnull);
+extern bool OperandsAreEqual(List *a, List *b);
+extern ParamListInfo EvaluateOperands(List *operands, ParamListInfo values);
+extern Const *MakeValueConst(Param *param, const ParamExternData *value);
+extern Node *ParamValue(Param *param, void *params);
 extern bool HasValue(const Const *wanted, Datum value, bool isnull);
 
-/* equalities.c and ranges.c */
+/* equalities.c and estimator.c */
 
-/* An estimate of selectivity that the planner made from operands. */
+/* Something that the planner works out from values, and chooses its plan by. */
 typedef struct Estimate
 {
-	/* by what factor it would differ for these values of the operands */
-	double		(*change) (struct Estimate *estimate, const NullableDatum *operands);
-	int			operands[2];	/* or -1 */
+	/* a positive number, of which only ratios matter */
+	double		(*measure) (const struct Estimate *estimate, ParamListInfo params);
+	bool		calls_planner;	/* might that fail, or read pages? */
+
+	/* These tell it from others. */
+	Oid			relation;
+	List	   *clauses;
 } Estimate;
 
-/* A comparison of a column, or of an expression over one table, with a value. */
-typedef struct Comparison
+typedef enum NoteKind
 {
+	NOTE_EQUALITY,				/* the selectivity of "=" or "<>" */
+	NOTE_SELECTIVITY,			/* that of any clause, or of a range's bounds */
+	NOTE_LENGTH,				/* the length of a list */
+	NOTE_GIN_KEYS,				/* what a GIN index would search for */
+} NoteKind;
+
+/* An estimate that a trial has made.  Each value in its clauses is a Param or a Const. */
+typedef struct Note
+{
+	NoteKind	kind;
+	List	   *clauses;		/* for a length, just the Param */
 	PlannerInfo *root;
-	struct VariableStatData *column;
-	Oid			operator;		/* with the column on its left */
-	Oid			collation;
-	bool		is_array;
-	int			operand;		/* or -1 for a constant */
-	Const	   *value;
-} Comparison;
+	RelOptInfo *rel;
+	int			varRelid;
+	Node	   *column;			/* or an expression over that table */
+	bool		followed;		/* if not, its values must be pinned */
+	IndexOptInfo *index;		/* for keys */
+	int			index_column;
+} Note;
 
-extern bool MakeEqualityEstimate(const Comparison *comparison, bool negated, MemoryContext context,
-								 Estimate **estimate);
-extern List *AddBound(List *bounds, const Comparison *comparison, Node *clause, double selectivity);
-extern bool AddRangeEstimates(List *bounds, MemoryContext context, List **estimates, List **unclassed);
-
-static inline double
-ChangeFactor(double a, double b)
+/* The arguments of a clause that compares two things, or NIL. */
+static inline List *
+ComparedArguments(Node *clause)
 {
-	return a > b ? a / b : b / a;
+	if (IsA(clause, OpExpr) || IsA(clause, DistinctExpr))
+		return list_length(((OpExpr *) clause)->args) == 2 ? ((OpExpr *) clause)->args : NIL;
+	return IsA(clause, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) clause)->args : NIL;
 }
+
+/* The parameter that an expression is, whatever its label, or NULL. */
+static inline Param *
+BareParam(Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+	return IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN ? (Param *) expr : NULL;
+}
+
+extern bool IsBound(Node *clause);
+extern double SelectivityOdds(double selectivity, double tuples);
+extern bool MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
+						 Estimate **estimate, List **locks);
+extern float *MakePoint(List *estimates, ParamListInfo params);
+extern bool MakeEqualityEstimate(const Note *note, MemoryContext context, Estimate **estimate);
+
+/* evidence.c */
+
+/* The estimates for which stock has been seen to choose one plan. */
+typedef struct Evidence Evidence;
+
+#define MAX_ESTIMATES 64
+
+extern Evidence *MakeEvidence(const float *point, int dimensions, bool delicate);
+extern bool EvidenceCovers(const Evidence *evidence, const float *point);
+extern bool AddEvidence(Evidence *evidence, const float *point, List *rivals);
+extern bool RefuteEvidence(Evidence *evidence, const float *point);
+
+/* sizes.c */
+
+/* The size that a table or an index had when a plan was made. */
+typedef struct RelationSize
+{
+	Oid			relation;
+	BlockNumber blocks;
+	BlockNumber pending;		/* pages in the list of a GIN index */
+} RelationSize;
+
+extern List *AddSize(List *sizes, Oid relid);
+extern bool SizesFit(List *sizes);
 
 /* partitions.c */
 
@@ -371,7 +462,11 @@ extern Reason JudgePlan(PlannedStmt *stmt);
 extern Node *ReplaceParams(Node *expr, ParamReplacer replacer, void *context);
 extern void ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer, void *context);
 extern bool PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *context);
-extern bool ParamsAreCostly(PlannedStmt *stmt, int nvalues);
+extern bool PlanHasForeignTable(PlannedStmt *stmt);
+extern bool PlanScans(PlannedStmt *stmt, Oid table);
+extern bool PlanStopsEarly(PlannedStmt *stmt);
+extern int	ParamsForEachRow(PlannedStmt *stmt);
+extern bool ParamsAreCostly(PlannedStmt *stmt, int params_for_each_row);
 
 /* bounds.c */
 extern bool PlanIsBounded(PlannedStmt *stmt, int nvalues, List *operands, List **small_tables);
@@ -385,18 +480,22 @@ typedef struct InputRule
 	int			twin;			/* or else the input that it must equal */
 } InputRule;
 
-typedef struct TableSize
+/* Values for which an execution has touched far more pages than was expected. */
+typedef struct Suspect
 {
-	Oid			table;
-	BlockNumber blocks;
-} TableSize;
+	uint32		values;			/* their hash, or 0 */
+	int64		pages;
+} Suspect;
+
+#define MAX_SUSPECTS 8
 
 /* A plan, and the values that it serves.  It is in the plan's context. */
 typedef struct PlanClass
 {
 	CacheItem	item;
 	Dependencies dependencies;
-	dlist_node	link;
+	dlist_node	link;			/* in its shape */
+	dlist_node	peers;			/* in the bucket of its shape and leaf */
 	Shape	   *shape;
 	CachedPlan *plan;
 	PlanLevel	level;
@@ -405,46 +504,119 @@ typedef struct PlanClass
 	InputRule  *rules;			/* for each input */
 	List	   *operands;
 	List	   *estimates;
+	uint32		family;			/* is shared by those with equal operands and
+								 * estimates */
+	Evidence   *evidence;		/* NULL if it is bounded */
 	List	   *locks;			/* beyond those of the query */
 	List	   *sizes;
+	List	   *functions;		/* those that stock would call while planning */
+	List	   *views;			/* RTEPermissionInfos that it would check */
 	TransactionId index_xmin;	/* TransactionXmin must follow this, if valid */
-	bool		has_params;
+	Bitmapset  *params;			/* those that the plan has */
+	int			params_for_each_row;
 	bool		needs_constants;	/* is it run as a copy without parameters? */
 	bool		has_served;
+
+	/* the tripwire */
+	int64		ceiling;		/* the most pages of a planned execution */
+	int			nsuspects;		/* beyond MAX_SUSPECTS, they wrap round */
+	Suspect		suspects[MAX_SUSPECTS];
 } PlanClass;
 
-/* A plan for one execution. */
+/* What one execution's values come to for the classes of a family. */
+typedef struct Reading
+{
+	uint32		family;
+	ParamListInfo params;		/* with the operands; NULL if those do not fit */
+	float	   *point;			/* the estimates, once they have been made */
+} Reading;
+
+/* The search for a plan for one execution.  The caller sets the first two fields. */
 typedef struct Choice
 {
-	PlanClass  *class;			/* it is pinned until ReleaseClass() */
 	ParamListInfo values;
-	NullableDatum *operands;
+	const TextMatch *match;		/* NULL if the shape has no template */
+	uint32		hash;			/* of the values, or 0 until it is needed */
+
+	Environment environment;
+	PartitionRoute route;
+	List	   *readings;
+
+	/* after a hit */
+	PlanClass  *class;			/* it is pinned until ReleaseClass() */
+	ParamListInfo params;		/* the values, and then its operands */
+
+	/* after a miss */
+	bool		weigh;			/* is stock's plan evidence for some class? */
+	bool		learn;			/* is it time for a trial? */
+	uint64		interval;		/* since the last miss */
+	PlanClass  *planned;		/* the class that has stock's plan, or NULL */
 } Choice;
+
+static inline uint32
+ChoiceHash(Shape *shape, Choice *choice)
+{
+	if (choice->hash == 0)
+		choice->hash = HashValues(shape, choice->values);
+	return choice->hash;
+}
+
+/* The first suspect that has these values, or NULL. */
+static inline Suspect *
+FindSuspect(Suspect *suspects, uint32 values)
+{
+	for (int i = 0; i < MAX_SUSPECTS; i++)
+	{
+		if (suspects[i].values == values)
+			return &suspects[i];
+	}
+	return NULL;
+}
 
 extern MemoryContext MakeCompactContext(const char *name);
 extern CachedPlan *MakeCachedPlan(MemoryContext context, List *stmts);
+extern uint32 PeersHash(const Shape *shape, Oid leaf);
+extern dlist_head *PeersOf(const Shape *shape, Oid leaf);
 extern Reason AdmitClass(PlanClass *class, uint64 interval);
 extern void DropClass(PlanClass *class);
-extern Reason FindClass(Shape *shape, const Environment *environment, Oid leaf, Choice *choice);
+extern void HoldClass(PlanClass *class);
 extern void ReleaseClass(void);
-extern Node *ChoiceValue(Param *param, void *choice);
+
+/* fit.c */
+extern Reading *ReadingFor(PlanClass *class, Choice *choice);
+extern Reason FindClass(Shape *shape, Choice *choice);
+
+/* weigh.c */
+extern void WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock);
+extern void WatchChoice(Shape *shape, Choice *choice, PlannedStmt *stmt);
+
+/* binding.c */
+extern bool NeedsConstants(const PlanClass *class);
 extern List *PlanWithConstants(Choice *choice);
+extern List *ChosenStatements(Choice *choice);
+extern CachedPlan *MakeTransientPlan(List *stmts, ResourceOwner owner);
+extern CachedPlan *ChosenPlan(Choice *choice, ResourceOwner owner);
 
 /* planner_hooks.c */
 
-/* One run of the planner with parameters in place of the inputs that vary. */
+/*
+ * A run of the planner that stock would not have made.  Unless it is plain, it
+ * has parameters in place of the inputs that vary.
+ */
 typedef struct Trial
 {
 	Shape	   *shape;
+	bool		plain;
 	const PartitionRoute *route;
-	MemoryContext context;		/* of the class that it may become */
+	PlannedStmt *stock;
+	MemoryContext scratch;		/* for all that the hooks allocate */
 	ParamListInfo hints;		/* the values, and then the operands' */
 	List	   *operands;
 	int			stable_operands;	/* how often one has been met */
-	List	   *comparisons;	/* those that have been noted */
-	List	   *estimates;
-	List	   *bounds;
-	List	   *unclassed;		/* operands whose estimates we cannot follow */
+	List	   *functions;		/* those that were called for folding */
+	List	   *notes;
+	List	   *indexes;		/* RelationLocks of those that were costed */
+	bool		needs_estimates;	/* could one of them raise an error? */
 	List	   *keys;			/* of the statistics that were read */
 	bool		pinned_more;	/* would another trial go differently? */
 	Reason		failure;
@@ -455,28 +627,55 @@ typedef struct Trial
 extern List *PlanAsStock(Query *query, const char *text, int options, ParamListInfo params,
 						 bool *ran_unknown_code);
 extern PlannedStmt *RunTrial(Trial *trial, Query *query);
+extern PlannedStmt *PlanAfresh(Shape *shape, ParamListInfo values);
 
 /* trial_operands.c */
 extern int	AddOperand(Trial *trial, Expr *expr);
-extern Const *TrialValue(Trial *trial, int operand);
-extern Node *HintValue(Param *param, void *trial);
+extern Node *AsParameter(Trial *trial, Node *expr);
 extern void PinOperand(Trial *trial, int number);
 extern void PinTrialInputs(Trial *trial, Node *expr);
-extern void ExpandPlanOperands(Trial *trial, PlannedStmt *stmt);
+extern void PinTrialValues(Trial *trial, Node *expr);
+extern bool HasFixedLength(Trial *trial, Node *list);
+extern void PinListSize(Trial *trial, Node *list, int threshold);
 extern Node *ReplaceOperand(Trial *trial, Node *node);
+extern void CompactOperands(Trial *trial, PlannedStmt *stmt);
 
 /* trial_clauses.c */
 extern void NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid);
+extern void NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses, int varRelid);
+extern void NoteTrialLength(Trial *trial, Node *list);
+extern void NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path);
 
 /* learn.c */
+
+/* A plan that costs more gains too little from a class to be worth any risk. */
+#define MAX_UNBOUNDED_COST 10000.0
+
 extern Reason LearnClass(Shape *shape, ParamListInfo values, const PartitionRoute *route,
 						 PlannedStmt *stock, PlanClass **result);
 
 /* choose.c */
-extern Reason ChoosePlan(Shape *shape, Choice *choice, bool *learn);
-extern List *PlanAndLearn(Shape *shape, Query *query, const char *text, ParamListInfo params,
-						  Choice *choice, Reason *reason);
-extern List *ChosenStatements(Choice *choice, Query *query);
+extern Reason ChoosePlan(Shape *shape, Choice *choice);
+extern Reason LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes);
+extern List *PlanAndLearn(Shape *shape, const char *text, ParamListInfo params, Choice *choice, Reason *reason);
+
+/* prepared.c */
+
+/* What we know of a prepared statement.  It is freed with the statement's query. */
+typedef struct Prepared
+{
+	dlist_node	link;
+	CachedPlanSource *source;
+	MemoryContextCallback freed;
+	Shape		shape;			/* zeroed until PreparedShape() */
+	struct Doubts *doubts;		/* of its generic plan, or NULL */
+} Prepared;
+
+extern Prepared *FindPrepared(CachedPlanSource *source, bool create);
+extern Shape *PreparedShape(Prepared *prepared, int nparams);
+
+/* generic_plans.c */
+extern CachedPlan *LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner);
 
 /* entry.c */
 
@@ -492,9 +691,6 @@ typedef struct Entry
 	Environment environment;
 	SearchPathMatcher *search_path;
 	Template	template;
-	List	  **constants;		/* for each hole, its Consts in the query */
-	ParseLoc	stmt_location;
-	ParseLoc	stmt_len;
 	NodeTag		raw_type;
 	JumbleState *jumble;		/* or NULL */
 	List	   *locks;
@@ -515,6 +711,8 @@ typedef struct Entry
 typedef struct Request
 {
 	Reason		reason;			/* REASON_NONE for a hit, or one to be learned */
+	bool		proving;		/* is the held entry to be compared with
+								 * analysis? */
 	int			length;
 	uint32		hash;
 	Environment environment;
@@ -530,7 +728,7 @@ extern Entry *HeldEntry;
 
 extern void FindEntry(Request *request, const char *text);
 extern ParamListInfo UseEntry(Request *request);
-extern void SetEntryLiterals(Entry *entry, ParamListInfo values);
+extern void ProveEntry(Request *request, List *queries);
 extern RawStmt *EntryRawStatement(Entry *entry);
 extern Reason AdmitEntry(Entry *entry, uint64 interval);
 extern void ReleaseEntry(void);
@@ -540,7 +738,8 @@ extern void LimitEntries(int limit);
 extern List *AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, int *ntypes);
 
 /* parse_message.c */
-extern ParamListInfo UnnamedLiterals;
+extern void BeginUnnamedChoice(Choice *choice);
+extern void GiveSourceItsQuery(CachedPlanSource *source);
 
 /* usage.c */
 extern Size UsageShmemSize(void);
@@ -549,10 +748,10 @@ extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason
 
 /* self_check.c */
 #ifdef USE_ASSERT_CHECKING
-extern void CheckAnalysis(Entry *entry, const char *source);
+extern void CheckAnalysis(Entry *entry, ParamListInfo values, const TextMatch *match);
 extern void CheckChoice(Shape *shape, Choice *choice);
 #else
-#define CheckAnalysis(entry, source) ((void) 0)
+#define CheckAnalysis(entry, values, match) ((void) 0)
 #define CheckChoice(shape, choice) ((void) 0)
 #endif
 

@@ -16,30 +16,38 @@
 #include "access/relation.h"
 #include "access/transam.h"
 #include "internal.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "storage/bufmgr.h"
+#include "parser/parse_relation.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-/* A plan that costs more gains too little from a class to be worth any risk. */
-#define MAX_UNBOUNDED_COST 10000.0
+/* An attempt to make a class. */
+typedef struct Learning
+{
+	Trial		trial;
+	ParamListInfo values;
+	MemoryContext context;		/* the class's */
+	PlanClass  *class;
+	List	   *estimates;
+	Reason		reason;
+} Learning;
 
 /* Decide what each input is in the trial, and give the planner its value. */
 static Reason
-MakeRules(PlanClass *class, Trial *trial, ParamListInfo values, int *numbers)
+MakeRules(Learning *learning, int *numbers)
 {
+	PlanClass  *class = learning->class;
+	Trial	   *trial = &learning->trial;
 	Shape	   *shape = trial->shape;
 
 	trial->hints = makeParamList(shape->nvalues + MAX_OPERANDS);
-	class->rules = MemoryContextAllocZero(trial->context, shape->ninputs * sizeof(InputRule));
+	class->rules = MemoryContextAllocZero(learning->context, shape->ninputs * sizeof(InputRule));
 	for (int i = 0; i < shape->ninputs; i++)
 	{
 		Input	   *input = &shape->inputs[i];
 		InputRule  *rule = &class->rules[i];
 		ParamExternData *hint = &trial->hints->params[input->id - 1];
 
-		*hint = values->params[input->id - 1];
+		*hint = learning->values->params[input->id - 1];
 		rule->twin = i;
 		if (input->varies && !input->pinned && !hint->isnull)
 		{
@@ -51,10 +59,10 @@ MakeRules(PlanClass *class, Trial *trial, ParamListInfo values, int *numbers)
 		}
 		else
 		{
-			MemoryContext oldcontext = MemoryContextSwitchTo(trial->context);
+			MemoryContext oldcontext = MemoryContextSwitchTo(learning->context);
 			Param		param = {{T_Param}, PARAM_EXTERN, input->id, input->type, -1};
 
-			rule->pinned = MakeValueConst((Expr *) &param, hint->value, hint->isnull);
+			rule->pinned = MakeValueConst(&param, hint);
 			MemoryContextSwitchTo(oldcontext);
 			if (!ConstantCanBeKept(rule->pinned))
 				return REASON_LIMIT;
@@ -70,80 +78,58 @@ NoteParam(Param *param, void *used)
 	return (Node *) param;
 }
 
-/* Mark the operands that each hit must evaluate.  Returns false if there are none. */
-static bool
-ChooseOperands(PlanClass *class, Trial *trial, Bitmapset *used)
+/* The newest of a table's indexes that not every snapshot can use. */
+static void
+ExamineIndexes(PlanClass *class, Oid relid)
 {
-	bool		any = false;
+	Relation	table = relation_open(relid, NoLock);
 
-	foreach_ptr(Estimate, estimate, class->level == LEVEL_ESTIMATES ? trial->estimates : NIL)
+	foreach_oid(index, RelationGetIndexList(table))
 	{
-		for (int i = 0; i < lengthof(estimate->operands); i++)
-		{
-			if (estimate->operands[i] >= 0)
-				((Operand *) list_nth(trial->operands, estimate->operands[i]))->needed = true;
-		}
-	}
-	foreach_ptr(Operand, operand, trial->operands)
-	{
-		int			param = trial->shape->nvalues + foreach_current_index(operand) + 1;
+		HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+		TransactionId xmin;
 
-		operand->needed |= (operand->uses > 0 && CanFailOrBeNull(operand->expr)) ||
-			(class->needs_constants && bms_is_member(param, used));
-		any |= operand->needed;
+		if (tuple == NULL)
+			continue;
+		xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+		if (((Form_pg_index) GETSTRUCT(tuple))->indcheckxmin && TransactionIdFollows(xmin, class->index_xmin))
+			class->index_xmin = xmin;
+		ReleaseSysCache(tuple);
 	}
-	return any;
+	relation_close(table, NoLock);
 }
 
-/* Note the tables' sizes, and the newest index that not every snapshot can use. */
+/* Note what the plan rests on among its relations.  "sized" has the tables of a bounded one. */
 static void
-ExamineTables(PlanClass *class, PlannedStmt *stmt, List *small_tables)
+ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 {
-	List	   *seen = NIL;
+	PlanClass  *class = learning->class;
+	List	   *locks = PlanLocks(stmt, class->shape->query);
+	List	   *keys = DependOnQuery(learning->trial.keys, class->shape->query);
+	List	   *tables = NIL;
+	List	   *views = NIL;
+	MemoryContext oldcontext;
 
 	foreach_node(RangeTblEntry, rte, stmt->rtable)
 	{
-		Relation	table;
-
-		if (rte->rtekind != RTE_RELATION || !RELKIND_HAS_STORAGE(rte->relkind) || list_member_oid(seen, rte->relid))
-			continue;
-		seen = lappend_oid(seen, rte->relid);
-		table = relation_open(rte->relid, NoLock);
-
-		if (class->level == LEVEL_ESTIMATES || list_member_oid(small_tables, rte->relid))
-		{
-			TableSize  *size = MemoryContextAlloc(class->plan->context, sizeof(TableSize));
-
-			size->table = rte->relid;
-			size->blocks = RelationGetNumberOfBlocks(table);
-			class->sizes = lappend(class->sizes, size);
-		}
-
-		foreach_oid(index, RelationGetIndexList(table))
-		{
-			HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
-			TransactionId xmin;
-
-			if (tuple == NULL)
-				continue;
-			xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-			if (((Form_pg_index) GETSTRUCT(tuple))->indcheckxmin && TransactionIdFollows(xmin, class->index_xmin))
-				class->index_xmin = xmin;
-			ReleaseSysCache(tuple);
-		}
-		relation_close(table, NoLock);
+		if (rte->rtekind == RTE_RELATION && RELKIND_HAS_STORAGE(rte->relkind))
+			tables = list_append_unique_oid(tables, rte->relid);
+		if (rte->relkind == RELKIND_VIEW && rte->perminfoindex != 0 && class->level == LEVEL_ESTIMATES)
+			views = lappend(views, getRTEPermissionInfo(stmt->permInfos, rte));
 	}
-}
+	foreach_oid(table, tables)
+		ExamineIndexes(class, table);
 
-/* Keep the trial's plan in a class whose level is known. */
-static void
-CompleteClass(PlanClass *class, Trial *trial, PlannedStmt *stmt, List *small_tables)
-{
-	Shape	   *shape = trial->shape;
-	List	   *locks = PlanLocks(stmt, shape->query);
-	List	   *keys = DependOnQuery(trial->keys, shape->query);
-	MemoryContext oldcontext;
-	Bitmapset  *used = NULL;
+	/* an index that lost might have won at another size */
+	if (class->level == LEVEL_ESTIMATES)
+	{
+		sized = tables;
+		foreach_ptr(RelationLock, index, learning->trial.indexes)
+		{
+			locks = AddLock(locks, index->relation, index->mode);
+			sized = list_append_unique_oid(sized, index->relation);
+		}
+	}
 
 	foreach_ptr(RelationLock, lock, locks)
 		keys = DependOnRelation(keys, lock->relation);
@@ -152,83 +138,128 @@ CompleteClass(PlanClass *class, Trial *trial, PlannedStmt *stmt, List *small_tab
 	foreach_node(PlanInvalItem, item, stmt->invalItems)
 		keys = DependOnRow(keys, item->cacheId, item->hashValue);
 
-	/* The executor of an unnamed statement gets only the client's parameters. */
-	for (int i = 0; i < shape->ninputs; i++)
-	{
-		if (class->rules[i].pinned == NULL && shape->inputs[i].location >= 0)
-			class->needs_constants |= shape->hides_literals;
-	}
-	ReplacePlanParams(stmt, NoteParam, &used);
-	class->has_params = used != NULL;
-	class->needs_constants = class->has_params &&
-		(class->needs_constants || ExecutionIsWatched() || ParamsAreCostly(stmt, shape->nvalues));
-	if (!class->needs_constants && bms_next_member(used, shape->nvalues) >= 0)
-		ExpandPlanOperands(trial, stmt);
-
-	oldcontext = MemoryContextSwitchTo(trial->context);
-	class->plan = MakeCachedPlan(trial->context, list_make1(copyObject(stmt)));
-	MemoryContextSwitchTo(oldcontext);
-	ExamineTables(class, stmt, small_tables);
-
-	MemoryContextSwitchTo(trial->context);
-	class->sizes = list_copy(class->sizes);
+	oldcontext = MemoryContextSwitchTo(learning->context);
+	foreach_oid(relation, sized)
+		class->sizes = AddSize(class->sizes, relation);
 	class->locks = CopyLocks(locks);
+	class->views = copyObject(views);
 	class->dependencies.keys = list_copy(keys);
-	if (ChooseOperands(class, trial, used))
-		class->operands = KeepOperands(trial->operands);
-	if (class->level == LEVEL_ESTIMATES)
-		class->estimates = list_copy(trial->estimates);
 	MemoryContextSwitchTo(oldcontext);
 }
 
+/* Keep the trial's plan in a class whose level is known. */
 static Reason
-Try(PlanClass *class, Trial *trial, ParamListInfo values, PlannedStmt *stock)
+CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 {
+	PlanClass  *class = learning->class;
+	Trial	   *trial = &learning->trial;
+	bool		delicate = PlanStopsEarly(stmt);
+	float	   *point = NULL;
+	Bitmapset  *params = NULL;
+	MemoryContext oldcontext;
+
+	if (class->level == LEVEL_ESTIMATES && (point = MakePoint(learning->estimates, trial->hints)) == NULL)
+		return REASON_EXPRESSION;
+	ExamineRelations(learning, stmt, small_tables);
+	ReplacePlanParams(stmt, NoteParam, &params);
+	class->params_for_each_row = ParamsForEachRow(stmt);
+	class->needs_constants = ParamsAreCostly(trial->stock, class->params_for_each_row);
+
+	oldcontext = MemoryContextSwitchTo(learning->context);
+	class->plan = MakeCachedPlan(learning->context, list_make1(copyObject(stmt)));
+	class->params = bms_copy(params);
+	class->functions = list_copy(trial->functions);
+	class->operands = KeepOperands(trial->operands);
+	class->estimates = list_copy(learning->estimates);
+	if (point != NULL)
+		class->evidence = MakeEvidence(point, list_length(class->estimates), delicate);
+	MemoryContextSwitchTo(oldcontext);
+	return REASON_NONE;
+}
+
+/* Make an estimate of each note, or else pin its values. */
+static void
+MakeEstimates(Learning *learning)
+{
+	Trial	   *trial = &learning->trial;
+
+	foreach_ptr(Note, note, trial->notes)
+	{
+		Estimate   *estimate = NULL;
+
+		if (note->followed && list_length(learning->estimates) < MAX_ESTIMATES &&
+			((note->kind == NOTE_EQUALITY && MakeEqualityEstimate(note, learning->context, &estimate)) ||
+			 MakeEstimate(note, trial->hints, learning->context, &estimate, &trial->indexes)))
+		{
+			if (estimate != NULL)
+				learning->estimates = lappend(learning->estimates, estimate);
+		}
+		else
+			PinTrialValues(trial, (Node *) note->clauses);
+	}
+}
+
+static Reason
+TrialFailure(Trial *trial)
+{
+	return trial->pinned_more ? REASON_PAUSED : trial->failure;
+}
+
+static Reason
+Try(Learning *learning)
+{
+	Trial	   *trial = &learning->trial;
 	Shape	   *shape = trial->shape;
 	int		   *numbers = palloc0_array(int, shape->ninputs);
-	uint64		messages = MessageCount;
-	List	   *small_tables;
+	List	   *small_tables = NIL;
 	PlannedStmt *stmt;
 	Reason		reason;
-	bool		agrees;
-	bool		bounded;
 
-	if ((reason = MakeRules(class, trial, values, numbers)) != REASON_NONE)
+	if ((reason = MakeRules(learning, numbers)) != REASON_NONE)
 		return reason;
-	stmt = RunTrial(trial, ParameteriseQuery(shape, numbers));
-	if (trial->pinned_more)
-		return REASON_PAUSED;
-	if (trial->failure != REASON_NONE)
-		return trial->failure;
-	if (messages != MessageCount)
-		return REASON_MESSAGE;
+	stmt = RunTrial(trial, ParameteriseQuery(shape, learning->values, numbers));
+	if (TrialFailure(trial) != REASON_NONE)
+		return TrialFailure(trial);
 
-	agrees = JudgePlan(stmt) == REASON_NONE && PlansAgree(stock, stmt, HintValue, trial);
-	bounded = agrees && PlanIsBounded(stmt, shape->nvalues, trial->operands, &small_tables);
-	if (!bounded)
+	if (JudgePlan(stmt) != REASON_NONE || !PlansAgree(trial->stock, stmt, ParamValue, trial->hints))
 	{
-		bool		followed = AddRangeEstimates(trial->bounds, trial->context, &trial->estimates, &trial->unclassed);
-
-		foreach_int(operand, trial->unclassed)
-		{
-			PinTrialInputs(trial, (Node *) ((Operand *) list_nth(trial->operands, operand))->expr);
-			PinOperand(trial, operand);
-		}
-		if (trial->pinned_more)
-			return REASON_PAUSED;
-		if (trial->failure != REASON_NONE)
-			return trial->failure;
-		if (!agrees)
-			return REASON_PLAN;
-		if (!followed)
-			return REASON_RANGE;
-		if (stock->planTree->total_cost > MAX_UNBOUNDED_COST)
-			return REASON_NO_UNIQUE_KEY;
+		/* it may be for want of a constant, as for a partial index */
+		foreach_ptr(Note, note, trial->notes)
+			PinTrialInputs(trial, note->followed ? NULL : (Node *) note->clauses);
+		return trial->pinned_more ? REASON_PAUSED : REASON_PLAN;
 	}
 
-	class->level = bounded ? LEVEL_BOUNDED : LEVEL_ESTIMATES;
-	CompleteClass(class, trial, stmt, bounded ? small_tables : NIL);
-	return REASON_NONE;
+	if (!trial->needs_estimates && PlanIsBounded(stmt, shape->nvalues, trial->operands, &small_tables))
+	{
+		learning->class->level = LEVEL_BOUNDED;
+		trial->notes = NIL;
+	}
+	else if (trial->stock->planTree->total_cost > MAX_UNBOUNDED_COST)
+		return REASON_NO_UNIQUE_KEY;
+	else
+		learning->class->level = LEVEL_ESTIMATES;
+
+	CompactOperands(trial, stmt);
+	MakeEstimates(learning);
+	return TrialFailure(trial) != REASON_NONE ? TrialFailure(trial) : CompleteClass(learning, stmt, small_tables);
+}
+
+static bool
+Learn(void *arg)
+{
+	Learning   *learning = arg;
+
+	learning->reason = Try(learning);
+	return true;
+}
+
+/* Would a trial open or ask a table that stock's planning has left alone (PLANCACHE-4)? */
+static Reason
+JudgeTables(PlannedStmt *stock, const PartitionRoute *route)
+{
+	if (PlanHasForeignTable(stock))
+		return REASON_SHAPE;
+	return route->length == 0 || PlanScans(stock, RouteLeaf(route)) ? REASON_NONE : REASON_NO_PARTITION;
 }
 
 /*
@@ -240,17 +271,29 @@ Reason
 LearnClass(Shape *shape, ParamListInfo values, const PartitionRoute *route,
 		   PlannedStmt *stock, PlanClass **result)
 {
-	Trial		trial = {shape, route,.failure = REASON_NONE};
-	Reason		reason = JudgePlan(stock);
+	Learning	learning = {{shape,.route = route,.stock = stock,.failure = REASON_NONE}, values,.reason = REASON_PLAN};
+	MemoryContext oldcontext;
+	Reason		reason;
 
-	if (reason != REASON_NONE)
+	Assert(shape->examined && shape->obstacle == REASON_NONE && values->numParams == shape->nvalues);
+	if ((reason = JudgePlan(stock)) != REASON_NONE || (reason = JudgeTables(stock, route)) != REASON_NONE)
 		return reason;
 
-	trial.context = MakeCompactContext("Plan cache class");
-	*result = MemoryContextAllocZero(trial.context, sizeof(PlanClass));
-	(*result)->shape = shape;
-	(*result)->leaf = RouteLeaf(route);
-	if ((reason = Try(*result, &trial, values, stock)) != REASON_NONE)
-		MemoryContextDelete(trial.context);
+	learning.context = MakeCompactContext("Plan cache class");
+	*result = learning.class = MemoryContextAllocZero(learning.context, sizeof(PlanClass));
+	learning.class->shape = shape;
+	learning.class->leaf = RouteLeaf(route);
+
+	learning.trial.scratch = AllocSetContextCreate(CurrentMemoryContext, "Plan cache trial", ALLOCSET_DEFAULT_SIZES);
+	oldcontext = MemoryContextSwitchTo(learning.trial.scratch);
+	if (RunGuarded(Learn, &learning, false))
+		reason = learning.reason;
+	else if ((reason = TrialFailure(&learning.trial)) == REASON_NONE)
+		reason = learning.reason == REASON_NONE ? REASON_MESSAGE : learning.reason;
+	MemoryContextSwitchTo(oldcontext);
+
+	MemoryContextDelete(learning.trial.scratch);
+	if (reason != REASON_NONE)
+		MemoryContextDelete(learning.context);
 	return reason;
 }

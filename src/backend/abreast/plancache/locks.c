@@ -21,6 +21,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -30,7 +31,7 @@ typedef struct PlanLocksContext
 	List	   *locks;
 } PlanLocksContext;
 
-static List *
+List *
 AddLock(List *locks, Oid relation, LOCKMODE mode)
 {
 	RelationLock *lock;
@@ -139,8 +140,8 @@ DropLocks(List *locks, int count)
 }
 
 /*
- * Take all the locks or none.  Taking them brings in changes to the catalogs,
- * so only afterwards are the dependencies known to hold.
+ * Take all the locks or none, and then take in changes to the catalogs.  Only
+ * afterwards are the dependencies known to hold (PLANCACHE-3).
  */
 bool
 TakeLocks(List *locks, Dependencies *dependencies)
@@ -155,6 +156,9 @@ TakeLocks(List *locks, Dependencies *dependencies)
 		taken++;
 		temporary |= lock->temporary;
 	}
+
+	/* a lock that the transaction has already brings in nothing */
+	AcceptInvalidationMessages();
 	WatchDatabaseOwner();
 	if (taken < list_length(locks) || !dependencies->valid)
 	{

@@ -5,7 +5,8 @@
  *
  * A hit gets an ordinary CachedPlanSource, which PostgreSQL invalidates and drops
  * as usual.  It only borrows its query and its result's description from the entry,
- * which is held until that source is dropped.
+ * which is held until that source is dropped.  That query has the literals of
+ * another text, so the source gets its own before stock may plan it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -26,7 +27,7 @@
 
 /* The source whose query is the held entry's, and the literals of its text. */
 CachedPlanSource *PlanCacheUnnamedSource;
-ParamListInfo UnnamedLiterals;
+static ParamListInfo literals;
 
 static Request request;
 
@@ -92,17 +93,14 @@ PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 
 	/* This can be what fixes the transaction's snapshot, as it is in stock. */
 	PushActiveSnapshot(GetTransactionSnapshot());
-	UnnamedLiterals = UseEntry(&request);
+	literals = UseEntry(&request);
 	MemoryContextSwitchTo(MessageContext);
-	if (UnnamedLiterals != NULL)
-	{
-		SetEntryLiterals(HeldEntry, UnnamedLiterals);
-		CheckAnalysis(HeldEntry, text);
-	}
+	if (literals != NULL)
+		CheckAnalysis(HeldEntry, literals, &request.match);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(oldcontext);
 
-	if (UnnamedLiterals == NULL)
+	if (literals == NULL)
 	{
 		DropCachedPlan(source);
 		missed = true;
@@ -113,6 +111,33 @@ PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 	callback->func = SourceDropped;
 	MemoryContextRegisterResetCallback(source->context, callback);
 	return PlanCacheUnnamedSource = source;
+}
+
+/* Give a choice the literals of the unnamed statement, and room for its parameters. */
+void
+BeginUnnamedChoice(Choice *choice)
+{
+	int			nparams = HeldEntry->shape.nparams;
+
+	Assert(PlanCacheUnnamedSource != NULL);
+	choice->match = &request.match;
+	choice->values = makeParamList(literals->numParams);
+	memcpy(&choice->values->params[nparams], &literals->params[nparams],
+		   (literals->numParams - nparams) * sizeof(ParamExternData));
+}
+
+/* Stock is about to plan the unnamed statement, by its source's query. */
+void
+GiveSourceItsQuery(CachedPlanSource *source)
+{
+	MemoryContext oldcontext;
+
+	Assert(source == PlanCacheUnnamedSource);
+	if (source->query_list != HeldEntry->query_list)
+		return;
+	oldcontext = MemoryContextSwitchTo(source->context);
+	source->query_list = list_make1(InstantiateQuery(&HeldEntry->shape, literals, &request.match));
+	MemoryContextSwitchTo(oldcontext);
 }
 
 /* Stands in for pg_analyze_and_rewrite_varparams(), for any Parse message. */

@@ -15,23 +15,19 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "internal.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
-#include "utils/lsyscache.h"
+#include "parser/parsetree.h"
 
 #define MAX_FIELDS 5
 
 /*
- * A parameter costs a little more than a constant for each row that it filters,
- * and an expression or a list much more.  A plan gets constants if these weights
- * times its cost pass the limit, which is about what planning would cost.
+ * A parameter costs a little more than a constant for each row that meets it.  A plan
+ * gets constants if the number of such parameters times its cost passes this limit,
+ * where that comes to about as much as a copy of the plan.
  */
-#define INPUT_WEIGHT		1
-#define OPERAND_WEIGHT		4
-#define LIST_WEIGHT			11
 #define MAX_WEIGHTED_COST	100.0
 
 typedef struct PlanKind
@@ -90,13 +86,6 @@ typedef struct Replacement
 	void	   *context;
 } Replacement;
 
-typedef struct Weighing
-{
-	int			nvalues;
-	double		weight;
-	double		cost;
-} Weighing;
-
 static const PlanKind *
 KindOf(Plan *plan)
 {
@@ -149,6 +138,7 @@ PlanExpressions(Plan *plan)
 	const PlanKind *kind = KindOf(plan);
 	List	   *fields = list_make2(&plan->targetlist, &plan->qual);
 
+	Assert(kind != NULL);
 	for (int i = 0; i < MAX_FIELDS && kind->expressions[i] != 0; i++)
 		fields = lappend(fields, (char *) plan + kind->expressions[i]);
 	return fields;
@@ -246,6 +236,15 @@ ListNode(Plan *plan, void *nodes)
 	*(List **) nodes = lappend(*(List **) nodes, plan);
 }
 
+static List *
+PlanNodes(PlannedStmt *stmt)
+{
+	List	   *nodes = NIL;
+
+	VisitPlans(stmt, ListNode, &nodes);
+	return nodes;
+}
+
 /* The index that a node scans, or InvalidOid. */
 Oid
 ScannedIndex(Plan *plan)
@@ -277,11 +276,9 @@ NodesAreAlike(Plan *a, Plan *b)
 bool
 PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *context)
 {
-	List	   *stock_nodes = NIL;
-	List	   *our_nodes = NIL;
+	List	   *stock_nodes = PlanNodes(stock);
+	List	   *our_nodes = PlanNodes(ours);
 
-	VisitPlans(stock, ListNode, &stock_nodes);
-	VisitPlans(ours, ListNode, &our_nodes);
 	if (list_length(stock_nodes) != list_length(our_nodes) || !equal(stock->relationOids, ours->relationOids))
 		return false;
 
@@ -302,49 +299,83 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *
 	return true;
 }
 
-static bool
-WeighFilter(Node *node, Weighing *weighing)
+/* Has the planner met one, even if only to exclude it? */
+bool
+PlanHasForeignTable(PlannedStmt *stmt)
 {
-	Param	   *param = (Param *) node;
-
-	if (node == NULL || !IsA(node, Param) || param->paramkind != PARAM_EXTERN)
-		return expression_tree_walker(node, WeighFilter, weighing);
-
-	/*
-	 * The executor hashes only a constant list, and a client's can have any
-	 * length.
-	 */
-	if (type_is_array(param->paramtype))
-		weighing->weight += param->paramid > weighing->nvalues ? LIST_WEIGHT : 1e9;
-	else
-		weighing->weight += param->paramid > weighing->nvalues ? OPERAND_WEIGHT : INPUT_WEIGHT;
+	foreach_node(RangeTblEntry, rte, stmt->rtable)
+	{
+		if (rte->relkind == RELKIND_FOREIGN_TABLE)
+			return true;
+	}
 	return false;
 }
 
-static void
-WeighNode(Plan *plan, void *arg)
+/* Does a plan read this table? */
+bool
+PlanScans(PlannedStmt *stmt, Oid table)
 {
-	Weighing   *weighing = arg;
-
-	weighing->cost = Max(weighing->cost, plan->total_cost);
-	WeighFilter((Node *) plan->qual, weighing);
-	if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
-		WeighFilter((Node *) ((Join *) plan)->joinqual, weighing);
-
-	/* an expression in the output is worked out for each row as well */
-	if (!IsA(plan, Result) && !IsA(plan, Limit))
-		WeighFilter((Node *) plan->targetlist, weighing);
+	foreach_ptr(Plan, node, PlanNodes(stmt))
+	{
+		if ((IsA(node, SeqScan) || OidIsValid(ScannedIndex(node))) &&
+			rt_fetch(((Scan *) node)->scanrelid, stmt->rtable)->relid == table)
+			return true;
+	}
+	return false;
 }
 
 /*
- * Would a plan spend more on its parameters, row by row, than a copy with
- * constants costs?  Those above "nvalues" stand for expressions.
+ * Might a plan stop at its first few rows?  The planner then takes those to be evenly
+ * spread, so two plans of one estimated cost can differ a thousandfold in their work.
  */
 bool
-ParamsAreCostly(PlannedStmt *stmt, int nvalues)
+PlanStopsEarly(PlannedStmt *stmt)
 {
-	Weighing	weighing = {nvalues};
+	foreach_ptr(Plan, node, PlanNodes(stmt))
+	{
+		if (IsA(node, Limit) || (IsA(node, NestLoop) && ((Join *) node)->jointype != JOIN_INNER &&
+								 ((Join *) node)->jointype != JOIN_LEFT))
+			return true;
+	}
 
-	VisitPlans(stmt, WeighNode, &weighing);
-	return weighing.weight * weighing.cost > MAX_WEIGHTED_COST;
+	/* EXISTS does */
+	return stmt->subplans != NIL;
+}
+
+static bool
+CountParams(Node *node, int *count)
+{
+	if (node == NULL || !IsA(node, Param))
+		return expression_tree_walker(node, CountParams, count);
+	*count += ((Param *) node)->paramkind == PARAM_EXTERN;
+	return false;
+}
+
+/* How many parameters a plan reads row by row. */
+int
+ParamsForEachRow(PlannedStmt *stmt)
+{
+	int			count = 0;
+
+	foreach_ptr(Plan, node, PlanNodes(stmt))
+	{
+		CountParams((Node *) node->qual, &count);
+		if (IsA(node, NestLoop) || IsA(node, HashJoin) || IsA(node, MergeJoin))
+			CountParams((Node *) ((Join *) node)->joinqual, &count);
+		if (!IsA(node, Result) && !IsA(node, Limit))
+			CountParams((Node *) node->targetlist, &count);
+	}
+	return count;
+}
+
+/* At this plan's costs, would so many parameters cost more than a copy with constants? */
+bool
+ParamsAreCostly(PlannedStmt *stmt, int params_for_each_row)
+{
+	foreach_ptr(Plan, node, params_for_each_row > 0 ? PlanNodes(stmt) : NIL)
+	{
+		if (params_for_each_row * node->total_cost > MAX_WEIGHTED_COST)
+			return true;
+	}
+	return false;
 }

@@ -6,6 +6,9 @@
  * In a trial the inputs that vary are hints: the planner estimates with them but
  * does not fold them, so the plan is right for any values.  No user's code runs.
  *
+ * The planner calls from contexts of its own, and GEQO deletes one for each tour.  So
+ * each hook switches to the trial's memory, and copies what it keeps (PLANCACHE-16).
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
@@ -15,13 +18,20 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "internal.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "partitioning/partdesc.h"
 #include "partitioning/partprune.h"
 #include "tcop/tcopprot.h"
+#include "utils/array.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
@@ -33,10 +43,39 @@ static Node *passed_back;
 /* While stock plans a statement that is to be learned: has it run what we cannot? */
 static bool *ran_unknown;
 
+/* A plain trial, for PlanAfresh(). */
+typedef struct Replanning
+{
+	Trial		trial;
+	PlannedStmt *stmt;
+} Replanning;
+
+/* Is this our own run of the planner, and not one that it has led to? */
+static inline bool
+InOwnRun(PlannerInfo *root)
+{
+	return unlikely(PlanCacheTrial != NULL) && root != NULL && root->glob != NULL &&
+		root->glob->boundParams == PlanCacheTrial->hints;
+}
+
 static inline bool
 InTrial(PlannerInfo *root)
 {
-	return unlikely(PlanCacheTrial != NULL) && root != NULL && root->glob != NULL && root->glob->boundParams == PlanCacheTrial->hints;
+	return InOwnRun(root) && !PlanCacheTrial->plain;
+}
+
+static inline MemoryContext
+EnterHook(void)
+{
+	return MemoryContextSwitchTo(PlanCacheTrial->scratch);
+}
+
+/* Stop the planner before it runs what it must not.  The guard catches this. */
+pg_noreturn static void
+AbandonTrial(Reason reason)
+{
+	PlanCacheTrial->failure = reason;
+	elog(ERROR, "the plan cache has abandoned a trial");
 }
 
 /*
@@ -55,42 +94,189 @@ PlanCacheTakesNode(PlannerInfo *root, Node *node)
 Node *
 PlanCacheAfterFolding(Node *node)
 {
-	return ReplaceOperand(PlanCacheTrial, node);
+	MemoryContext oldcontext = EnterHook();
+
+	node = ReplaceOperand(PlanCacheTrial, node);
+	MemoryContextSwitchTo(oldcontext);
+	return node;
+}
+
+/* A result stays in the plan.  Unless it is sure to be the same, each hit must see that it is. */
+static Const *
+FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
+{
+	int			number;
+
+	if (HowFoldable((Node *) expr) == FOLDS_NEVER)
+		return NULL;
+	trial->functions = AddFunctions(trial->functions, (Node *) expr);
+	if (IsSelfContained((Node *) expr))
+		return TryFolding(expr, type, typmod, collation);
+
+	if ((number = AddOperand(trial, expr)) < 0)
+		return NULL;
+	PinOperand(trial, number);
+	return (Const *) applyRelabelType(copyObject((Node *) ((Operand *) list_nth(trial->operands, number))->pinned),
+									  type, typmod, collation, COERCE_IMPLICIT_CAST, -1, true);
 }
 
 /* Stands in for evaluate_expr(), where the planner folds or estimates. */
 Expr *
-PlanCacheFold(PlannerInfo *root, Expr *expr, Oid type, int32 typmod, Oid collation)
+PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type, int32 typmod, Oid collation)
 {
 	Const	   *value;
 
-	if (!InTrial(root))
+	if (!InOwnRun(root))
 	{
 		if (unlikely(ran_unknown != NULL) && root != NULL && HowFoldable((Node *) expr) == FOLDS_NEVER)
 			*ran_unknown = true;
 		return evaluate_expr(expr, type, typmod, collation);
 	}
 
-	/* a trial can reach a branch that stock had folded away */
-	if ((value = TryFolding(expr, type, typmod, collation)) != NULL)
+	if (estimate || PlanCacheTrial->plain)
+		value = TryFolding(expr, type, typmod, collation);
+	else
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		value = FoldInTrial(PlanCacheTrial, expr, type, typmod, collation);
+		MemoryContextSwitchTo(oldcontext);
+	}
+	if (value != NULL)
 		return (Expr *) value;
+
+	/* a trial can reach a branch that stock had folded away, so go on to find the pins */
 	PlanCacheTrial->failure = REASON_FUNCTION;
 	return (Expr *) makeNullConst(type, typmod, collation);
+}
+
+static bool
+IsInterpreted(Oid function, void *context)
+{
+	HeapTuple	tuple;
+	Oid			language;
+
+	if (function < FirstUnpinnedObjectId)
+		return false;
+	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
+		return true;
+	language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
+	ReleaseSysCache(tuple);
+	return language != INTERNALlanguageId && language != ClanguageId;
 }
 
 /* The planner is about to estimate the selectivity of a clause. */
 void
 PlanCacheNoteClause(PlannerInfo *root, Node *clause, int varRelid)
 {
+	if (!InOwnRun(root))
+		return;
+
+	/* an estimator tries the operator on the column's statistics */
+	if (!IsA(clause, FuncExpr) && check_functions_in_node(clause, IsInterpreted, NULL))
+		AbandonTrial(REASON_FUNCTION);
 	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
 		NoteTrialClause(PlanCacheTrial, root, clause, varRelid);
+		MemoryContextSwitchTo(oldcontext);
+	}
 }
 
-/* The planner wants the length of an array, and would have known a constant's. */
+/* It is about to estimate these together, and then each by itself. */
+void
+PlanCacheNoteClauses(PlannerInfo *root, List *clauses, int varRelid)
+{
+	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		NoteTrialRanges(PlanCacheTrial, root, clauses, varRelid);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
+/* It is about to cost a scan of an index. */
+void
+PlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
+{
+	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		NoteTrialIndex(PlanCacheTrial, root, path);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
+static Node *
+ListHint(Param *list)
+{
+	Const	   *hint = (Const *) ParamValue(list, PlanCacheTrial->hints);
+
+	Assert(!hint->constisnull);
+	hint->constvalue = PointerGetDatum(DatumGetArrayTypeP(hint->constvalue));
+	return (Node *) hint;
+}
+
+/* It wants the length of an array, and would have known a constant's. */
 Node *
 PlanCacheArrayHint(PlannerInfo *root, Node *array)
 {
-	return InTrial(root) && array != NULL && IsA(array, Param) ? estimate_expression_value(root, array) : array;
+	Param	   *list = InTrial(root) && array != NULL ? BareParam(array) : NULL;
+	MemoryContext oldcontext;
+
+	if (list == NULL)
+		return array;
+	oldcontext = EnterHook();
+	NoteTrialLength(PlanCacheTrial, (Node *) list);
+	MemoryContextSwitchTo(oldcontext);
+	return ListHint(list);
+}
+
+/*
+ * It would have the executor hash a constant list of at least so many elements.  That
+ * is done at the first row of each execution, so it suits a parameter just as well.
+ */
+Node *
+PlanCacheListToHash(Node *array, int threshold)
+{
+	Param	   *list = unlikely(PlanCacheTrial != NULL) && !PlanCacheTrial->plain && array != NULL ?
+		BareParam(array) : NULL;
+	MemoryContext oldcontext;
+
+	if (list == NULL)
+		return array;
+	oldcontext = EnterHook();
+	PinListSize(PlanCacheTrial, (Node *) list, threshold);
+	MemoryContextSwitchTo(oldcontext);
+	return ListHint(list);
+}
+
+/* Stands in for relation_excluded_by_constraints(), for a child.  A trial plans none that stock did not. */
+bool
+PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	bool		excluded = relation_excluded_by_constraints(root, rel, rte);
+
+	if (excluded || !InOwnRun(root) || rte->rtekind != RTE_RELATION)
+		return excluded;
+	if (rte->relkind == RELKIND_FOREIGN_TABLE)
+		AbandonTrial(REASON_SHAPE);
+	if (InTrial(root) && !rte->inh)
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		/* if a value was the reason, this trial fails, and the next has that constant */
+		foreach_node(RestrictInfo, restriction, PlanScans(PlanCacheTrial->stock, rte->relid) ? NIL : rel->baserestrictinfo)
+		{
+			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);
+			PinTrialInputs(PlanCacheTrial, (Node *) restriction->clause);
+		}
+		MemoryContextSwitchTo(oldcontext);
+	}
+	return excluded;
 }
 
 /* Stands in for prune_append_rel_partitions().  A trial plans one route. */
@@ -115,9 +301,12 @@ PlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions
 static void
 NoteStatistics(Oid relation, AttrNumber column, bool inherited)
 {
+	MemoryContext oldcontext = EnterHook();
+
 	PlanCacheTrial->keys = DependOnRow(PlanCacheTrial->keys, STATRELATTINH,
 									   GetSysCacheHashValue3(STATRELATTINH, ObjectIdGetDatum(relation),
 															 Int16GetDatum(column), BoolGetDatum(inherited)));
+	MemoryContextSwitchTo(oldcontext);
 }
 
 static bool
@@ -156,12 +345,16 @@ PlanAsStock(Query *query, const char *text, int options, ParamListInfo params, b
 	return stmts;
 }
 
-/* Plan a query for a trial.  No extension sees this, and none has set the hooks. */
+/*
+ * Plan a query for a trial, under the guard.  No extension sees this, and none has
+ * set the hooks.
+ */
 PlannedStmt *
 RunTrial(Trial *trial, Query *query)
 {
 	PlannedStmt *volatile stmt = NULL;
 
+	Assert(MessagesAreMuted && CurrentMemoryContext == trial->scratch);
 	if (PlanCacheTrial != NULL || PlanningIsHooked())
 	{
 		trial->failure = REASON_EXTENSION;
@@ -174,7 +367,7 @@ RunTrial(Trial *trial, Query *query)
 	get_index_stats_hook = NoteIndexStatistics;
 	PG_TRY();
 	{
-		stmt = standard_planner(query, PlanCacheTrial->shape->text, PlanCacheTrial->shape->cursor_options, PlanCacheTrial->hints);
+		stmt = standard_planner(query, trial->shape->text, trial->shape->cursor_options, trial->hints);
 	}
 	PG_FINALLY();
 	{
@@ -184,4 +377,26 @@ RunTrial(Trial *trial, Query *query)
 	}
 	PG_END_TRY();
 	return stmt;
+}
+
+static bool
+Replan(void *arg)
+{
+	Replanning *replanning = arg;
+
+	replanning->stmt = RunTrial(&replanning->trial, copyObject(replanning->trial.shape->query));
+	return replanning->trial.failure == REASON_NONE;
+}
+
+/*
+ * The custom plan of a prepared statement, where stock would not have made one.
+ * Returns NULL if that would run a user's code, or has anything to report.
+ */
+PlannedStmt *
+PlanAfresh(Shape *shape, ParamListInfo values)
+{
+	Replanning	replanning = {{shape,.plain = true,.scratch = CurrentMemoryContext,.hints = values,.failure = REASON_NONE}};
+
+	Assert(shape->template == NULL);
+	return RunGuarded(Replan, &replanning, true) ? replanning.stmt : NULL;
 }

@@ -65,42 +65,35 @@ PlanCacheParse(const char *text)
 static List *
 PlanEntry(const char *text)
 {
-	Entry	   *entry = HeldEntry;
-	Query	   *query = entry->shape.query;
-	Choice		choice = {.values = UseEntry(&request)};
+	Shape	   *shape = &HeldEntry->shape;
+	Choice		choice = {UseEntry(&request), &request.match};
 	List	   *stmts = NIL;
 	Reason		reason;
-	bool		learn;
 
 	if (choice.values == NULL)
 		return NIL;
-#ifdef USE_ASSERT_CHECKING
-	SetEntryLiterals(entry, choice.values);
-	CheckAnalysis(entry, text);
-#endif
 
-	reason = ChoosePlan(&entry->shape, &choice, &learn);
+	reason = ChoosePlan(shape, &choice);
 	if (choice.class == NULL)
-	{
-		SetEntryLiterals(entry, choice.values);
-		stmts = learn ? PlanAndLearn(&entry->shape, copyObject(query), text, NULL, &choice, &reason) :
-			pg_plan_queries(list_make1(copyObject(query)), text, CURSOR_OPT_PARALLEL_OK, NULL);
-	}
+		stmts = PlanAndLearn(shape, text, NULL, &choice, &reason);
 	if (choice.class == NULL)
+		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS, reason);
+	else
 	{
-		CountStatement(&entry->shape, query->queryId, LEVEL_ANALYSIS, reason);
-		return stmts;
+		CountStatement(shape, shape->query->queryId, choice.class->level, REASON_NONE);
+		stmts = ChosenStatements(&choice);
+		if (choice.class->params != NULL && !NeedsConstants(choice.class))
+			served_literals = choice.params;
+		if (stmts == choice.class->plan->stmt_list)
+		{
+			served_plan = choice.class->plan;
+			KeptExecutorNoteReusedPlan(served_plan);
+		}
 	}
+	WatchChoice(shape, &choice, linitial_node(PlannedStmt, stmts));
 
-	CountStatement(&entry->shape, query->queryId, choice.class->level, REASON_NONE);
-	stmts = ChosenStatements(&choice, query);
-	if (choice.class->has_params && !choice.class->needs_constants)
-		served_literals = choice.values;
-	if (stmts == choice.class->plan->stmt_list)
-	{
-		served_plan = choice.class->plan;
-		KeptExecutorNoteReusedPlan(served_plan);
-	}
+	CheckAnalysis(HeldEntry, choice.values, &request.match);
+	CheckChoice(shape, &choice);
 	return stmts;
 }
 
@@ -116,6 +109,7 @@ PlanCachePlan(RawStmt *raw, const char *text)
 		if ((stmts = PlanEntry(text)) != NIL)
 			return stmts;
 		raw = linitial_node(RawStmt, pg_parse_query(text));
+		parser_messages = MessageCount - request.messages;
 	}
 
 	if (involved && request.reason == REASON_NONE)
@@ -127,6 +121,7 @@ PlanCachePlan(RawStmt *raw, const char *text)
 			FindEntry(&request, text);
 			if (HeldEntry != NULL && (stmts = PlanEntry(text)) != NIL)
 				return stmts;
+			ReleaseEntry();
 			request.reason = REASON_CHANGED;
 		}
 	}

@@ -3,6 +3,9 @@
  * self_check.c
  *	  In builds with assertions, does stock's work for each hit as well, and compares.
  *
+ * A check changes nothing that it observes.  It comes after the hit has decided all
+ * that it does, it works on copies, and it gives back the locks that it takes.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
@@ -29,26 +32,27 @@ typedef struct Check
 	Node	   *(*run) (struct Check *check);
 	Entry	   *entry;
 	Shape	   *shape;
-	ParamListInfo values;
+	Choice	   *choice;
+	Node	   *result;			/* NULL if nothing can be said */
 } Check;
 
 /*
  * Do stock's work.  It must report nothing, since the hit did not (PLANCACHE-4).
- * Returns NULL if the catalogs changed meanwhile, so that nothing can be said.
+ * Nothing can be said if the catalogs change meanwhile.
  */
-static Node *
-RunStock(Check *check)
+static bool
+Run(void *arg)
 {
+	Check	   *check = arg;
 	post_parse_analyze_hook_type hook = post_parse_analyze_hook;
 	MemoryContext context = CurrentMemoryContext;
 	uint64		changes = CatalogChanges;
 	uint64		messages = MessageCount;
-	Node	   *volatile result = NULL;
 
 	post_parse_analyze_hook = NULL;
 	PG_TRY();
 	{
-		result = check->run(check);
+		check->result = check->run(check);
 	}
 	PG_CATCH();
 	{
@@ -70,11 +74,15 @@ RunStock(Check *check)
 	PG_END_TRY();
 	post_parse_analyze_hook = hook;
 
-	if (changes != CatalogChanges)
-		return NULL;
-	if (messages != MessageCount && log_min_messages >= WARNING && !log_lock_waits)
+	if (changes == CatalogChanges && messages != MessageCount && log_min_messages >= WARNING && !log_lock_waits)
 		elog(PANIC, "the plan cache served a statement that reports a message: %s", check->text);
-	return result;
+	return changes == CatalogChanges;
+}
+
+static Node *
+RunStock(Check *check)
+{
+	return abreast_plan_cache_check && RunGuarded(Run, check, false) ? check->result : NULL;
 }
 
 static Node *
@@ -91,31 +99,31 @@ Analyse(Check *check)
 	return (Node *) pg_analyze_and_rewrite_varparams(raw, check->text, &types, &ntypes, NULL);
 }
 
-/* The entry's query, with its literals set, must be the one that stock makes (PLANCACHE-1). */
+/* The entry's query, with these literals, must be the one that stock makes (PLANCACHE-1). */
 void
-CheckAnalysis(Entry *entry, const char *source)
+CheckAnalysis(Entry *entry, ParamListInfo values, const TextMatch *match)
 {
-	Check		check = {source, Analyse, entry};
-	Query	   *ours = entry->shape.query;
-	List	   *queries = abreast_plan_cache_check ? (List *) RunStock(&check) : NIL;
+	Check		check = {match->text, Analyse, entry};
+	List	   *queries = entry->dependencies.valid ? (List *) RunStock(&check) : NIL;
 	Query	   *stock;
+	Query	   *ours;
 
 	if (queries == NIL)
 		return;
 	stock = linitial_node(Query, queries);
+	ours = InstantiateQuery(&entry->shape, values, match);
 	if (list_length(queries) != 1 || !equal(stock, ours) || stock->queryId != ours->queryId ||
 		stock->stmt_location != ours->stmt_location || stock->stmt_len != ours->stmt_len)
-		elog(PANIC, "the plan cache has another query than analysis makes: %s", source);
+		elog(PANIC, "the plan cache has another query than analysis makes: %s", match->text);
 }
 
 static Node *
 MakePlan(Check *check)
 {
-	return (Node *) standard_planner(copyObject(check->shape->query), check->text,
-									 check->shape->cursor_options, check->values);
+	return (Node *) standard_planner(InstantiateQuery(check->shape, check->choice->values, check->choice->match),
+									 check->text, check->shape->cursor_options, check->choice->values);
 }
 
-/* This also folds the operands that were put back into a plan. */
 static bool
 CollectConstants(Node *node, List **constants)
 {
@@ -123,9 +131,6 @@ CollectConstants(Node *node, List **constants)
 		return false;
 	if (IsA(node, Const))
 		*constants = lappend(*constants, node);
-	else if (HowFoldable(node) == FOLDS_ALWAYS)
-		CollectConstants((Node *) TryFolding((Expr *) node, exprType(node), exprTypmod(node), exprCollation(node)),
-						 constants);
 	return expression_tree_walker(node, CollectConstants, constants);
 }
 
@@ -143,15 +148,15 @@ CollectPlanConstants(Plan *plan, void *constants)
 void
 CheckChoice(Shape *shape, Choice *choice)
 {
-	Check		check = {shape->text, MakePlan, NULL, shape, choice->values};
-	PlannedStmt *stock = abreast_plan_cache_check ? (PlannedStmt *) RunStock(&check) : NULL;
-	PlannedStmt *ours = linitial_node(PlannedStmt, choice->class->plan->stmt_list);
+	Check		check = {shape->text, MakePlan, NULL, shape, choice};
+	PlannedStmt *stock = choice->class && choice->class->dependencies.valid ? (PlannedStmt *) RunStock(&check) : NULL;
 	List	   *stock_constants = NIL;
 	List	   *our_constants = NIL;
 
 	if (stock == NULL)
 		return;
-	if (JudgePlan(stock) != REASON_NONE || !PlansAgree(stock, ours, NULL, NULL))
+	if (JudgePlan(stock) != REASON_NONE ||
+		!PlansAgree(stock, linitial_node(PlannedStmt, choice->class->plan->stmt_list), NULL, NULL))
 	{
 		AbreastCount(&PlanCacheCounters, PLANS_OTHER_THAN_STOCK);
 		return;

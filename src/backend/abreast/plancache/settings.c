@@ -37,6 +37,9 @@ AbreastCounterGroup PlanCacheCounters = {
 		[PLANS_CLASSES] = "classes",
 		[PLANS_EVICTIONS] = "evictions",
 		[PLANS_INVALIDATIONS] = "invalidations",
+		[PLANS_WIDENINGS] = "widenings",
+		[PLANS_CUTS] = "cuts",
+		[PLANS_TRIPS] = "trips",
 		[PLANS_OTHER_THAN_STOCK] = "other_than_stock",
 	}
 };

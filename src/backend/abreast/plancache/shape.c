@@ -39,32 +39,41 @@ AddInput(Shape *shape, int id, int location, Oid type)
 	return input;
 }
 
+/* Note the type of each parameter in the input that has its number. */
 static bool
-AddParamInputs(Node *node, Shape *shape)
+FindParams(Node *node, Shape *shape)
 {
 	Param	   *param = (Param *) node;
-	Input	   *input;
 
 	if (node == NULL || IsA(node, Var))
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, AddParamInputs, shape, QTW_IGNORE_JOINALIASES);
+		return query_tree_walker((Query *) node, FindParams, shape, QTW_IGNORE_JOINALIASES);
 	if (!IsA(node, Param) || param->paramkind != PARAM_EXTERN)
-		return expression_tree_walker(node, AddParamInputs, shape);
+		return expression_tree_walker(node, FindParams, shape);
 
 	if (param->paramid < 1 || param->paramid > shape->nparams)
-	{
-		shape->obstacle = REASON_SHAPE;
 		return true;
-	}
-	for (int i = 0; i < shape->ninputs; i++)
-	{
-		if (shape->inputs[i].id == param->paramid)
-			return false;
-	}
-	input = AddInput(shape, param->paramid, -1, param->paramtype);
-	get_typlenbyval(input->type, &input->typlen, &input->typbyval);
+	shape->inputs[param->paramid - 1].type = param->paramtype;
 	return false;
+}
+
+static void
+AddParamInputs(Shape *shape)
+{
+	if (FindParams((Node *) shape->query, shape))
+		shape->obstacle = REASON_SHAPE;
+	for (int id = 1; id <= shape->nparams; id++)
+	{
+		Oid			type = shape->inputs[id - 1].type;
+		Input	   *input;
+
+		if (!OidIsValid(type))
+			continue;
+		input = AddInput(shape, id, -1, type);
+		get_typlenbyval(type, &input->typlen, &input->typbyval);
+	}
+	shape->nparam_inputs = shape->ninputs;
 }
 
 /*
@@ -76,16 +85,20 @@ InitShape(Shape *shape, Query *query, const Template *template, int nparams)
 {
 	int			nholes = template ? template->nholes : 0;
 
+	Assert(shape->query == NULL && query->commandType != CMD_UTILITY);
+
 	shape->query = query;
+	shape->template = template;
 	shape->context = CurrentMemoryContext;
 	shape->nvalues = shape->nparams = nparams;
 	shape->obstacle = REASON_NONE;
 	shape->reason = REASON_PAUSED;
-	shape->inputs = palloc0_array(Input, nparams + nholes);
-	dlist_init(&shape->classes);
 
-	if (nparams > 0)
-		AddParamInputs((Node *) query, shape);
+	if (nparams > MAX_INPUTS)
+		shape->obstacle = REASON_LIMIT;
+	shape->inputs = palloc0_array(Input, (nparams > MAX_INPUTS ? 0 : nparams) + nholes);
+	if (nparams > 0 && nparams <= MAX_INPUTS)
+		AddParamInputs(shape);
 	for (int i = 0; i < nholes; i++)
 	{
 		const Hole *hole = &template->holes[i];
@@ -102,6 +115,7 @@ InitShape(Shape *shape, Query *query, const Template *template, int nparams)
 void
 RegisterShape(Shape *shape)
 {
+	dlist_init(&shape->classes);
 	dlist_push_tail(&shapes, &shape->link);
 }
 
@@ -122,7 +136,7 @@ FreeShape(Shape *shape)
 bool
 FetchParams(Shape *shape, ParamListInfo params, ParamListInfo values)
 {
-	for (Input *input = shape->inputs; input < shape->inputs + shape->ninputs && input->location < 0; input++)
+	for (Input *input = shape->inputs; input < shape->inputs + shape->nparam_inputs; input++)
 	{
 		ParamExternData workspace;
 		ParamExternData *param;
@@ -136,6 +150,21 @@ FetchParams(Shape *shape, ParamListInfo params, ParamListInfo values)
 		values->params[input->id - 1] = *param;
 	}
 	return true;
+}
+
+/* A hash of all of an execution's values.  It is never 0. */
+uint32
+HashValues(Shape *shape, ParamListInfo values)
+{
+	uint32		hash = 0;
+
+	for (Input *input = shape->inputs; input < shape->inputs + shape->ninputs; input++)
+	{
+		ParamExternData *value = &values->params[input->id - 1];
+
+		hash = hash_combine(hash, value->isnull ? 0 : datum_image_hash(value->value, input->typbyval, input->typlen));
+	}
+	return Max(hash, 1);
 }
 
 static bool

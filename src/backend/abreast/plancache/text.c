@@ -309,7 +309,7 @@ ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
 		string[n] = '\0';
 	}
 	fmgr_info(hole->input, &input);
-	return InputFunctionCallSafe(&input, string, hole->ioparam, hole->learned->consttypmod,
+	return InputFunctionCallSafe(&input, string, hole->ioparam, hole->typmod,
 								 (Node *) &errors, value);
 }
 
@@ -327,13 +327,23 @@ ReadString(const Hole *hole, const char *source, int start, int length, Datum *v
 	return valid;
 }
 
+static inline bool
+IsLearnedValue(const Hole *hole, Datum value)
+{
+	return datumIsEqual(value, hole->learned->constvalue, hole->learned->constbyval, hole->learned->constlen);
+}
+
 /*
  * Read the literals of a matching text, each into the next of "values".  Every
  * one is read anew, since 'now' or a label can have changed (PLANCACHE-6).
+ * REASON_PAUSED means that all were read, but that one differs from the template's
+ * in a hole that is not yet proven (PLANCACHE-5).
  */
 Reason
 ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *values)
 {
+	Reason		reason = REASON_NONE;
+
 	for (int i = 0; i < template->nholes; i++)
 	{
 		const Hole *hole = &template->holes[i];
@@ -354,11 +364,29 @@ ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *
 
 		if (!hole->fixed)
 			SetValue(values++, hole->learned->consttype, value, false, PARAM_FLAG_CONST);
-		else if (!datumIsEqual(value, hole->learned->constvalue,
-							   hole->learned->constbyval, hole->learned->constlen))
-			return REASON_CHANGED;
+		if (hole->proven)
+			continue;
+		if (!IsLearnedValue(hole, value))
+		{
+			if (hole->fixed)
+				return REASON_CHANGED;
+			reason = REASON_PAUSED;
+		}
+		else if (length != hole->length || memcmp(&match->text[start], &template->text[hole->start], length) != 0)
+			reason = REASON_PAUSED;
 	}
-	return REASON_NONE;
+	return reason;
+}
+
+/* Analysis of a text with these literals has made the query that the template promised. */
+void
+ProveHoles(Template *template, const ParamExternData *values)
+{
+	for (Hole *hole = template->holes; hole < template->holes + template->nholes; hole++)
+	{
+		if (HoleIsInput(hole))
+			hole->proven |= !IsLearnedValue(hole, values++->value);
+	}
 }
 
 /* Where a place in the template's text is in a matching one. */

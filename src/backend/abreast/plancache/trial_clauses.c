@@ -3,7 +3,7 @@
  * trial_clauses.c
  *	  Notes how each clause of a trial depends on values.
  *
- * A comparison of a column with a value gives an estimate that a hit can test.
+ * A comparison of a column with a value gives an estimate that a hit can make too.
  * Anywhere else the planner might take a value apart, prove something from it or
  * fail on it, so the value has to be a constant (PLANCACHE-9).
  *
@@ -16,28 +16,21 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/table.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_statistic_ext.h"
+#include "catalog/pg_type.h"
 #include "internal.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/plancat.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
-
-/* What has been noted already, since the planner estimates many copies of a clause. */
-typedef struct NotedComparison
-{
-	RelOptInfo *rel;
-	Node	   *column;
-	Oid			operator;
-	Node	   *value;
-} NotedComparison;
 
 /* Make operands of the stable expressions in a clause, which stock may evaluate. */
 static bool
@@ -119,91 +112,138 @@ MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
 	return false;
 }
 
-static bool
-IsNew(Trial *trial, const Comparison *comparison, Node *value)
+/* Which argument of a clause is a value, while the other is not?  Returns -1 if none is. */
+static int
+ValueSide(Node *clause)
 {
-	NotedComparison *note;
+	List	   *args = ComparedArguments(clause);
+	bool		left = args != NIL && HowFoldable(linitial(args)) != FOLDS_NEVER;
+	bool		right = args != NIL && HowFoldable(lsecond(args)) != FOLDS_NEVER;
 
-	foreach_ptr(NotedComparison, known, trial->comparisons)
-	{
-		if (known->rel == comparison->column->rel && known->operator == comparison->operator &&
-			equal(known->column, comparison->column->var) && equal(known->value, value))
-			return false;
-	}
-	note = palloc_object(NotedComparison);
-	note->rel = comparison->column->rel;
-	note->column = comparison->column->var;
-	note->operator = comparison->operator;
-	note->value = value;
-	trial->comparisons = lappend(trial->comparisons, note);
-	return true;
+	return left == right ? -1 : right;
 }
 
-static bool
-IsRangeEstimator(Oid estimator)
+static Node *
+ColumnOf(Node *clause)
 {
-	return estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
-		estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
+	return list_nth(ComparedArguments(clause), 1 - ValueSide(clause));
 }
 
-/* Returns false if we cannot tell how the planner's estimate goes with the value. */
-static bool
-FollowEstimate(Trial *trial, Comparison *comparison, Node *clause, int varRelid)
+static Oid
+OperatorOf(Node *clause)
 {
-	Oid			estimator = OidIsValid(comparison->operator) ? get_oprrest(comparison->operator) : InvalidOid;
-	Estimate   *estimate;
+	return IsA(clause, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
+}
 
-	if (IsRangeEstimator(estimator) && !comparison->is_array)
+/* Copy a comparison, with a parameter for its value unless that is a constant.  May return NULL. */
+static Node *
+KeepComparison(Trial *trial, Node *clause)
+{
+	ListCell   *value;
+
+	clause = copyObject(clause);
+	value = list_nth_cell(ComparedArguments(clause), ValueSide(clause));
+	lfirst(value) = AsParameter(trial, lfirst(value));
+	return lfirst(value) != NULL ? clause : NULL;
+}
+
+/* The planner estimates many copies of a clause.  "within" is satisfied by a note that has others too. */
+static bool
+IsNoted(Trial *trial, const Note *note, bool within)
+{
+	foreach_ptr(Note, known, trial->notes)
 	{
-		OpExpr	   *op = (OpExpr *) clause;
-
-		if (!HeapTupleIsValid(comparison->column->statsTuple))
-			return comparison->value->consttype != TIDOID;
-		trial->bounds = AddBound(trial->bounds, comparison, clause,
-								 restriction_selectivity(comparison->root, op->opno, op->args,
-														 op->inputcollid, varRelid));
-		return true;
+		if (known->root == note->root && known->index == note->index &&
+			(within ? list_member(known->clauses, linitial(note->clauses)) : equal(known->clauses, note->clauses)))
+			return true;
 	}
-
-	if (comparison->operand < 0)
-		return true;
-	if ((estimator != F_EQSEL && estimator != F_NEQSEL) ||
-		(comparison->is_array && ((ScalarArrayOpExpr *) clause)->useOr != (estimator == F_EQSEL)) ||
-		!MakeEqualityEstimate(comparison, estimator == F_NEQSEL, trial->context, &estimate))
-		return false;
-	if (estimate != NULL)
-		trial->estimates = lappend(trial->estimates, estimate);
-	return true;
+	return false;
 }
 
 static void
-NoteComparison(Trial *trial, Comparison *comparison, Node *clause, Node *value, int varRelid)
+AddNote(Trial *trial, const Note *note)
 {
-	RelOptInfo *rel = comparison->column->rel;
-	bool		followed = true;
+	Assert(CurrentMemoryContext == trial->scratch);
+	trial->notes = lappend(trial->notes, memcpy(palloc_object(Note), note, sizeof(Note)));
+}
 
-	if (IsA(value, Const))
-		comparison->value = (Const *) value;
-	else if ((comparison->operand = AddOperand(trial, (Expr *) value)) >= 0)
-		comparison->value = TrialValue(trial, comparison->operand);
-	if (comparison->value == NULL || comparison->value->constisnull)
+static bool
+IsEquality(Node *clause)
+{
+	Oid			estimator = get_oprrest(OperatorOf(clause));
+
+	if (IsA(clause, DistinctExpr) || (estimator != F_EQSEL && estimator != F_NEQSEL))
+		return false;
+	return IsA(clause, OpExpr) || (ValueSide(clause) == 1 && ((ScalarArrayOpExpr *) clause)->useOr == (estimator == F_EQSEL));
+}
+
+/* Note the estimate of one comparison, or of several bounds on one column. */
+static void
+NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid, bool within)
+{
+	Note		note = {NOTE_SELECTIVITY,.root = root,.varRelid = varRelid,.followed = true};
+	Node	   *first = linitial(clauses);
+	VariableStatData column;
+	Bitmapset  *columns = NULL;
+
+	foreach_ptr(Node, clause, clauses)
+	{
+		Node	   *kept = KeepComparison(trial, clause);
+
+		if (kept == NULL)
+			return;
+		note.clauses = lappend(note.clauses, kept);
+	}
+	if (IsNoted(trial, &note, within))
 		return;
 
+	/* an expression index may match the column for some constants */
+	PinTrialInputs(trial, ColumnOf(first));
+	if (IsA(first, ScalarArrayOpExpr) && ValueSide(first) == 1)
+		NoteTrialLength(trial, lsecond(ComparedArguments(linitial(note.clauses))));
+
+	/* only a table's own rows have statistics, and only its RelOptInfo outlasts a tour of GEQO */
+	examine_variable(root, ColumnOf(first), varRelid, &column);
+	ReleaseVariableStats(column);
+	if (column.rel == NULL || !IS_SIMPLE_REL(column.rel))
+		return;
+	note.rel = column.rel;
+	note.column = copyObject(column.var);
+	if (IsEquality(first) && ContainsExternParam((Node *) note.clauses, NULL))
+		note.kind = NOTE_EQUALITY;
+
 	/* a stable expression is no constant to the planner either */
-	if (comparison->operand >= 0 && IS_SIMPLE_REL(rel) && HowFoldable(value) == FOLDS_ALWAYS)
+	pull_varattnos(note.column, note.rel->relid, &columns);
+	foreach_ptr(Node, clause, clauses)
 	{
-		Bitmapset  *columns = NULL;
+		Node	   *value = list_nth(ComparedArguments(clause), ValueSide(clause));
 
-		pull_varattnos(comparison->column->var, rel->relid, &columns);
-		if (MayExclude(comparison->root, rel, columns))
+		if (!ContainsExternParam(value, NULL) || HowFoldable(value) != FOLDS_ALWAYS)
+			continue;
+		if (MayExclude(root, note.rel, columns))
 			PinTrialInputs(trial, value);
-		followed = !MayPlanBetter(rel, columns);
+		note.followed &= !MayPlanBetter(note.rel, columns);
 	}
-	if (rel->statlist != NIL)
+	if (note.rel->statlist != NIL)
 		trial->keys = DependOnRow(trial->keys, STATEXTDATASTXOID, 0);
+	AddNote(trial, &note);
+}
 
-	if (!(FollowEstimate(trial, comparison, clause, varRelid) && followed) && comparison->operand >= 0)
-		trial->unclassed = lappend_int(trial->unclassed, comparison->operand);
+/* The planner estimates a comparison of rows by their first fields.  Returns that, or else the clause. */
+static Node *
+FirstFields(Trial *trial, RowCompareExpr *rows)
+{
+	Node	   *first = (Node *) make_opclause(linitial_oid(rows->opnos), BOOLOID, false, linitial(rows->largs),
+											   linitial(rows->rargs), InvalidOid, linitial_oid(rows->inputcollids));
+
+	if (ValueSide(first) < 0)
+		return (Node *) rows;
+	foreach_ptr(Node, field, list_concat_copy(rows->largs, rows->rargs))
+	{
+		if (HowFoldable(field) == FOLDS_NEVER)
+			PinTrialInputs(trial, field);
+	}
+	return first;
 }
 
 /* The planner is about to estimate a clause, for one table or for a join. */
@@ -211,38 +251,19 @@ void
 NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 {
 	int			stable = trial->stable_operands;
-	Comparison	comparison = {root,.operand = -1,.is_array = IsA(clause, ScalarArrayOpExpr)};
-	List	   *args = NIL;
-	VariableStatData column;
-	int			side;
 
 	/* it goes on to the arms of these */
 	if (IsA(clause, BoolExpr))
 		return;
 
-	if (comparison.is_array)
-	{
-		args = ((ScalarArrayOpExpr *) clause)->args;
-		comparison.operator = ((ScalarArrayOpExpr *) clause)->opno;
-		comparison.collation = ((ScalarArrayOpExpr *) clause)->inputcollid;
-	}
-	else if (IsA(clause, OpExpr) || IsA(clause, DistinctExpr))
-	{
-		args = ((OpExpr *) clause)->args;
-		comparison.operator = ((OpExpr *) clause)->opno;
-		comparison.collation = ((OpExpr *) clause)->inputcollid;
-	}
-
 	AddStableOperands(clause, trial);
-	if (stable == trial->stable_operands && !ContainsExternParam(clause, NULL) &&
-		!(IsA(clause, OpExpr) && IsRangeEstimator(get_oprrest(comparison.operator))))
+	if ((stable == trial->stable_operands && !ContainsExternParam(clause, NULL)) || HowFoldable(clause) != FOLDS_NEVER)
 		return;
-	if (HowFoldable(clause) != FOLDS_NEVER)
-		return;
+	if (IsA(clause, RowCompareExpr))
+		clause = FirstFields(trial, (RowCompareExpr *) clause);
 
-	side = list_length(args) == 2 && HowFoldable(lsecond(args)) != FOLDS_NEVER ? 1 : 0;
-	if (list_length(args) != 2 || HowFoldable(list_nth(args, side)) == FOLDS_NEVER ||
-		IsA(clause, DistinctExpr) || get_op_index_interpretation(comparison.operator) == NIL)
+	/* a support function makes index conditions of a constant, as from the prefix of a pattern */
+	if (ValueSide(clause) < 0 || OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
 	{
 		PinTrialInputs(trial, clause);
 		if (stable != trial->stable_operands)
@@ -250,14 +271,72 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 		return;
 	}
 
-	/* an expression index may match the other side for some constants */
-	PinTrialInputs(trial, list_nth(args, 1 - side));
-	if (side == 0)
-		comparison.operator = comparison.is_array ? InvalidOid : get_commutator(comparison.operator);
+	trial->needs_estimates |= get_op_index_interpretation(OperatorOf(clause)) == NIL;
+	NoteComparisons(trial, root, list_make1(clause), varRelid, true);
+}
 
-	examine_variable(root, list_nth(args, 1 - side), varRelid, &column);
-	comparison.column = &column;
-	if (column.rel != NULL && IsNew(trial, &comparison, list_nth(args, side)))
-		NoteComparison(trial, &comparison, clause, list_nth(args, side), varRelid);
-	ReleaseVariableStats(column);
+/* It is about to estimate these together, and so pairs the bounds on each column. */
+void
+NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses, int varRelid)
+{
+	List	   *bounds = NIL;
+
+	foreach_ptr(Node, clause, clauses)
+	{
+		Node	   *bare = IsA(clause, RestrictInfo) ? (Node *) ((RestrictInfo *) clause)->clause : clause;
+
+		if (IsBound(bare) && ValueSide(bare) >= 0)
+			bounds = lappend(bounds, bare);
+	}
+	while (bounds != NIL)
+	{
+		Node	   *column = ColumnOf(linitial(bounds));
+		List	   *range = NIL;
+
+		foreach_ptr(Node, bound, bounds)
+		{
+			if (!equal(ColumnOf(bound), column))
+				continue;
+			range = lappend(range, bound);
+			bounds = foreach_delete_current(bounds, bound);
+		}
+		NoteComparisons(trial, root, range, varRelid, false);
+	}
+}
+
+/* It has taken the length of a list. */
+void
+NoteTrialLength(Trial *trial, Node *list)
+{
+	Note		note = {NOTE_LENGTH,.followed = true};
+
+	if (BareParam(list) == NULL || HasFixedLength(trial, list))
+		return;
+	note.clauses = list_make1(copyObject(BareParam(list)));
+	if (!IsNoted(trial, &note, false))
+		AddNote(trial, &note);
+}
+
+/* It is about to cost a scan by the index's size, and for GIN by the keys that the values have. */
+void
+NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path)
+{
+	IndexOptInfo *index = path->indexinfo;
+
+	trial->indexes = AddLock(trial->indexes, index->indexoid, planner_rt_fetch(index->rel->relid, root)->rellockmode);
+
+	foreach_node(IndexClause, clause, index->relam == GIN_AM_OID ? path->indexclauses : NIL)
+	{
+		foreach_node(RestrictInfo, condition, clause->indexquals)
+		{
+			Note		note = {NOTE_GIN_KEYS,.root = root,.rel = index->rel,.followed = true,.index = index};
+			Node	   *kept = ValueSide((Node *) condition->clause) == 1 ?
+				KeepComparison(trial, (Node *) condition->clause) : NULL;
+
+			note.clauses = list_make1(kept);
+			note.index_column = clause->indexcol;
+			if (ContainsExternParam(kept, NULL) && !IsNoted(trial, &note, false))
+				AddNote(trial, &note);
+		}
+	}
 }

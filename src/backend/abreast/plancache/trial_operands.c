@@ -20,35 +20,57 @@
 
 #include "catalog/pg_type.h"
 #include "internal.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 
-/* An expression is looked for among so many earlier ones. */
+/* An expression of inputs is looked for among so many earlier ones, since a list can have hundreds. */
 #define MAX_SHARED_OPERANDS 32
+
+typedef struct Renumbering
+{
+	Trial	   *trial;
+	int		   *ids;			/* for each operand, its new parameter */
+} Renumbering;
+
+/* The operand that an expression stands for, or NULL. */
+static Operand *
+OperandOf(Trial *trial, Node *expr)
+{
+	Param	   *param = BareParam(expr);
+
+	return param != NULL && param->paramid > trial->shape->nvalues ?
+		list_nth(trial->operands, param->paramid - trial->shape->nvalues - 1) : NULL;
+}
+
+static Param *
+OperandParam(Trial *trial, int number)
+{
+	Node	   *expr = (Node *) ((Operand *) list_nth(trial->operands, number))->expr;
+	Param	   *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = trial->shape->nvalues + number + 1;
+	param->paramtype = exprType(expr);
+	param->paramtypmod = exprTypmod(expr);
+	param->paramcollid = exprCollation(expr);
+	param->location = -1;
+	return param;
+}
 
 static Node *
 OperandExpression(Param *param, void *arg)
 {
-	Trial	   *trial = arg;
-	int			operand = param->paramid - trial->shape->nvalues - 1;
-	Node	   *expr = (Node *) param;
+	Operand    *operand = OperandOf(arg, (Node *) param);
 
-	if (operand >= 0)
-		expr = (Node *) ((Operand *) list_nth(trial->operands, operand))->expr;
-	fix_opfuncids(expr);
-	return copyObject(expr);
+	return copyObject(operand != NULL ? (Node *) operand->expr : (Node *) param);
 }
 
-/* Put back the expressions that parameters stand for. */
+/* Copy an expression, with the expressions that its parameters stand for. */
 static Node *
 ExpandOperands(Trial *trial, Node *expr)
 {
-	return ReplaceParams(expr, OperandExpression, trial);
-}
-
-void
-ExpandPlanOperands(Trial *trial, PlannedStmt *stmt)
-{
-	ReplacePlanParams(stmt, OperandExpression, trial);
+	return ContainsExternParam(expr, NULL) ? ReplaceParams(expr, OperandExpression, trial) : copyObject(expr);
 }
 
 /* The inputs in an expression must be constants, so this trial will not do. */
@@ -63,35 +85,30 @@ PinTrialInputs(Trial *trial, Node *expr)
 	trial->failure = REASON_EXPRESSION;
 }
 
-/* The value that an operand has in this trial. */
-Const *
-TrialValue(Trial *trial, int operand)
-{
-	ParamExternData *hint = &trial->hints->params[trial->shape->nvalues + operand];
-
-	return MakeValueConst(((Operand *) list_nth(trial->operands, operand))->expr, hint->value, hint->isnull);
-}
-
-/* The constant that stock's plan has in place of a parameter of the trial. */
-Node *
-HintValue(Param *param, void *arg)
-{
-	Trial	   *trial = arg;
-	ParamExternData *hint = &trial->hints->params[param->paramid - 1];
-
-	if (param->paramid > trial->shape->nvalues)
-		return (Node *) TrialValue(trial, param->paramid - trial->shape->nvalues - 1);
-	return (Node *) MakeValueConst((Expr *) param, hint->value, hint->isnull);
-}
-
 /* Make the class hold only for the value that an operand has in this trial. */
 void
 PinOperand(Trial *trial, int number)
 {
 	Operand    *operand = list_nth(trial->operands, number);
 
-	operand->pinned = TrialValue(trial, number);
+	operand->pinned = (Const *) ParamValue(OperandParam(trial, number), trial->hints);
 	operand->needed = true;
+}
+
+static bool
+PinOperandsIn(Node *node, Trial *trial)
+{
+	if (node != NULL && IsA(node, Param) && OperandOf(trial, node) != NULL)
+		PinOperand(trial, ((Param *) node)->paramid - trial->shape->nvalues - 1);
+	return expression_tree_walker(node, PinOperandsIn, trial);
+}
+
+/* The class may hold only for the values that the parameters of an expression have now. */
+void
+PinTrialValues(Trial *trial, Node *expr)
+{
+	PinOperandsIn(expr, trial);
+	PinTrialInputs(trial, ExpandOperands(trial, expr));
 }
 
 /* Find or make the operand for a foldable expression.  Returns -1 if the trial fails. */
@@ -99,22 +116,23 @@ int
 AddOperand(Trial *trial, Expr *expr)
 {
 	int			number = list_length(trial->operands);
+	int			shared;
 	Node	   *folded;
 	Const	   *value;
 	Operand    *operand;
 
-	if (IsA(expr, Param) && ((Param *) expr)->paramid > trial->shape->nvalues)
-		return ((Param *) expr)->paramid - trial->shape->nvalues - 1;
+	Assert(CurrentMemoryContext == trial->scratch && BareParam((Node *) expr) == NULL);
 
 	operand = palloc0_object(Operand);
 	operand->expr = (Expr *) ExpandOperands(trial, (Node *) expr);
-	for (int i = 0; i < Min(number, MAX_SHARED_OPERANDS); i++)
+	shared = HowFoldable((Node *) expr) == FOLDS_ALWAYS ? Min(number, MAX_SHARED_OPERANDS) : number;
+	for (int i = 0; i < shared; i++)
 	{
 		if (equal(((Operand *) list_nth(trial->operands, i))->expr, operand->expr))
 			return i;
 	}
 
-	folded = ReplaceParams((Node *) expr, HintValue, trial);
+	folded = ReplaceParams((Node *) expr, ParamValue, trial->hints);
 	value = IsA(folded, Const) ? (Const *) folded :
 		TryFolding((Expr *) folded, exprType(folded), exprTypmod(folded), exprCollation(folded));
 	if (value == NULL || number == MAX_OPERANDS)
@@ -131,12 +149,59 @@ AddOperand(Trial *trial, Expr *expr)
 	return number;
 }
 
+/* A foldable expression as a Const or a Param, perhaps relabelled.  Returns NULL if the trial fails. */
+Node *
+AsParameter(Trial *trial, Node *expr)
+{
+	int			number;
+
+	if (IsA(expr, Const) || BareParam(expr) != NULL)
+		return expr;
+	if ((number = AddOperand(trial, (Expr *) expr)) < 0)
+		return NULL;
+	if (trial->hints->params[trial->shape->nvalues + number].isnull)
+		return (Node *) ((Operand *) list_nth(trial->operands, number))->pinned;
+	return (Node *) OperandParam(trial, number);
+}
+
+/* Does a list have as many elements for any values? */
+bool
+HasFixedLength(Trial *trial, Node *list)
+{
+	if (OperandOf(trial, list) != NULL)
+		list = (Node *) OperandOf(trial, list)->expr;
+	while (IsA(list, RelabelType) || IsA(list, ArrayCoerceExpr))
+		list = (Node *) (IsA(list, RelabelType) ? ((RelabelType *) list)->arg : ((ArrayCoerceExpr *) list)->arg);
+	return IsA(list, ArrayExpr) && !((ArrayExpr *) list)->multidims;
+}
+
+static Expr *
+MakeCall(Oid function, Oid type, List *args)
+{
+	return (Expr *) makeFuncExpr(function, type, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* Make the class hold only for lists that are on the same side of this length. */
+void
+PinListSize(Trial *trial, Node *list, int threshold)
+{
+	Const	   *least = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(threshold), false, true);
+	int			number;
+
+	if (HasFixedLength(trial, list))
+		return;
+	number = AddOperand(trial, MakeCall(F_INT4GE, BOOLOID,
+										list_make2(MakeCall(F_CARDINALITY, INT4OID, list_make1(list)), least)));
+	if (number >= 0)
+		PinOperand(trial, number);
+}
+
 /* An operand within another fails when that one does, so it needs no test of its own. */
 static bool
 ReleaseInnerOperands(Node *node, Trial *trial)
 {
-	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramid > trial->shape->nvalues)
-		((Operand *) list_nth(trial->operands, ((Param *) node)->paramid - trial->shape->nvalues - 1))->uses--;
+	if (node != NULL && IsA(node, Param) && OperandOf(trial, node) != NULL)
+		OperandOf(trial, node)->uses--;
 	return expression_tree_walker(node, ReleaseInnerOperands, trial);
 }
 
@@ -144,8 +209,6 @@ ReleaseInnerOperands(Node *node, Trial *trial)
 Node *
 ReplaceOperand(Trial *trial, Node *node)
 {
-	Node	   *bare = node;
-	Param	   *param;
 	int			number;
 
 	/* the planner matches these with indexes, and with each other */
@@ -153,9 +216,7 @@ ReplaceOperand(Trial *trial, Node *node)
 		(IsA(node, TargetEntry) && ((TargetEntry *) node)->ressortgroupref != 0))
 		PinTrialInputs(trial, node);
 
-	while (IsA(bare, RelabelType))
-		bare = (Node *) ((RelabelType *) bare)->arg;
-	if (IsA(bare, Param) || HowFoldable(node) != FOLDS_ALWAYS || !ContainsExternParam(node, NULL) ||
+	if (BareParam(node) != NULL || HowFoldable(node) != FOLDS_ALWAYS || !ContainsExternParam(node, NULL) ||
 		(number = AddOperand(trial, (Expr *) node)) < 0)
 		return node;
 
@@ -164,15 +225,66 @@ ReplaceOperand(Trial *trial, Node *node)
 	if (exprType(node) == BOOLOID || trial->hints->params[trial->shape->nvalues + number].isnull)
 	{
 		PinOperand(trial, number);
-		return (Node *) TrialValue(trial, number);
+		return copyObject((Node *) ((Operand *) list_nth(trial->operands, number))->pinned);
+	}
+	return (Node *) OperandParam(trial, number);
+}
+
+static Node *
+MarkNeeded(Param *param, void *trial)
+{
+	if (OperandOf(trial, (Node *) param) != NULL)
+		OperandOf(trial, (Node *) param)->needed = true;
+	return (Node *) param;
+}
+
+static Node *
+Renumber(Param *param, void *arg)
+{
+	Renumbering *renumbering = arg;
+	int			number = param->paramid - renumbering->trial->shape->nvalues - 1;
+
+	param = copyObject(param);
+	if (number >= 0)
+		param->paramid = renumbering->ids[number];
+	Assert(param->paramid > 0);
+	return (Node *) param;
+}
+
+/*
+ * Leave only the operands that each hit must evaluate: those that are pinned, that
+ * stock could fail on, or that the plan or a note has.  Renumber them everywhere.
+ */
+void
+CompactOperands(Trial *trial, PlannedStmt *stmt)
+{
+	ParamExternData *hints = &trial->hints->params[trial->shape->nvalues];
+	Renumbering renumbering = {trial, palloc0_array(int, list_length(trial->operands))};
+	List	   *needed = NIL;
+
+	if (trial->operands != NIL)
+	{
+		ReplacePlanParams(stmt, MarkNeeded, trial);
+		foreach_ptr(Note, note, trial->notes)
+			ReplaceParams((Node *) note->clauses, MarkNeeded, trial);
+	}
+	foreach_ptr(Operand, operand, trial->operands)
+	{
+		trial->functions = AddFunctions(trial->functions, (Node *) operand->expr);
+		operand->needed |= operand->uses > 0 && CanFailOrBeNull(operand->expr);
+		if (!operand->needed)
+			continue;
+		hints[list_length(needed)] = hints[foreach_current_index(operand)];
+		needed = lappend(needed, operand);
+		renumbering.ids[foreach_current_index(operand)] = trial->shape->nvalues + list_length(needed);
 	}
 
-	param = makeNode(Param);
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = trial->shape->nvalues + number + 1;
-	param->paramtype = exprType(node);
-	param->paramtypmod = exprTypmod(node);
-	param->paramcollid = exprCollation(node);
-	param->location = -1;
-	return (Node *) param;
+	if (list_length(needed) < list_length(trial->operands))
+	{
+		ReplacePlanParams(stmt, Renumber, &renumbering);
+		foreach_ptr(Note, note, trial->notes)
+			note->clauses = (List *) ReplaceParams((Node *) note->clauses, Renumber, &renumbering);
+	}
+	trial->operands = needed;
+	trial->hints->numParams = trial->shape->nvalues + list_length(needed);
 }

@@ -1,0 +1,223 @@
+/*-------------------------------------------------------------------------
+ *
+ * evidence.c
+ *	  The estimates for which stock has been seen to choose one plan.
+ *
+ * A point has one number for each of a class's estimates.  The evidence covers a point
+ * if each number lies between ones for which stock chose the plan, and if the point as
+ * a whole is near one that was really planned (PLANCACHE-9).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/evidence.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "internal.h"
+
+/*
+ * How far an estimate may be beyond its interval.  Without this, one that drifts,
+ * as with the clock, would always be just outside.
+ */
+#define MARGIN			1.03F
+#define NO_MARGIN		1.0F
+
+/*
+ * How far a point may be from a planned one, by the product of the ratios.  Where
+ * cost is monotonic, that bounds the loss in estimated cost.  The idea is from Dutt,
+ * Narasayya and Chaudhuri, SIGMOD 2017.
+ */
+#define MAX_DISTANCE	2.0
+
+/* A planned point that is this near another widens the intervals, and takes no room. */
+#define MIN_DISTANCE	1.25
+
+/* These can cover a range of a million to one. */
+#define MAX_POINTS		16
+#define MAX_REFUTED		4
+
+struct Evidence
+{
+	int			dimensions;
+	float		margin;
+	int			npoints;
+	int			nrefuted;		/* beyond MAX_REFUTED, they wrap round */
+	float	   *low;
+	float	   *high;
+	float	   *points;			/* the oldest is first */
+	float	   *refuted;		/* where stock last chose another plan */
+};
+
+/* An interval for each estimate. */
+typedef struct Box
+{
+	float		low[MAX_ESTIMATES];
+	float		high[MAX_ESTIMATES];
+} Box;
+
+static inline Size
+PointSize(const Evidence *evidence)
+{
+	return evidence->dimensions * sizeof(float);
+}
+
+static inline float *
+NthPoint(const Evidence *evidence, float *points, int n)
+{
+	return &points[(Size) n * evidence->dimensions];
+}
+
+/* A NaN is inside nothing. */
+static inline bool
+IsInside(const float *point, const float *low, const float *high, float margin, int dimensions)
+{
+	for (int i = 0; i < dimensions; i++)
+	{
+		if (!(point[i] * margin >= low[i] && point[i] <= high[i] * margin))
+			return false;
+	}
+	return true;
+}
+
+static inline bool
+IsNearSome(const Evidence *evidence, const float *point, double limit)
+{
+	for (int n = evidence->npoints - 1; n >= 0; n--)
+	{
+		const float *planned = NthPoint(evidence, evidence->points, n);
+		double		distance = 1;
+
+		for (int i = 0; i < evidence->dimensions; i++)
+			distance *= point[i] > planned[i] ? point[i] / planned[i] : planned[i] / point[i];
+		if (distance <= limit)
+			return true;
+	}
+	return false;
+}
+
+/* The intervals that the evidence would have with one more point. */
+static void
+Stretch(const Evidence *evidence, const float *point, Box *box)
+{
+	for (int i = 0; i < evidence->dimensions; i++)
+	{
+		box->low[i] = evidence->npoints > 0 ? Min(evidence->low[i], point[i]) : point[i];
+		box->high[i] = evidence->npoints > 0 ? Max(evidence->high[i], point[i]) : point[i];
+	}
+}
+
+static void
+TakeIn(Evidence *evidence, const float *point, const Box *box)
+{
+	memcpy(evidence->low, box->low, PointSize(evidence));
+	memcpy(evidence->high, box->high, PointSize(evidence));
+	if (IsNearSome(evidence, point, MIN_DISTANCE))
+		return;
+	if (evidence->npoints == MAX_POINTS)
+		memmove(evidence->points, NthPoint(evidence, evidence->points, 1), --evidence->npoints * PointSize(evidence));
+	memmove(NthPoint(evidence, evidence->points, evidence->npoints++), point, PointSize(evidence));
+}
+
+/*
+ * Make the evidence of one point, in the current context.  A delicate plan may do
+ * far more work than another of the same estimated cost, so it gets no margin.
+ */
+Evidence *
+MakeEvidence(const float *point, int dimensions, bool delicate)
+{
+	Evidence   *evidence = palloc0_object(Evidence);
+	Box			box;
+
+	Assert(dimensions >= 0 && dimensions <= MAX_ESTIMATES);
+	evidence->dimensions = dimensions;
+	evidence->margin = delicate ? NO_MARGIN : MARGIN;
+	evidence->low = palloc((2 + MAX_POINTS + MAX_REFUTED) * PointSize(evidence));
+	evidence->high = NthPoint(evidence, evidence->low, 1);
+	evidence->points = NthPoint(evidence, evidence->high, 1);
+	evidence->refuted = NthPoint(evidence, evidence->points, MAX_POINTS);
+	Stretch(evidence, point, &box);
+	TakeIn(evidence, point, &box);
+	return evidence;
+}
+
+bool
+EvidenceCovers(const Evidence *evidence, const float *point)
+{
+	return IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions) &&
+		IsNearSome(evidence, point, MAX_DISTANCE);
+}
+
+/* Does a box leave all these points out?  If one is within the margin, that goes. */
+static bool
+Excludes(Evidence *evidence, const Box *box, float *points, int npoints)
+{
+	for (int n = 0; n < npoints; n++)
+	{
+		const float *point = NthPoint(evidence, points, n);
+
+		if (IsInside(point, box->low, box->high, NO_MARGIN, evidence->dimensions))
+			return false;
+		if (IsInside(point, box->low, box->high, evidence->margin, evidence->dimensions))
+			evidence->margin = NO_MARGIN;
+	}
+	return true;
+}
+
+/*
+ * Stock has chosen the plan at this point too.  Returns false if the evidence cannot
+ * reach it without passing one where stock chose another, such as a rival's.
+ */
+bool
+AddEvidence(Evidence *evidence, const float *point, List *rivals)
+{
+	Box			box;
+
+	Stretch(evidence, point, &box);
+	if (!Excludes(evidence, &box, evidence->refuted, Min(evidence->nrefuted, MAX_REFUTED)))
+		return false;
+	foreach_ptr(Evidence, rival, rivals)
+	{
+		Assert(rival != evidence && rival->dimensions == evidence->dimensions);
+		if (!Excludes(evidence, &box, rival->points, rival->npoints))
+			return false;
+	}
+	TakeIn(evidence, point, &box);
+	return true;
+}
+
+/*
+ * Stock has chosen another plan at this point, so it must not be covered.  Returns
+ * false if that leaves no evidence at all.
+ */
+bool
+RefuteEvidence(Evidence *evidence, const float *point)
+{
+	int			npoints = evidence->npoints;
+
+	memcpy(NthPoint(evidence, evidence->refuted, evidence->nrefuted++ % MAX_REFUTED), point, PointSize(evidence));
+	if (evidence->nrefuted == 2 * MAX_REFUTED)
+		evidence->nrefuted = MAX_REFUTED;
+	if (!IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions))
+		return true;
+
+	AbreastCount(&PlanCacheCounters, PLANS_CUTS);
+	evidence->margin = NO_MARGIN;
+	if (!IsInside(point, evidence->low, evidence->high, NO_MARGIN, evidence->dimensions))
+		return true;
+
+	/* begin again, with those of the points that are on one side of it */
+	evidence->npoints = 0;
+	for (int n = 0; n < npoints; n++)
+	{
+		const float *planned = NthPoint(evidence, evidence->points, n);
+		Box			box;
+
+		Stretch(evidence, planned, &box);
+		if (!IsInside(point, box.low, box.high, NO_MARGIN, evidence->dimensions))
+			TakeIn(evidence, planned, &box);
+	}
+	return evidence->npoints > 0;
+}

@@ -1,0 +1,193 @@
+/*-------------------------------------------------------------------------
+ *
+ * fit.c
+ *	  Tests whether a class serves the values of an execution.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/fit.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "internal.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/datum.h"
+#include "utils/snapmgr.h"
+
+static inline bool
+InputsFit(PlanClass *class, ParamListInfo values)
+{
+	Input	   *inputs = class->shape->inputs;
+
+	for (int i = 0; i < class->shape->ninputs; i++)
+	{
+		InputRule  *rule = &class->rules[i];
+		ParamExternData *value = &values->params[inputs[i].id - 1];
+
+		if (rule->pinned != NULL ? !HasValue(rule->pinned, value->value, value->isnull) : value->isnull)
+			return false;
+		if (rule->twin != i &&
+			!datum_image_eq(value->value, values->params[inputs[rule->twin].id - 1].value,
+							inputs[i].typbyval, inputs[i].typlen))
+			return false;
+	}
+	return true;
+}
+
+/* What this execution's values have come to for a class's family, or NULL. */
+Reading *
+ReadingFor(PlanClass *class, Choice *choice)
+{
+	foreach_ptr(Reading, reading, choice->readings)
+	{
+		if (reading->family == class->family)
+			return reading;
+	}
+	return NULL;
+}
+
+/*
+ * Check what the planner would: EXECUTE on the functions that it calls, and the
+ * privileges on views, which come before any statistics are read through them.
+ */
+static bool
+IsPermitted(PlanClass *class)
+{
+	foreach_oid(function, class->functions)
+	{
+		if (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+			return false;
+	}
+	foreach_node(RTEPermissionInfo, view, class->views)
+	{
+		if (!ExecCheckOneRelPerms(view))
+			return false;
+	}
+	return true;
+}
+
+/* Has stock been seen to choose the plan for such estimates, and not failed to for these values? */
+static bool
+HasEvidence(PlanClass *class, Choice *choice, const float *point)
+{
+	choice->weigh = true;
+	return EvidenceCovers(class->evidence, point) &&
+		(class->nsuspects == 0 || FindSuspect(class->suspects, ChoiceHash(class->shape, choice)) == NULL);
+}
+
+/* The class is held and its locks are taken, so all that it rests on can be read. */
+static Reason
+TryLocked(PlanClass *class, Choice *choice, Reading *reading)
+{
+	if (!IsPermitted(class) || (class->sizes != NIL && !SizesFit(class->sizes)))
+	{
+		ForgetDependencies(&class->dependencies);
+		AbreastCount(&PlanCacheCounters, PLANS_INVALIDATIONS);
+		return REASON_CHANGED;
+	}
+
+	if (reading == NULL)
+		choice->params = choice->values;
+	else
+	{
+		/* Would stock fold the operands, and estimate from them, without a word? */
+		if (reading->params == NULL && (reading->params = EvaluateOperands(class->operands, choice->values)) == NULL)
+			return REASON_VALUES;
+		if (class->evidence != NULL && reading->point == NULL &&
+			(reading->point = MakePoint(class->estimates, reading->params)) == NULL)
+		{
+			reading->params = NULL;
+			return REASON_VALUES;
+		}
+		if (class->evidence != NULL && !HasEvidence(class, choice, reading->point))
+			return REASON_RANGE;
+		choice->params = reading->params;
+	}
+
+	/* reading the catalogs can have brought in more changes */
+	return class->dependencies.valid ? REASON_NONE : REASON_CHANGED;
+}
+
+/* The class is held.  If it serves the values, this leaves its locks taken. */
+static Reason
+TryClass(PlanClass *class, Choice *choice)
+{
+	Reading    *reading = ReadingFor(class, choice);
+	Reason		reason;
+
+	Assert(class->item.pins > 0 && (class->evidence != NULL) == (class->level == LEVEL_ESTIMATES));
+
+	if (reading == NULL ? !InputsFit(class, choice->values) : reading->params == NULL)
+		return REASON_VALUES;
+	if (reading != NULL && reading->point != NULL && !HasEvidence(class, choice, reading->point))
+		return REASON_RANGE;
+
+	/*
+	 * An old snapshot cannot use an index that was built over broken HOT
+	 * chains.
+	 */
+	if (TransactionIdIsValid(class->index_xmin) && !TransactionIdPrecedes(class->index_xmin, TransactionXmin))
+		return REASON_PLAN;
+
+	if (!TakeLocks(class->locks, &class->dependencies))
+		return class->dependencies.valid ? REASON_LOCK : REASON_CHANGED;
+	if (reading == NULL && (class->operands != NIL || class->evidence != NULL))
+	{
+		reading = palloc0_object(Reading);
+		reading->family = class->family;
+		choice->readings = lappend(choice->readings, reading);
+	}
+	if ((reason = TryLocked(class, choice, reading)) != REASON_NONE)
+		DropLocks(class->locks, list_length(class->locks));
+	return reason;
+}
+
+/*
+ * Find and hold a class that serves a choice's values, in its environment and on its
+ * route, or say why there is none.  REASON_PAUSED means that there was none to try.
+ */
+Reason
+FindClass(Shape *shape, Choice *choice)
+{
+	Oid			leaf = RouteLeaf(&choice->route);
+	dlist_head *bucket = PeersOf(shape, leaf);
+	Reason		reason = REASON_PAUSED;
+	dlist_node *next;
+
+	Assert(choice->class == NULL && choice->values->numParams == shape->nvalues);
+
+	ReleaseClass();
+	for (dlist_node *node = bucket->head.next; node != &bucket->head; node = next)
+	{
+		PlanClass  *class = dlist_container(PlanClass, peers, node);
+
+		if (class->shape == shape && class->leaf == leaf && class->dependencies.valid &&
+			SameEnvironment(&class->environment, &choice->environment))
+		{
+			HoldClass(class);
+			if ((reason = TryClass(class, choice)) == REASON_NONE)
+			{
+				choice->class = class;
+				dlist_move_head(bucket, node);
+				CacheItemUsed(&class->item);
+				return reason;
+			}
+			ReleaseClass();
+		}
+
+		/* only now, since the test can have evicted other classes */
+		next = node->next;
+		if (class->shape == shape && !class->dependencies.valid)
+			DropClass(class);
+		if (reason == REASON_LOCK)
+			break;
+	}
+	return reason;
+}

@@ -1,0 +1,312 @@
+/*-------------------------------------------------------------------------
+ *
+ * folding.c
+ *	  Tells which expressions the planner would evaluate, and which of those we may.
+ *
+ * We run only built-in functions that cannot reach a user's code.  Some of those that
+ * are marked immutable read catalogs or files all the same, so a result is kept only
+ * for the few that are known not to (PLANCACHE-7).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/folding.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "internal.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/fmgrtab.h"
+#include "utils/lsyscache.h"
+
+/* Does an expression have one, outside any subquery that is still to be planned? */
+bool
+ContainsExternParam(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Var))
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	return expression_tree_walker(node, ContainsExternParam, context);
+}
+
+static bool
+IsTimeType(Oid type)
+{
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID ||
+		type == INTERVALOID || type == TIMEOID || type == TIMETZOID;
+}
+
+/* Could a built-in function reach a user's code through a value of this type? */
+static bool
+IsOpaqueType(Oid type)
+{
+	return type == RECORDOID || type == RECORDARRAYOID ||
+		(type >= FirstUnpinnedObjectId && !type_is_enum(type));
+}
+
+static Foldability
+FunctionFolds(Oid function, Oid argument, Oid result)
+{
+	char		volatility;
+
+	if (function > fmgr_last_builtin_oid || fmgr_builtin_oid_index[function] == InvalidOidBuiltinMapping ||
+		IsOpaqueType(argument) || IsOpaqueType(result))
+		return FOLDS_NEVER;
+
+	volatility = func_volatile(function);
+	if (volatility == PROVOLATILE_IMMUTABLE)
+		return FOLDS_ALWAYS;
+	if (volatility == PROVOLATILE_STABLE &&
+		(IsTimeType(argument) || IsTimeType(result) ||
+		 function == F_CURRENT_SETTING_TEXT || function == F_CURRENT_SETTING_TEXT_BOOL ||
+		 function == F_CURRENT_DATABASE || function == F_CURRENT_SCHEMA ||
+		 function == F_CURRENT_USER || function == F_SESSION_USER ||
+		 function == F_ENUM_IN || function == F_ENUM_OUT))
+		return FOLDS_FOR_ESTIMATES;
+	return FOLDS_NEVER;
+}
+
+static Foldability
+Least(Foldability a, Foldability b)
+{
+	return Min(a, b);
+}
+
+static Foldability
+AllFold(List *exprs)
+{
+	Foldability result = FOLDS_ALWAYS;
+
+	foreach_ptr(Node, expr, exprs)
+	{
+		if ((result = Least(result, HowFoldable(expr))) == FOLDS_NEVER)
+			break;
+	}
+	return result;
+}
+
+static Foldability
+CallFolds(Oid function, List *args, Oid result)
+{
+	Foldability folds = AllFold(args);
+
+	if (folds == FOLDS_NEVER)
+		return folds;
+	foreach_ptr(Node, arg, args)
+	{
+		if (IsOpaqueType(exprType(arg)))
+			return FOLDS_NEVER;
+	}
+	return Least(folds, FunctionFolds(function, args ? exprType(linitial(args)) : InvalidOid, result));
+}
+
+static Foldability
+ConversionFolds(CoerceViaIO *conversion)
+{
+	Foldability folds = HowFoldable((Node *) conversion->arg);
+	Oid			from = exprType((Node *) conversion->arg);
+	Oid			output;
+	Oid			input;
+	Oid			ioparam;
+	bool		is_varlena;
+
+	if (folds == FOLDS_NEVER)
+		return folds;
+	getTypeOutputInfo(from, &output, &is_varlena);
+	getTypeInputInfo(conversion->resulttype, &input, &ioparam);
+	return Least(folds, Least(FunctionFolds(output, from, CSTRINGOID),
+							  FunctionFolds(input, CSTRINGOID, conversion->resulttype)));
+}
+
+/* Would the planner make a constant of this, and may we do so in its place? */
+Foldability
+HowFoldable(Node *expr)
+{
+	check_stack_depth();
+	switch (nodeTag(expr))
+	{
+		case T_Const:
+			return FOLDS_ALWAYS;
+		case T_Param:
+			return ((Param *) expr)->paramkind == PARAM_EXTERN ? FOLDS_ALWAYS : FOLDS_NEVER;
+		case T_SQLValueFunction:
+			return FOLDS_FOR_ESTIMATES;
+		case T_RelabelType:
+			return HowFoldable((Node *) ((RelabelType *) expr)->arg);
+		case T_NullTest:
+			return ((NullTest *) expr)->argisrow ? FOLDS_NEVER : HowFoldable((Node *) ((NullTest *) expr)->arg);
+		case T_BooleanTest:
+			return HowFoldable((Node *) ((BooleanTest *) expr)->arg);
+		case T_BoolExpr:
+			return AllFold(((BoolExpr *) expr)->args);
+		case T_CoalesceExpr:
+			return AllFold(((CoalesceExpr *) expr)->args);
+		case T_ArrayExpr:
+			return AllFold(((ArrayExpr *) expr)->elements);
+		case T_CoerceViaIO:
+			return ConversionFolds((CoerceViaIO *) expr);
+
+		case T_FuncExpr:
+			if (((FuncExpr *) expr)->funcretset)
+				return FOLDS_NEVER;
+			return CallFolds(((FuncExpr *) expr)->funcid, ((FuncExpr *) expr)->args, exprType(expr));
+
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_OpExpr:
+			if (((OpExpr *) expr)->opretset)
+				return FOLDS_NEVER;
+			set_opfuncid((OpExpr *) expr);
+			return CallFolds(((OpExpr *) expr)->opfuncid, ((OpExpr *) expr)->args, exprType(expr));
+
+		case T_ScalarArrayOpExpr:
+			set_sa_opfuncid((ScalarArrayOpExpr *) expr);
+			return CallFolds(((ScalarArrayOpExpr *) expr)->opfuncid, ((ScalarArrayOpExpr *) expr)->args, BOOLOID);
+
+		case T_ArrayCoerceExpr:
+			{
+				Expr	   *element = ((ArrayCoerceExpr *) expr)->elemexpr;
+				Foldability folds = HowFoldable((Node *) ((ArrayCoerceExpr *) expr)->arg);
+
+				while (IsA(element, RelabelType))
+					element = ((RelabelType *) element)->arg;
+				if (IsA(element, FuncExpr) && list_length(((FuncExpr *) element)->args) == 1 &&
+					FunctionFolds(((FuncExpr *) element)->funcid, InvalidOid,
+								  exprType((Node *) element)) == FOLDS_ALWAYS)
+					element = linitial(((FuncExpr *) element)->args);
+				return IsA(element, CaseTestExpr) ? folds : FOLDS_NEVER;
+			}
+
+		default:
+			return FOLDS_NEVER;
+	}
+}
+
+/* Can this cast neither fail nor lose anything? */
+bool
+IsWidening(Oid function)
+{
+	return function == F_INT4_INT2 || function == F_INT8_INT2 || function == F_INT8_INT4 ||
+		function == F_NUMERIC_INT2 || function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
+}
+
+/* If not, and nothing needs its value, an operand need not be evaluated. */
+bool
+CanFailOrBeNull(Expr *expr)
+{
+	if (IsA(expr, RelabelType))
+		return CanFailOrBeNull(((RelabelType *) expr)->arg);
+	if (IsA(expr, FuncExpr) && IsWidening(((FuncExpr *) expr)->funcid))
+		return CanFailOrBeNull(linitial(((FuncExpr *) expr)->args));
+	if (IsA(expr, ArrayExpr) && !((ArrayExpr *) expr)->multidims)
+	{
+		foreach_ptr(Expr, element, ((ArrayExpr *) expr)->elements)
+		{
+			if (CanFailOrBeNull(element))
+				return true;
+		}
+		return false;
+	}
+	return !IsA(expr, Param) && !IsA(expr, Const) && (!IsA(expr, FuncExpr) || ((FuncExpr *) expr)->funcid != F_NOW);
+}
+
+/* No value of these types can name an object or a file. */
+static bool
+IsPlainType(Oid type)
+{
+	return type == BOOLOID || type == INT2OID || type == INT4OID || type == INT8OID ||
+		type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID || IsTimeType(type);
+}
+
+static bool
+MayLookElsewhere(Oid function, void *context)
+{
+	Oid		   *types;
+	int			ntypes;
+	bool		plain;
+
+	switch (function)
+	{
+		case F_BPCHAR_BPCHAR_INT4_BOOL:
+		case F_CARDINALITY:
+		case F_CURRENT_SETTING_TEXT:
+		case F_CURRENT_SETTING_TEXT_BOOL:
+		case F_INT4IN:
+		case F_INT4OUT:
+		case F_INT8IN:
+		case F_INT8OUT:
+		case F_LIKE_ESCAPE_TEXT_TEXT:
+		case F_LOWER_TEXT:
+		case F_NAME_TEXT:
+		case F_NOW:
+		case F_TEXTCAT:
+		case F_TEXTEQ:
+		case F_TEXTIN:
+		case F_TEXTNE:
+		case F_TEXTOUT:
+		case F_TEXT_BPCHAR:
+		case F_TEXT_NAME:
+		case F_UPPER_TEXT:
+		case F_VARCHAR_VARCHAR_INT4_BOOL:
+			return false;
+
+		default:
+			plain = IsPlainType(get_func_signature(function, &types, &ntypes)) && ntypes > 0;
+			for (int i = 0; i < ntypes; i++)
+				plain &= IsPlainType(types[i]);
+			return !plain;
+	}
+}
+
+static bool
+LooksElsewhere(Node *node, void *context)
+{
+	return node != NULL &&
+		(check_functions_in_node(node, MayLookElsewhere, NULL) ||
+		 expression_tree_walker(node, LooksElsewhere, NULL));
+}
+
+/*
+ * Are the functions of a foldable expression known to read only their arguments,
+ * the clock and the settings, to hold no resources, and to keep nothing between calls?
+ */
+bool
+IsSelfContained(Node *expr)
+{
+	return !LooksElsewhere(expr, NULL);
+}
+
+static bool
+AddFunction(Oid function, void *functions)
+{
+	*(List **) functions = list_append_unique_oid(*(List **) functions, function);
+	return false;
+}
+
+static bool
+AddNodeFunctions(Node *node, List **functions)
+{
+	if (node == NULL)
+		return false;
+
+	/* the executor checks no privilege for a conversion by way of text */
+	if (!IsA(node, CoerceViaIO))
+		check_functions_in_node(node, AddFunction, functions);
+	return expression_tree_walker(node, AddNodeFunctions, functions);
+}
+
+/* Add the functions on which the evaluation of an expression needs EXECUTE. */
+List *
+AddFunctions(List *functions, Node *expr)
+{
+	AddNodeFunctions(expr, &functions);
+	return functions;
+}

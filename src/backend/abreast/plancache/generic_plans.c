@@ -1,0 +1,406 @@
+/*-------------------------------------------------------------------------
+ *
+ * generic_plans.c
+ *	  Gets a prepared statement out of a generic plan that is far worse than a fresh one.
+ *
+ * Stock settles on a generic plan by estimated costs, and never looks back.  We watch
+ * the pages that it touches.  If they are far more than its custom plans touched, then:
+ *
+ * - If a table has since grown many times over, the generic plan is made again.
+ * - Otherwise those values are a suspect.  When they next come they get a fresh plan,
+ *	 if that is another one and promises to do far less.  That execution is a probe.
+ * - If the probe does far less, the values are proven.  They get fresh plans from
+ *	 then on, and so do others that fall in their classes.
+ *
+ * Any other values keep the generic plan.  None of this enters stock's averages, and
+ * whatever fails raises the number of pages that it takes to try again (PLANCACHE-17).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/generic_plans.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "internal.h"
+#include "storage/bufmgr.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+
+/* An execution is of no interest up to so many pages, and so many times the ceiling more. */
+#define MIN_PAGES		32
+#define TRIP_FACTOR		3
+
+/* A table has grown many times over at so many times its size. */
+#define GROWTH_FACTOR	4
+
+/* A probe must touch at most one such part of the generic plan's pages. */
+#define GAIN_FACTOR		3
+
+/* What planning costs for each relation, in pages touched. */
+#define PLANNING_PAGES	64
+
+/*
+ * While there are suspects each execution's values are hashed, which costs about a
+ * page, and once one is proven the classes are tested too.  That goes on for only so
+ * many times the pages at stake, unless some suspect comes again.
+ */
+#define PATIENCE_FACTOR 16
+#define TESTING_PAGES	16
+
+/* What we have seen of a statement's generic plan.  It is freed with the statement's query. */
+typedef struct Doubts
+{
+	MemoryContextCallback freed;
+	int64		ceiling;		/* pages that are no worse than a fresh plan's */
+	List	   *sizes;			/* of tables, when the plan was last made again */
+	int64		patience;		/* there are suspects while this is above 0 */
+	int			next;			/* where to look for room for a suspect */
+	Suspect		suspects[MAX_SUSPECTS];
+	bool		proven[MAX_SUSPECTS];
+	int64		proven_pages;	/* the least of any proven one, or 0 */
+	int64		saved_ceiling;	/* from before the probe in progress */
+} Doubts;
+
+typedef enum ReplanCounter
+{
+	REPLAN_TRIPS,
+	REPLAN_REMADE,
+	REPLAN_PROBES,
+	REPLAN_ESCAPES,
+	REPLAN_HITS,
+} ReplanCounter;
+
+static AbreastCounterGroup ReplanCounters = {
+	"replan_generic",
+	{
+		[REPLAN_TRIPS] = "trips",
+		[REPLAN_REMADE] = "remade",
+		[REPLAN_PROBES] = "probes",
+		[REPLAN_ESCAPES] = "escapes",
+		[REPLAN_HITS] = "hits",
+	}
+};
+
+static bool replan_generic = true;
+
+/* How many statements have suspects. */
+int			PlanCacheDoubts;
+
+static void
+SetPatience(Doubts *doubts, int64 patience)
+{
+	PlanCacheDoubts += (patience > 0) - (doubts->patience > 0);
+	doubts->patience = patience;
+	if (patience > 0)
+		return;
+	memset(doubts->suspects, 0, sizeof(doubts->suspects));
+	memset(doubts->proven, 0, sizeof(doubts->proven));
+	doubts->proven_pages = 0;
+}
+
+static void
+DoubtsFreed(void *arg)
+{
+	SetPatience(arg, 0);
+}
+
+/* Is it up to stock's estimates which kind of plan this statement gets? */
+static bool
+MayReplan(CachedPlanSource *source)
+{
+	return replan_generic && abreast_plan_cache_entries > 0 && plan_cache_mode == PLAN_CACHE_MODE_AUTO &&
+		source->is_saved && source->is_valid && source->query_context != NULL &&
+		!(source->cursor_options & (CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_CUSTOM_PLAN)) &&
+		list_length(source->query_list) == 1 && linitial_node(Query, source->query_list)->commandType != CMD_UTILITY;
+}
+
+static Doubts *
+GetDoubts(CachedPlanSource *source)
+{
+	Prepared   *prepared = FindPrepared(source, true);
+
+	if (prepared->doubts == NULL)
+	{
+		prepared->doubts = MemoryContextAllocZero(source->query_context, sizeof(Doubts));
+		prepared->doubts->freed.func = DoubtsFreed;
+		prepared->doubts->freed.arg = prepared->doubts;
+		MemoryContextRegisterResetCallback(source->query_context, &prepared->doubts->freed);
+	}
+	return prepared->doubts;
+}
+
+/*
+ * Has a table that an execution has opened grown many times over?  ANALYZE and VACUUM
+ * end a plan, so it was made for at least the size that they last saw.
+ */
+static bool
+HasGrown(CachedPlanSource *source, Doubts *doubts, EState *estate)
+{
+	bool		grown = false;
+
+	for (Index i = 0; i < estate->es_range_table_size; i++)
+	{
+		Relation	table = estate->es_relations[i];
+		RelationSize *known = NULL;
+		BlockNumber blocks;
+
+		if (table == NULL || !RELKIND_HAS_TABLE_AM(table->rd_rel->relkind))
+			continue;
+		foreach_ptr(RelationSize, size, doubts->sizes)
+		{
+			if (size->relation == RelationGetRelid(table))
+				known = size;
+		}
+		blocks = RelationGetNumberOfBlocks(table);
+		if (blocks < MIN_PAGES || blocks / GROWTH_FACTOR < (known ? known->blocks : table->rd_rel->relpages))
+			continue;
+
+		grown = true;
+		if (known != NULL)
+			known->blocks = blocks;
+		else
+		{
+			MemoryContext oldcontext = MemoryContextSwitchTo(source->query_context);
+
+			doubts->sizes = AddSize(doubts->sizes, RelationGetRelid(table));
+			MemoryContextSwitchTo(oldcontext);
+		}
+	}
+	return grown;
+}
+
+/* Returns the statement's shape, or NULL if these parameters cannot be planned for. */
+static Shape *
+BeginChoice(CachedPlanSource *source, ParamListInfo params, Choice *choice)
+{
+	Shape	   *shape = params != NULL ? PreparedShape(FindPrepared(source, true), params->numParams) : NULL;
+
+	if (shape == NULL || shape->ninputs == 0)
+		return NULL;
+	choice->values = makeParamList(shape->nvalues);
+	return FetchParams(shape, params, choice->values) ? shape : NULL;
+}
+
+static void
+AddSuspect(Doubts *doubts, uint32 values, int64 pages)
+{
+	for (int i = 0; i < MAX_SUSPECTS && FindSuspect(doubts->suspects, values) == NULL; i++)
+	{
+		/* a proven one gives way only if all are */
+		doubts->next = (doubts->next + 1) % MAX_SUSPECTS;
+		if (!doubts->proven[doubts->next] || i == MAX_SUSPECTS - 1)
+		{
+			doubts->suspects[doubts->next] = (Suspect) {values, pages};
+			doubts->proven[doubts->next] = false;
+		}
+	}
+	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * pages));
+}
+
+static void
+GenericPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+{
+	CachedPlanSource *source = wire->subject;
+	Choice		choice = {NULL};
+	Doubts	   *doubts;
+	Shape	   *shape;
+
+	/* one that has run just once may never run again */
+	if (!MayReplan(source) || source->num_generic_plans < 2 || source->gplan == NULL ||
+		linitial(source->gplan->stmt_list) != queryDesc->plannedstmt)
+		return;
+	doubts = GetDoubts(source);
+	if (pages <= MIN_PAGES + TRIP_FACTOR * doubts->ceiling)
+		return;
+
+	AbreastCount(&ReplanCounters, REPLAN_TRIPS);
+	if (HasGrown(source, doubts, queryDesc->estate))
+	{
+		AbreastCount(&ReplanCounters, REPLAN_REMADE);
+		source->gplan->is_valid = false;
+	}
+	else if (pages > PLANNING_PAGES && (shape = BeginChoice(source, queryDesc->params, &choice)) != NULL)
+		AddSuspect(doubts, ChoiceHash(shape, &choice), pages);
+	else
+		doubts->ceiling = pages / TRIP_FACTOR;
+}
+
+static void
+CustomPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+{
+	CachedPlanSource *source = wire->subject;
+
+	if (MayReplan(source) && source->num_custom_plans > 1)
+		GetDoubts(source)->ceiling = Max(GetDoubts(source)->ceiling, pages);
+}
+
+/* GetCachedPlan() is about to return a plan of stock's own. */
+void
+PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
+{
+	if (replan_generic && plan->stmt_list != NIL)
+		SetTripwire(linitial(plan->stmt_list), plan == source->gplan ? GenericPlanTripped : CustomPlanTripped,
+					source, MIN_PAGES, 0);
+}
+
+/* Whatever stood in for the generic plan has not done far less, so all values go back to that. */
+static void
+EscapeFailed(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+{
+	Doubts	   *doubts = MayReplan(wire->subject) ? GetDoubts(wire->subject) : NULL;
+
+	if (doubts == NULL)
+		return;
+	doubts->ceiling = Max(doubts->ceiling, pages);
+	SetPatience(doubts, 0);
+}
+
+static void
+ProbeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+{
+	Doubts	   *doubts = MayReplan(wire->subject) ? GetDoubts(wire->subject) : NULL;
+	Suspect    *suspect = doubts != NULL ? FindSuspect(doubts->suspects, wire->values) : NULL;
+
+	if (suspect == NULL)
+		return;
+	if (pages > suspect->pages / GAIN_FACTOR)
+	{
+		doubts->ceiling = Max(doubts->ceiling, pages);
+		return;
+	}
+
+	AbreastCount(&ReplanCounters, REPLAN_ESCAPES);
+	doubts->ceiling = doubts->saved_ceiling;
+	doubts->proven[suspect - doubts->suspects] = true;
+	if (doubts->proven_pages == 0 || suspect->pages < doubts->proven_pages)
+		doubts->proven_pages = suspect->pages;
+}
+
+/* Could a fresh plan do so much less than the generic one has, that it pays for its planning? */
+static bool
+IsPromising(PlannedStmt *fresh, PlannedStmt *generic, int64 pages)
+{
+	return pages > (int64) PLANNING_PAGES * list_length(fresh->rtable) &&
+		fresh->planTree->total_cost < (Cost) pages && !PlansAgree(generic, fresh, NULL, NULL);
+}
+
+/* The fresh plan for a suspect, or NULL if it is to have the generic one after all. */
+static CachedPlan *
+PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *suspect, ResourceOwner owner)
+{
+	Doubts	   *doubts = GetDoubts(source);
+	PlannedStmt *generic = linitial_node(PlannedStmt, source->gplan->stmt_list);
+	bool		proven = doubts->proven[suspect - doubts->suspects];
+	PlannedStmt *fresh;
+	CachedPlan *plan;
+	uint64		changes;
+
+	/*
+	 * A probe counts as failed until it ends well, since it may be cancelled
+	 * for taking so long.
+	 */
+	if (!proven)
+	{
+		doubts->saved_ceiling = doubts->ceiling;
+		doubts->ceiling = Max(doubts->ceiling, suspect->pages);
+	}
+
+	WatchDatabaseOwner();
+	changes = CatalogChanges;
+	fresh = PlanHasForeignTable(generic) ? NULL : PlanAfresh(shape, choice->values);
+	if (fresh == NULL || !source->is_valid || !IsPromising(fresh, generic, suspect->pages))
+	{
+		doubts->ceiling = Max(doubts->ceiling, suspect->pages);
+		suspect->values = 0;
+		return NULL;
+	}
+
+	if (proven)
+		LearnFromPlan(shape, choice, fresh, changes);
+	ReleaseClass();
+	plan = MakeTransientPlan(list_make1(fresh), owner);
+	AbreastCount(&ReplanCounters, proven ? REPLAN_HITS : REPLAN_PROBES);
+	SetTripwire(linitial(plan->stmt_list), proven ? EscapeFailed : ProbeEnded, source,
+				proven ? suspect->pages / 2 : -1, suspect->values);
+	return plan;
+}
+
+/* Stock would use the generic plan.  Return another for these values, or NULL. */
+CachedPlan *
+LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner)
+{
+	Prepared   *prepared = FindPrepared(source, false);
+	Doubts	   *doubts = prepared != NULL ? prepared->doubts : NULL;
+	Choice		choice = {NULL};
+	Suspect    *suspect;
+	Shape	   *shape;
+
+	if (doubts == NULL || doubts->patience <= 0)
+		return NULL;
+
+	/* what we have seen holds only for that very plan */
+	if (!MayReplan(source) || source->gplan == NULL || !source->gplan->is_valid ||
+		GetPlanningEnvironment(&choice.environment) != REASON_NONE ||
+		(shape = BeginChoice(source, params, &choice)) == NULL)
+	{
+		SetPatience(doubts, 0);
+		return NULL;
+	}
+
+	if (doubts->proven_pages > 0 && ChoosePlan(shape, &choice) == REASON_NONE && source->is_valid)
+	{
+		CachedPlan *plan;
+
+		AbreastCount(&ReplanCounters, REPLAN_HITS);
+		CountStatement(shape, shape->query->queryId, choice.class->level, REASON_NONE);
+		SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * doubts->proven_pages));
+		CheckChoice(shape, &choice);
+		plan = ChosenPlan(&choice, owner);
+		SetTripwire(linitial(plan->stmt_list), EscapeFailed, source, doubts->proven_pages / 2, 0);
+		ReleaseClass();
+		return plan;
+	}
+	ReleaseClass();
+
+	/* a probe that has failed has put the ceiling above its suspect */
+	suspect = FindSuspect(doubts->suspects, ChoiceHash(shape, &choice));
+	if (suspect == NULL || !source->is_valid ||
+		(!doubts->proven[suspect - doubts->suspects] && suspect->pages <= doubts->ceiling))
+	{
+		SetPatience(doubts, doubts->patience - (doubts->proven_pages > 0 ? TESTING_PAGES : 1));
+		return NULL;
+	}
+	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * suspect->pages));
+	return PlanSuspect(source, shape, &choice, suspect, owner);
+}
+
+static void
+ReplanGenericDefineSettings(void)
+{
+	DefineCustomBoolVariable("abreast.replan_generic",
+							 "Lets a prepared statement leave a generic plan that does far more work than a fresh one.",
+							 NULL,
+							 &replan_generic,
+							 true,
+							 PGC_USERSET, 0,
+							 NULL, NULL, NULL);
+}
+
+static const char *
+ReplanGenericObstacle(void)
+{
+	if (abreast_plan_cache_entries == 0)
+		return _("the plan cache is off");
+	return NULL;
+}
+
+const AbreastMechanism ReplanGenericMechanism = {
+	.setting = "replan_generic",
+	.off = "off",
+	.define_settings = ReplanGenericDefineSettings,
+	.obstacle = ReplanGenericObstacle,
+	.counters = {&ReplanCounters},
+};

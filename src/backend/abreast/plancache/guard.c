@@ -1,0 +1,105 @@
+/*-------------------------------------------------------------------------
+ *
+ * guard.c
+ *	  Runs work that stock would not have done, so that the client hears nothing of it.
+ *
+ * The work's messages are muted, and its errors are caught.  It runs no user's code,
+ * so a resource owner can undo it, and no subtransaction is needed.  One would be seen
+ * by extensions, and would make a conflict with recovery end the session (PLANCACHE-4).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/guard.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "internal.h"
+#include "miscadmin.h"
+#include "storage/lwlock.h"
+#include "utils/resowner.h"
+
+/*
+ * Does an error come of the statement and its values?  Any other, such as a cancel
+ * request or a lack of memory, could have met stock too, and goes on to the client.
+ */
+static bool
+IsOwnError(int code)
+{
+	int			category = ERRCODE_TO_CATEGORY(code);
+
+	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+		category == ERRCODE_FEATURE_NOT_SUPPORTED || category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+		code == ERRCODE_INTERNAL_ERROR;
+}
+
+/*
+ * Run work that holds no resources.  Returns false if the work does, or if it has
+ * anything to report.
+ */
+bool
+RunQuietly(GuardedWork work, void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	uint64		messages = MessageCount;
+	uint32		holdoffs = InterruptHoldoffCount;
+	bool		muted = MessagesAreMuted;
+	volatile bool succeeded = false;
+
+	Assert(CritSectionCount == 0);
+
+	MessagesAreMuted = true;
+	PG_TRY();
+	{
+		succeeded = work(arg);
+	}
+	PG_CATCH();
+	{
+		MessagesAreMuted = muted;
+		if (!IsOwnError(geterrcode()))
+			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		FlushErrorState();
+		InterruptHoldoffCount = holdoffs;
+	}
+	PG_END_TRY();
+	MessagesAreMuted = muted;
+	return succeeded && messages == MessageCount;
+}
+
+/*
+ * The same for work that may open relations, read pages and take locks.  The locks
+ * are kept only if it succeeds, and the caller wants them.
+ */
+bool
+RunGuarded(GuardedWork work, void *arg, bool keep_locks)
+{
+	ResourceOwner outer = CurrentResourceOwner;
+	ResourceOwner owner = ResourceOwnerCreate(outer, "Plan cache guard");
+	volatile bool succeeded = false;
+
+	Assert(outer != NULL);
+
+	/* After an error that we pass on, the outer owner releases ours. */
+	CurrentResourceOwner = owner;
+	PG_TRY();
+	{
+		succeeded = RunQuietly(work, arg);
+	}
+	PG_FINALLY();
+	{
+		CurrentResourceOwner = outer;
+	}
+	PG_END_TRY();
+
+	/* nobody plans while holding one of these */
+	if (!succeeded)
+		LWLockReleaseAll();
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, succeeded, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, succeeded && keep_locks, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, succeeded, false);
+	ResourceOwnerDelete(owner);
+	return succeeded;
+}

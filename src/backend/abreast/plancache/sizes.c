@@ -1,0 +1,73 @@
+/*-------------------------------------------------------------------------
+ *
+ * sizes.c
+ *	  The sizes of the tables and indexes that a plan rests on (PLANCACHE-10).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/sizes.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/gin.h"
+#include "access/relation.h"
+#include "catalog/pg_am.h"
+#include "internal.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+
+/* A size may change by one such part. */
+#define TOLERANCE_PARTS 10
+
+/* Each search of a GIN index reads its pending pages, and so many more do no harm. */
+#define PENDING_SLACK	4
+
+static RelationSize
+ReadSize(Oid relid)
+{
+	Relation	relation = relation_open(relid, NoLock);
+	RelationSize size = {relid, RelationGetNumberOfBlocks(relation), 0};
+
+	if (relation->rd_rel->relam == GIN_AM_OID)
+	{
+		GinStatsData stats;
+
+		ginGetStats(relation, &stats);
+		size.pending = stats.nPendingPages;
+	}
+	relation_close(relation, NoLock);
+	return size;
+}
+
+/* Add the size of a relation that is locked, in the current context. */
+List *
+AddSize(List *sizes, Oid relid)
+{
+	RelationSize *size = palloc_object(RelationSize);
+
+	*size = ReadSize(relid);
+	return lappend(sizes, size);
+}
+
+static inline bool
+IsNear(int64 now, int64 then, int64 slack)
+{
+	return TOLERANCE_PARTS * (i64abs(now - then) - slack) <= then;
+}
+
+/* Is each relation, which is locked, about the size that it was? */
+bool
+SizesFit(List *sizes)
+{
+	foreach_ptr(RelationSize, then, sizes)
+	{
+		RelationSize now = ReadSize(then->relation);
+
+		if (!IsNear(now.blocks, then->blocks, 0) || !IsNear(now.pending, then->pending, PENDING_SLACK))
+			return false;
+	}
+	return true;
+}
