@@ -14,6 +14,16 @@
 
 #include "nodes/execnodes.h"
 
+/* Every sequential scan's node begins so. */
+typedef struct PacedScan
+{
+	SeqScanState scan;
+
+	/* These decide only when we look, so they may outlive an execution. */
+	int			rest;
+	int			next_rest;
+} PacedScan;
+
 /* scan_filter.c */
 extern SeqScanState *MakeFilterableScan(void);
 extern void FilterScan(SeqScanState *scan);

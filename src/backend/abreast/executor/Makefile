@@ -6,6 +6,7 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	kept_build.o \
+	kept_bytes.o \
 	kept_check.o \
 	kept_executor.o \
 	kept_explain.o \
@@ -16,6 +17,7 @@ OBJS = \
 	kept_mechanism.o \
 	kept_nodes.o \
 	kept_parameters.o \
+	kept_privileges.o \
 	kept_scans.o \
 	kept_state.o \
 	kept_stores.o \

@@ -16,10 +16,8 @@
 #include "postgres.h"
 
 #include "catalog/objectaccess.h"
-#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
-#include "utils/acl.h"
 
 /* The query that we have asked standard_ExecutorStart() to build. */
 QueryDesc  *KeptBeingBuilt;
@@ -88,9 +86,8 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)
 {
-	/* These come before the build, so that a change during it is noticed. */
+	/* This comes before the build, so that a change during it is noticed. */
 	uint64		functions_version = catalog_versions.functions;
-	uint64		roles_version = catalog_versions.roles;
 	KeptExecutor *kept;
 	MemoryContext oldcontext;
 
@@ -106,8 +103,6 @@ KeptBuild(QueryDesc *queryDesc, int eflags)
 	kept->result_desc = queryDesc->tupDesc;
 	kept->function_oids = list_copy(recorded_oids);
 	kept->functions_version = functions_version;
-	kept->roles_version = roles_version;
-	kept->checked_user = GetUserId();
 	kept->track_functions = pgstat_track_functions;
 	kept->eflags = eflags;
 	list_free(recorded_oids);
@@ -118,36 +113,4 @@ KeptBuild(QueryDesc *queryDesc, int eflags)
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 		econtext->ecxt_param_list_info = queryDesc->params;
 	return kept;
-}
-
-/*
- * Has the current user EXECUTE on all its functions?  If so the executor counts
- * as checked, so the caller must go on to check the tables (EXECUTOR-7).
- */
-bool
-KeptMayCallFunctions(KeptExecutor *kept)
-{
-	/* only a build knows whose privileges each function needs */
-	if (kept->checks_owners && kept->roles_version != catalog_versions.roles)
-		return false;
-
-	kept->roles_version = catalog_versions.roles;
-	kept->checked_user = GetUserId();
-	foreach_oid(function, kept->function_oids)
-	{
-		bool		is_missing = false;
-
-		if (object_aclcheck_ext(ProcedureRelationId, function, GetUserId(),
-								ACL_EXECUTE, &is_missing) != ACLCHECK_OK)
-			return false;
-	}
-	return KeptFunctionsAreCurrent(kept);
-}
-
-/* The hook hears of the same functions as in a build, and in the same order. */
-void
-KeptAnnounceFunctions(KeptExecutor *kept)
-{
-	foreach_oid(function, kept->function_oids)
-		InvokeFunctionExecuteHook(function);
 }

@@ -12,9 +12,13 @@
  */
 #include "postgres.h"
 
+#include "abreast/self_check.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "stack_use.h"
+#include "storage/lock.h"
+#include "storage/sinval.h"
 #include "utils/memutils.h"
 #include "utils/reltrigger.h"
 
@@ -31,12 +35,13 @@ KeptAssertIdle(KeptExecutor *kept)
 	Assert(estate->es_snapshot == InvalidSnapshot && estate->es_crosscheck_snapshot == InvalidSnapshot);
 	Assert(estate->es_param_list_info == NULL && !estate->es_finished);
 
-	Assert(list_length(estate->es_tupleTable) == kept->nslots);
-	Assert(list_length(estate->es_exprcontexts) == kept->nexprcontexts);
+	KeptCompareBytes(kept);
 	for (Index i = 0; i < estate->es_range_table_size; i++)
 		Assert(estate->es_relations[i] == NULL);
 	foreach_ptr(ExprContext, econtext, estate->es_exprcontexts)
 		Assert(econtext->ecxt_callbacks == NULL);
+
+	/* two images of one struct must agree */
 	foreach_ptr(KeptImage, image, kept->images)
 		Assert(memcmp(image->original, image->bytes, image->size) == 0);
 
@@ -58,11 +63,44 @@ KeptAssertIdle(KeptExecutor *kept)
 	}
 }
 
-/* Has nothing changed since we decided to use the executor? */
+/*
+ * Has nothing changed since we began to check the executor, when the count of
+ * invalidations was this?
+ */
 static bool
-IsCurrent(KeptExecutor *kept, CachedPlan *cached)
+IsCurrent(KeptExecutor *kept, CachedPlan *cached, uint64 invalidations)
 {
-	return cached->is_valid && KeptFunctionsAreCurrent(kept) && KeptRolesAreCurrent(kept);
+	return cached->is_valid && KeptFunctionsAreCurrent(kept) && SharedInvalidMessageCounter == invalidations;
+}
+
+/* Could the error have come from anything but the statement and the catalogs? */
+static bool
+IsAccident(int sqlstate)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlstate))
+	{
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+		case ERRCODE_OPERATOR_INTERVENTION:
+		case ERRCODE_SYSTEM_ERROR:
+		case ERRCODE_TRANSACTION_ROLLBACK:
+			return true;
+		default:
+			return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+	}
+}
+
+/* How many locks the session holds, each counted once. */
+static int
+CountLocks(void)
+{
+	HASH_SEQ_STATUS status;
+	LOCALLOCK  *lock;
+	int			count = 0;
+
+	hash_seq_init(&status, GetLockMethodLocalHash());
+	while ((lock = hash_seq_search(&status)) != NULL)
+		count += lock->nLocks > 0;
+	return count;
 }
 
 /* The triggers are those that the table has now (EXECUTOR-10). */
@@ -93,6 +131,7 @@ AssertAlike(KeptExecutor *kept, KeptExecutor *fresh)
 
 	Assert(equalRowTypes(kept->result_desc, fresh->result_desc));
 	Assert(equal(kept->function_oids, fresh->function_oids));
+	Assert(equal(kept->user_checks, fresh->user_checks));
 	Assert(list_length(kept->images) == list_length(fresh->images));
 	Assert(list_length(kept->functions) == list_length(fresh->functions));
 	Assert(list_length(kept->descriptors) == list_length(fresh->descriptors));
@@ -114,49 +153,82 @@ AssertAlike(KeptExecutor *kept, KeptExecutor *fresh)
 						   ((ModifyTableState *) fresh->root)->resultRelInfo->ri_TrigDesc);
 }
 
+/* A write has made the transition tables that a build would have (EXECUTOR-10). */
+static void
+AssertSameTransitions(PlanState *kept, PlanState *fresh)
+{
+	ModifyTableState *a = (ModifyTableState *) kept;
+	ModifyTableState *b = (ModifyTableState *) fresh;
+
+	if (!IsA(kept, ModifyTableState))
+		return;
+	Assert((a->mt_transition_capture == NULL) == (b->mt_transition_capture == NULL));
+	Assert((a->mt_oc_transition_capture == NULL) == (b->mt_oc_transition_capture == NULL));
+}
+
+static void
+BuildAndCompare(KeptExecutor *kept, CachedPlan *cached, QueryDesc copy, int eflags, uint64 invalidations)
+{
+	KeptExecutor *fresh;
+	bool		captured;
+
+	copy.estate = NULL;
+	fresh = KeptBuild(&copy, eflags | EXEC_FLAG_SKIP_TRIGGERS);
+	if (fresh == NULL)
+		return;
+	if (IsCurrent(kept, cached, invalidations))
+		AssertSameTransitions(kept->root, fresh->root);
+	captured = KeptCapture(fresh, &copy);
+	Assert(captured);
+	if (IsCurrent(kept, cached, invalidations))
+		AssertAlike(kept, fresh);
+}
+
 /*
  * Build the executor that stock would have built for this execution.  The user
  * must be allowed to (EXECUTOR-7), and it must have the same row types
  * (EXECUTOR-1) and the same functions (EXECUTOR-6) as the kept one.
+ *
+ * That build must not make up for anything that resuming left undone.  So it may
+ * raise no error, take no new lock, and not be the first to use the command's
+ * number.
  */
 void
-KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, int eflags)
+KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, int eflags, uint64 invalidations)
 {
-	QueryDesc	copy = *queryDesc;
-	KeptExecutor *fresh;
-	MemoryContext context;
-	MemoryContext oldcontext;
+	bool		command_was_used = CurrentCommandIdIsUsed();
+	int			locks = CountLocks();
+	MemoryContext oldcontext = CurrentMemoryContext;
 
-	/* an extension must not hear of a second build */
+#ifdef USE_INJECTION_POINTS
+	/* a test's failure is meant for an allocation that every build makes */
+	if (allocation_fault_hook != NULL)
+		return;
+#endif
+
+	/* An extension must not hear of a second build. */
 	if (object_access_hook != NULL || ExecutorCheckPerms_hook != NULL)
 		return;
 
-	context = AllocSetContextCreate(CurrentMemoryContext, "Kept executor check", ALLOCSET_SMALL_SIZES);
-	oldcontext = MemoryContextSwitchTo(context);
-	copy.estate = NULL;
+	/* Reading a catalog would take these in, and the stack might overflow. */
+	if (InvalidationsArePending() || StackIsDeep())
+		return;
+
+	MemoryContextSwitchTo(AllocSetContextCreate(oldcontext, "Kept executor check", ALLOCSET_SMALL_SIZES));
 	PG_TRY();
 	{
-		fresh = KeptBuild(&copy, eflags | EXEC_FLAG_SKIP_TRIGGERS);
+		BuildAndCompare(kept, cached, *queryDesc, eflags, invalidations);
 	}
 	PG_CATCH();
 	{
-		/* to raise what only stock would have raised would hide the fault */
-		Assert(ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-			   !IsCurrent(kept, cached));
+		Assert(IsAccident(geterrcode()) || !IsCurrent(kept, cached, invalidations));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	MemoryContextDelete(MemoryContextSwitchTo(oldcontext));
 
-	if (fresh != NULL)
-	{
-		bool		captured = KeptCapture(fresh, &copy);
-
-		Assert(captured);
-		if (IsCurrent(kept, cached))
-			AssertAlike(kept, fresh);
-	}
-	MemoryContextSwitchTo(oldcontext);
-	MemoryContextDelete(context);
+	Assert(CurrentCommandIdIsUsed() == command_was_used);
+	Assert(CountLocks() == locks);
 }
 
 #endif							/* USE_ASSERT_CHECKING */

@@ -18,10 +18,10 @@
 #include "postgres.h"
 
 #include "abreast/executor.h"
-#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "storage/sinval.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -220,6 +220,7 @@ ExecutorFreed(void *arg)
 	KeptExecutor *kept = arg;
 	KeptPlan   *plan = kept->plan;
 
+	KeptForgetBytes(kept);
 	dlist_delete(&kept->link);
 	if (kept->item.bytes != 0)
 	{
@@ -287,7 +288,7 @@ MakeRoom(KeptPlan *plan, uint64 interval)
 	return true;
 }
 
-/* Evaluating an expression can leave a little in the executor's own context. */
+/* The lists of slots and of ExprContexts grow in the executor's own context. */
 static pg_noinline void
 EnforceLimits(KeptExecutor *kept)
 {
@@ -413,6 +414,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 	kept->freed.arg = kept;
 	MemoryContextRegisterResetCallback(kept->context, &kept->freed);
 	MemoryContextSetParent(kept->context, KeptHomeContext());
+	KeptCopyBytes(kept);
 	BeginExecution(kept, workspace);
 
 	KeptResume(kept, queryDesc, eflags, true);
@@ -448,20 +450,6 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 }
 
 /*
- * Check privileges as a build would, and tell the hooks (EXECUTOR-7).  Returns
- * false if a function may not be called: a build then raises the usual error.
- */
-static pg_noinline bool
-CheckPrivileges(KeptExecutor *kept, PlannedStmt *stmt)
-{
-	if (!KeptRolesAreCurrent(kept) && !KeptMayCallFunctions(kept))
-		return false;
-	ExecCheckPermissions(stmt->rtable, stmt->permInfos, true);
-	KeptAnnounceFunctions(kept);
-	return true;
-}
-
-/*
  * Do the work of standard_ExecutorStart(), or return false to let it go on.
  */
 bool
@@ -471,6 +459,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	KeptExecutor *kept;
 	KeptVerdict verdict;
 	MemoryContext workspace;
+	uint64		invalidations PG_USED_FOR_ASSERTS_ONLY = SharedInvalidMessageCounter;
 
 	if (unlikely(!abreast_executor_reuse || queryDesc == KeptBeingBuilt))
 		return false;
@@ -503,8 +492,8 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	dlist_delete(&kept->link);
 	BeginExecution(kept, workspace);
 
-	if (unlikely(!KeptRolesAreCurrent(kept) || ExecutorCheckPerms_hook || object_access_hook) &&
-		!CheckPrivileges(kept, plan->stmt))
+	/* Reading the catalogs for that can bring news of a function. */
+	if (unlikely(!KeptMayCallFunctions(kept) || !KeptFunctionsAreCurrent(kept)))
 	{
 		AbreastCount(&KeptCounters, KEPT_INVALIDATIONS);
 		KeptDeleteWorkspace(workspace);
@@ -515,7 +504,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	CacheItemUsed(&kept->item);
 	CountHit(queryDesc);
 	KeptResume(kept, queryDesc, eflags, false);
-	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags);
+	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;
 }
 

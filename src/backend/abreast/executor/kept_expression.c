@@ -109,7 +109,12 @@ KeptJudgeExpressions(void *first, void *second)
 void
 KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 {
-	for (int i = 0; expression != NULL && i < expression->steps_len; i++)
+	if (expression == NULL)
+		return;
+	Assert(IsA(expression, ExprState));
+	KeptNotePart(kept, expression);
+
+	for (int i = 0; i < expression->steps_len; i++)
 	{
 		ExprEvalStep *step = &expression->steps[i];
 
@@ -124,27 +129,27 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 			case EEOP_DISTINCT:
 			case EEOP_NOT_DISTINCT:
 			case EEOP_NULLIF:
-				KeptCaptureFunction(kept, step->d.func.finfo);
+				KeptCaptureCall(kept, step->d.func.fcinfo_data);
 				break;
 			case EEOP_IOCOERCE:
 			case EEOP_IOCOERCE_SAFE:
-				KeptCaptureFunction(kept, step->d.iocoerce.finfo_out);
-				KeptCaptureFunction(kept, step->d.iocoerce.finfo_in);
+				KeptCaptureCall(kept, step->d.iocoerce.fcinfo_data_out);
+				KeptCaptureCall(kept, step->d.iocoerce.fcinfo_data_in);
 				break;
 			case EEOP_MINMAX:
-				KeptCaptureFunction(kept, step->d.minmax.finfo);
+				KeptCaptureCall(kept, step->d.minmax.fcinfo_data);
 				break;
 			case EEOP_ROWCOMPARE_STEP:
-				KeptCaptureFunction(kept, step->d.rowcompare_step.finfo);
+				KeptCaptureCall(kept, step->d.rowcompare_step.fcinfo_data);
 				break;
 			case EEOP_SCALARARRAYOP:
-				KeptCaptureFunction(kept, step->d.scalararrayop.finfo);
+				KeptCaptureCall(kept, step->d.scalararrayop.fcinfo_data);
 				break;
 			case EEOP_HASHDATUM_FIRST:
 			case EEOP_HASHDATUM_FIRST_STRICT:
 			case EEOP_HASHDATUM_NEXT32:
 			case EEOP_HASHDATUM_NEXT32_STRICT:
-				KeptCaptureFunction(kept, step->d.hashdatum.finfo);
+				KeptCaptureCall(kept, step->d.hashdatum.fcinfo_data);
 				break;
 			case EEOP_PARAM_CALLBACK:
 				KeptCaptureParameter(kept, expression, step);
@@ -153,11 +158,13 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 				KeptCaptureExpression(kept, step->d.arraycoerce.elemexprstate);
 				break;
 
-				/* These remember something from their first run. */
+				/* Its table is made again, so the array may be a parameter. */
 			case EEOP_HASHED_SCALARARRAYOP:
-				KeptCaptureFunction(kept, step->d.hashedscalararrayop.finfo);
+				KeptCaptureCall(kept, step->d.hashedscalararrayop.fcinfo_data);
 				KeptCaptureImage(kept, step, sizeof(ExprEvalStep));
 				break;
+
+				/* These remember a row type from their first run. */
 			case EEOP_FIELDSELECT:
 			case EEOP_NULLTEST_ROWISNULL:
 			case EEOP_NULLTEST_ROWISNOTNULL:

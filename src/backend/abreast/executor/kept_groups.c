@@ -60,15 +60,29 @@ CaptureHashing(KeptExecutor *kept, AggState *agg)
 }
 
 static void
+CaptureTransition(KeptExecutor *kept, AggStatePerTrans transition)
+{
+	KeptCaptureCall(kept, transition->transfn_fcinfo);
+	KeptCheckAgainstOwner(kept, transition->aggref->aggfnoid, transition->transfn_oid);
+
+	/* DISTINCT and ORDER BY keep a sort, or the last value */
+	if (transition->numSortCols == 0)
+		return;
+	if (transition->numDistinctCols == 1)
+		KeptNoteFunction(kept, &transition->equalfnOne);
+	KeptCaptureExpression(kept, transition->equalfnMulti);
+	KeptCaptureImage(kept, transition->sortstates, sizeof(Tuplesortstate *));
+	KeptCaptureImage(kept, transition, sizeof(*transition));
+}
+
+static void
 CaptureAgg(KeptExecutor *kept, PlanState *node)
 {
 	AggState   *agg = castNode(AggState, node);
 	Agg		   *plan = (Agg *) node->plan;
 
-	/* An aggregate's functions are checked against its owner (EXECUTOR-7). */
-	kept->checks_owners = true;
-
 	/* Without grouping sets there is one phase, and one set. */
+	Assert(agg->maxsets == 1 && agg->num_hashes <= 1);
 	KeptCaptureExpression(kept, agg->phase->evaltrans);
 	if (plan->aggstrategy == AGG_SORTED && plan->numCols > 0)
 		KeptCaptureExpression(kept, agg->phase->eqfunctions[plan->numCols - 1]);
@@ -76,27 +90,24 @@ CaptureAgg(KeptExecutor *kept, PlanState *node)
 		CaptureHashing(kept, agg);
 	KeptCaptureImage(kept, agg->phase, sizeof(*agg->phase));
 
+	/* the current group's transition values, and its results */
+	KeptCaptureImage(kept, agg->all_pergroups, (1 + agg->num_hashes) * sizeof(AggStatePerGroup));
+	if (agg->pergroups != NULL)
+		KeptCaptureImage(kept, agg->pergroups[0], agg->numtrans * sizeof(AggStatePerGroupData));
+	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggvalues, agg->numaggs * sizeof(Datum));
+	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggnulls, agg->numaggs * sizeof(bool));
+
 	for (int i = 0; i < agg->numaggs; i++)
 	{
-		if (OidIsValid(agg->peragg[i].finalfn_oid))
-			KeptCaptureFunction(kept, &agg->peragg[i].finalfn);
+		AggStatePerAgg result = &agg->peragg[i];
+
+		if (!OidIsValid(result->finalfn_oid))
+			continue;
+		KeptCaptureFunction(kept, &result->finalfn);
+		KeptCheckAgainstOwner(kept, result->aggref->aggfnoid, result->finalfn_oid);
 	}
 	for (int i = 0; i < agg->numtrans; i++)
-	{
-		AggStatePerTrans transition = &agg->pertrans[i];
-
-		KeptCaptureFunction(kept, &transition->transfn);
-		if (transition->numDistinctCols == 1)
-			KeptCaptureFunction(kept, &transition->equalfnOne);
-		KeptCaptureExpression(kept, transition->equalfnMulti);
-
-		/* DISTINCT and ORDER BY keep a sort, or the last value */
-		if (transition->numSortCols > 0)
-		{
-			KeptCaptureImage(kept, transition->sortstates, sizeof(Tuplesortstate *));
-			KeptCaptureImage(kept, transition, sizeof(*transition));
-		}
-	}
+		CaptureTransition(kept, &agg->pertrans[i]);
 }
 
 /*

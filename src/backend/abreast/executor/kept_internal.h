@@ -48,12 +48,12 @@ typedef struct KeptExecutor
 	TupleDesc	result_desc;
 	List	   *function_oids;	/* those whose EXECUTE was checked, in order */
 	uint64		functions_version;
-	uint64		roles_version;
-	Oid			checked_user;
 	int			track_functions;
 	int			eflags;
 
 	/* What capturing it found. */
+	List	   *user_checks;	/* the functions that the user must be allowed */
+	List	   *owner_checks;	/* and those that an aggregate's owner must be */
 	List	   *images;			/* KeptImages */
 	List	   *to_resume;		/* KeptActions */
 	List	   *null_rows;		/* the slots that outer joins fill with nulls */
@@ -64,8 +64,11 @@ typedef struct KeptExecutor
 	int			nslots;
 	int			nexprcontexts;
 	int			built_in_eflags;	/* the flags that a node was built for */
-	bool		checks_owners;	/* did the build check others' privileges? */
 	bool		writes;			/* does it change or lock rows? */
+#ifdef USE_ASSERT_CHECKING
+	List	   *parts;			/* every PlanState and ExprState */
+	struct KeptBytes *bytes;	/* a copy of all its memory, or NULL */
+#endif
 
 	/* The execution in progress. */
 	MemoryContext workspace;	/* NULL while it is idle */
@@ -132,21 +135,26 @@ extern PGDLLIMPORT AbreastCounterGroup KeptDeclines;
 extern void KeptDefineSettings(void);
 extern bool KeptPlanIsReused(PlannedStmt *stmt);
 
-/* kept_check.c */
+/* kept_check.c and kept_bytes.c */
 #ifdef USE_ASSERT_CHECKING
 extern void KeptAssertIdle(KeptExecutor *kept);
-extern void KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached,
-							  QueryDesc *queryDesc, int eflags);
+extern void KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc,
+							  int eflags, uint64 invalidations);
+extern void KeptCopyBytes(KeptExecutor *kept);
+extern void KeptCompareBytes(KeptExecutor *kept);
+extern void KeptForgetBytes(KeptExecutor *kept);
+#define KeptNotePart(kept, part) ((kept)->parts = lappend((kept)->parts, part))
 #else
 #define KeptAssertIdle(kept) ((void) 0)
-#define KeptAssertAsIfNew(kept, cached, queryDesc, eflags) ((void) 0)
+#define KeptAssertAsIfNew(kept, cached, queryDesc, eflags, invalidations) ((void) 0)
+#define KeptCopyBytes(kept) ((void) 0)
+#define KeptForgetBytes(kept) ((void) 0)
+#define KeptNotePart(kept, part) ((void) 0)
 #endif
 
 /* kept_build.c */
 extern PGDLLIMPORT QueryDesc *KeptBeingBuilt;
 extern KeptExecutor *KeptBuild(QueryDesc *queryDesc, int eflags);
-extern bool KeptMayCallFunctions(KeptExecutor *kept);
-extern void KeptAnnounceFunctions(KeptExecutor *kept);
 
 /* Would a new build find the same code for each function (EXECUTOR-6)? */
 static inline bool
@@ -154,13 +162,6 @@ KeptFunctionsAreCurrent(KeptExecutor *kept)
 {
 	return kept->functions_version == catalog_versions.functions &&
 		kept->track_functions == pgstat_track_functions;
-}
-
-/* Were its privileges checked for this user, and with these roles (EXECUTOR-7)? */
-static inline bool
-KeptRolesAreCurrent(KeptExecutor *kept)
-{
-	return kept->roles_version == catalog_versions.roles && kept->checked_user == GetUserId();
 }
 
 /* kept_state.c */
@@ -200,6 +201,11 @@ extern void KeptCaptureParameter(KeptExecutor *kept, ExprState *expression,
 								 struct ExprEvalStep *step);
 extern void KeptCompileParameters(KeptExecutor *kept, ParamListInfo params);
 
+/* kept_privileges.c */
+extern void KeptCheckAgainstOwner(KeptExecutor *kept, Oid aggregate, Oid function);
+extern bool KeptMayCallFunctions(KeptExecutor *kept);
+extern void KeptCheckTables(KeptExecutor *kept);
+
 /* kept_workspace.c */
 extern MemoryContext KeptHomeContext(void);
 extern MemoryContext KeptTakeWorkspace(void);
@@ -211,8 +217,12 @@ extern void KeptReturnWorkspace(KeptExecutor *kept);
 static inline void
 KeptCaptureImage(KeptExecutor *kept, void *original, Size size)
 {
-	KeptImage  *image = palloc(offsetof(KeptImage, bytes) + size);
+	KeptImage  *image;
 
+	Assert(CurrentMemoryContext == kept->context && original != NULL);
+	if (size == 0)
+		return;
+	image = palloc(offsetof(KeptImage, bytes) + size);
 	image->original = original;
 	image->size = size;
 	memcpy(image->bytes, original, size);
@@ -244,11 +254,34 @@ KeptDependOnDirection(KeptExecutor *kept)
 	kept->built_in_eflags = EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD;
 }
 
-/* Have what the function remembers last for one execution (EXECUTOR-5). */
+/*
+ * Have the function allocate in the workspace (EXECUTOR-5).  The caller takes an
+ * image of the struct that holds this FmgrInfo.
+ */
+static inline void
+KeptNoteFunction(KeptExecutor *kept, FmgrInfo *function)
+{
+	Assert(OidIsValid(function->fn_oid) && function->fn_extra == NULL);
+	kept->functions = lappend(kept->functions, function);
+}
+
+/* The same for a function whose callers make a new frame for each call. */
 static inline void
 KeptCaptureFunction(KeptExecutor *kept, FmgrInfo *function)
 {
-	kept->functions = lappend(kept->functions, function);
+	KeptNoteFunction(kept, function);
+	KeptCaptureImage(kept, function, sizeof(FmgrInfo));
+}
+
+/*
+ * The same for one whose frame is made once.  Constant arguments are stored there
+ * only by the build, and a function may write to any part of it.
+ */
+static inline void
+KeptCaptureCall(KeptExecutor *kept, FunctionCallInfo frame)
+{
+	KeptCaptureFunction(kept, frame->flinfo);
+	KeptCaptureImage(kept, frame, SizeForFunctionCallInfo(frame->nargs));
 }
 
 #endif							/* ABREAST_KEPT_INTERNAL_H */

@@ -162,6 +162,7 @@ CaptureNode(KeptExecutor *kept, PlanState *node)
 	if (kind == NULL)
 		elog(ERROR, "cannot keep node type %d", (int) nodeTag(node->plan));
 
+	KeptNotePart(kept, node);
 	KeptCaptureExpression(kept, node->qual);
 	if (node->ps_ProjInfo != NULL)
 		KeptCaptureExpression(kept, &node->ps_ProjInfo->pi_state);

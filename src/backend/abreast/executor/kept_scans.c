@@ -25,6 +25,8 @@ static void
 CaptureKeys(KeptExecutor *kept, ScanKey keys, int nkeys,
 			IndexRuntimeKeyInfo *runtime_keys, int nruntime_keys)
 {
+	if (nkeys > 0)
+		KeptCaptureImage(kept, keys, nkeys * sizeof(ScanKeyData));
 	for (ScanKey key = keys; nkeys-- > 0; key++)
 	{
 		if (key->sk_flags & SK_ROW_HEADER)
@@ -34,12 +36,12 @@ CaptureKeys(KeptExecutor *kept, ScanKey keys, int nkeys,
 			/* a B-tree copies the keys, but marks a row's members in place */
 			do
 			{
-				KeptCaptureFunction(kept, &member->sk_func);
+				KeptNoteFunction(kept, &member->sk_func);
 				KeptCaptureImage(kept, member, sizeof(ScanKeyData));
 			} while (!(member++->sk_flags & SK_ROW_END));
 		}
-		else
-			KeptCaptureFunction(kept, &key->sk_func);
+		else if (OidIsValid(key->sk_func.fn_oid))	/* IS NULL has none */
+			KeptNoteFunction(kept, &key->sk_func);
 	}
 	for (int i = 0; i < nruntime_keys; i++)
 		KeptCaptureExpression(kept, runtime_keys[i].key_expr);

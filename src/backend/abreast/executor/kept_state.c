@@ -31,7 +31,10 @@ ReleaseResources(KeptExecutor *kept)
 	foreach_ptr(PlanState, subplan, estate->es_subplanstates)
 		ExecEndNode(subplan);
 	foreach_ptr(TupleTableSlot, slot, estate->es_tupleTable)
+	{
 		ExecClearTuple(slot);
+		slot->tts_tableOid = InvalidOid;
+	}
 	foreach_ptr(TupleTableSlot, slot, kept->null_rows)
 		ExecStoreAllNullTuple(slot);
 	if (estate->es_opened_result_relations != NIL)
@@ -130,7 +133,12 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 	foreach_ptr(ExprContext, econtext, estate->es_exprcontexts)
 		MemoryContextDelete(econtext->ecxt_per_tuple_memory);
 
+	/* An aggregate takes its own functions out of this list. */
+	kept->user_checks = list_copy(kept->function_oids);
 	KeptCaptureNodes(kept);
+	list_sort(kept->user_checks, list_oid_cmp);
+	list_deduplicate_oid(kept->user_checks);
+
 	kept->nslots = list_length(estate->es_tupleTable);
 	kept->nexprcontexts = list_length(estate->es_exprcontexts);
 	kept->writes = queryDesc->operation != CMD_SELECT || estate->es_rowmarks != NULL;
@@ -166,8 +174,8 @@ BeginWriting(EState *estate, CmdType operation, int eflags, bool is_new)
 
 /*
  * Leave the executor as standard_ExecutorStart() would have built it.  The
- * caller has given it a workspace, and has checked privileges.  is_new says that
- * it was built for this very execution.
+ * caller has given it a workspace, and knows that its functions may be called.
+ * is_new says that it was built, and so checked, for this very execution.
  */
 void
 KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
@@ -187,6 +195,10 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 		estate->es_crosscheck_snapshot = RegisterSnapshot(queryDesc->crosscheck_snapshot);
 	if (kept->writes)
 		BeginWriting(estate, queryDesc->operation, eflags, is_new);
+
+	/* In stock, a write that is refused here has used its command's number. */
+	if (likely(!is_new))
+		KeptCheckTables(kept);
 	foreach_ptr(KeptAction, action, kept->to_resume)
 		action->function(action->node);
 

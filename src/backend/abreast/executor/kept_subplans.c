@@ -23,6 +23,7 @@ static void
 CaptureHashing(KeptExecutor *kept, SubPlanState *subplan)
 {
 	KeptCaptureExpression(kept, &subplan->projLeft->pi_state);
+	KeptCaptureImage(kept, &subplan->projLeft->pi_exprContext, sizeof(ExprContext *));
 	KeptCaptureExpression(kept, &subplan->projRight->pi_state);
 	KeptCaptureExpression(kept, subplan->lhs_hash_expr);
 	KeptCaptureExpression(kept, subplan->cur_eq_comp);

@@ -119,10 +119,7 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 	foreach_ptr(TupleTableSlot, slot, kept->estate->es_tupleTable)
 		slot->tts_mcxt = workspace;
 	foreach_ptr(FmgrInfo, function, kept->functions)
-	{
-		function->fn_extra = NULL;
 		function->fn_mcxt = workspace;
-	}
 }
 
 /*

@@ -107,11 +107,17 @@ KeptPrepareWrite(ModifyTableState *node)
 		(void) ExecGetTriggerOldSlot(estate, target);
 }
 
+/*
+ * An expression checks at its first run that its columns still exist.  This one
+ * may read a slot that an execution makes, by the table's columns at that moment.
+ */
 static void
-CaptureProjection(KeptExecutor *kept, ProjectionInfo *projection)
+CaptureExpressionOnNewSlots(KeptExecutor *kept, ExprState *expression)
 {
-	if (projection != NULL)
-		KeptCaptureExpression(kept, &projection->pi_state);
+	if (expression == NULL)
+		return;
+	KeptCaptureExpression(kept, expression);
+	KeptCaptureImage(kept, expression, sizeof(ExprState));
 }
 
 static void
@@ -123,13 +129,23 @@ CaptureModifyTable(KeptExecutor *kept, PlanState *node)
 	Assert(modify->mt_nrels == 1 && modify->rootResultRelInfo == target);
 	Assert(target->ri_IndexRelationDescs == NULL && target->ri_CheckConstraintExprs == NULL);
 
-	KeptCaptureExpressions(kept, target->ri_WithCheckOptionExprs);
-	CaptureProjection(kept, target->ri_projectNew);
-	CaptureProjection(kept, target->ri_projectReturning);
+	foreach_ptr(ExprState, option, target->ri_WithCheckOptionExprs)
+		CaptureExpressionOnNewSlots(kept, option);
+	if (target->ri_projectNew != NULL)
+		KeptCaptureExpression(kept, &target->ri_projectNew->pi_state);
+	if (target->ri_projectReturning != NULL)
+		CaptureExpressionOnNewSlots(kept, &target->ri_projectReturning->pi_state);
 	if (target->ri_onConflict != NULL)
 	{
-		CaptureProjection(kept, target->ri_onConflict->oc_ProjInfo);
-		KeptCaptureExpression(kept, target->ri_onConflict->oc_WhereClause);
+		CaptureExpressionOnNewSlots(kept, &target->ri_onConflict->oc_ProjInfo->pi_state);
+		CaptureExpressionOnNewSlots(kept, target->ri_onConflict->oc_WhereClause);
+	}
+
+	/* these are filled in as the triggers fire */
+	if (target->ri_TrigDesc != NULL)
+	{
+		KeptCaptureImage(kept, target->ri_TrigFunctions, target->ri_TrigDesc->numtriggers * sizeof(FmgrInfo));
+		KeptCaptureImage(kept, target->ri_TrigWhenExprs, target->ri_TrigDesc->numtriggers * sizeof(ExprState *));
 	}
 
 	target->ri_RelationDesc = NULL;
@@ -142,16 +158,10 @@ ResumeModifyTable(PlanState *node)
 {
 	ModifyTableState *modify = (ModifyTableState *) node;
 	ResultRelInfo *target = modify->resultRelInfo;
-	TriggerDesc *triggers = target->ri_TrigDesc;
 
 	target->ri_RelationDesc = ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
-	if (triggers != NULL)
-	{
-		/* these are filled in as the triggers fire */
-		memset(target->ri_TrigFunctions, 0, triggers->numtriggers * sizeof(FmgrInfo));
-		memset(target->ri_TrigWhenExprs, 0, triggers->numtriggers * sizeof(ExprState *));
+	if (target->ri_TrigDesc != NULL)
 		ExecSetupTransitionCaptureState(modify, node->state);
-	}
 
 	/* A publication can make the statement an error. */
 	CheckValidResultRel(target, modify->operation, ((ModifyTable *) node->plan)->onConflictAction, NIL);

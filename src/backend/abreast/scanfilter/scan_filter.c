@@ -46,7 +46,7 @@ typedef enum FilterKind
 /* The condition is "column = operand". */
 typedef struct FilteredScan
 {
-	SeqScanState scan;			/* must be first */
+	PacedScan	paced;			/* must be first */
 	ExprState  *qual;
 	FilterKind	kind;
 	AttrNumber	column;
@@ -57,10 +57,6 @@ typedef struct FilteredScan
 	Oid			operand_type;
 	int			max_bytes;		/* a longer operand might be changed by its
 								 * cast */
-
-	/* These decide only when we look, so they may outlive an execution. */
-	int			rest;
-	int			next_rest;
 } FilteredScan;
 
 /* An operand's value, in the form in which it is compared. */
@@ -101,7 +97,7 @@ ReadText(FilterKind kind, const char *datum, FilterValue *value)
 static inline bool
 ReadOperand(FilteredScan *filter, FilterValue *value)
 {
-	ExprContext *econtext = filter->scan.ss.ps.ps_ExprContext;
+	ExprContext *econtext = filter->paced.scan.ss.ps.ps_ExprContext;
 	Param	   *param = (Param *) filter->operand;
 	ParamListInfo params = econtext->ecxt_param_list_info;
 	Datum		datum;
@@ -165,7 +161,7 @@ Differs(FilteredScan *filter, HeapTupleHeader row, const FilterValue *operand)
 static bool
 StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 {
-	ScanState  *node = &filter->scan.ss;
+	ScanState  *node = &filter->paced.scan.ss;
 	HeapTupleData row = scan->rs_ctup;
 	bool		passes;
 
@@ -182,7 +178,7 @@ StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 static pg_noinline int
 SkipRows(FilteredScan *filter, HeapScanDesc scan)
 {
-	PlanState  *node = &filter->scan.ss.ps;
+	PlanState  *node = &filter->paced.scan.ss.ps;
 	Relation	table = scan->rs_base.rs_rd;
 	FilterValue operand = {.bytes = ""};
 	Page		page;
@@ -217,19 +213,19 @@ FilteredNext(ScanState *node)
 {
 	FilteredScan *filter = (FilteredScan *) node;
 
-	if (filter->rest > 0)
-		filter->rest--;
+	if (filter->paced.rest > 0)
+		filter->paced.rest--;
 	else if (node->ss_currentScanDesc != NULL)
 	{
 		if (SkipRows(filter, (HeapScanDesc) node->ss_currentScanDesc) > 0)
-			filter->next_rest = 0;
+			filter->paced.next_rest = 0;
 		else
 		{
-			filter->rest = filter->next_rest;
-			filter->next_rest = Min(filter->next_rest + 1, MAX_REST);
+			filter->paced.rest = filter->paced.next_rest;
+			filter->paced.next_rest = Min(filter->paced.next_rest + 1, MAX_REST);
 		}
 	}
-	return SeqNext(&filter->scan);
+	return SeqNext(&filter->paced.scan);
 }
 
 static TupleTableSlot *
@@ -272,7 +268,7 @@ TakeOperand(FilteredScan *filter, Node *operand)
 static bool
 TakeColumn(FilteredScan *filter, Var *column)
 {
-	TupleDesc	desc = RelationGetDescr(filter->scan.ss.ss_currentRelation);
+	TupleDesc	desc = RelationGetDescr(filter->paced.scan.ss.ss_currentRelation);
 	CompactAttribute *attribute;
 
 	if (column->varattno < 1 || column->varattno > Min(MAX_COLUMN, desc->natts))
