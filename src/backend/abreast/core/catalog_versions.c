@@ -27,6 +27,7 @@ NoteCatalogChange(int cacheid)
 	{
 		case AMPROCNUM:
 		case LANGOID:
+		case OPEROID:
 		case PROCOID:
 			catalog_versions.functions++;
 			break;

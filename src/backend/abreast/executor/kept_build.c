@@ -29,20 +29,45 @@ static MemoryContext recording_context;
 /* Is RecordFunction() in the chain of object access hooks, and what follows it? */
 static bool hooked;
 static object_access_hook_type next_hook;
+static bool in_next_hook;
+
+/*
+ * Is the build itself checking a function?  Another extension's hook may run
+ * statements of its own, and the one for tables runs before the build has a plan.
+ */
+static bool
+BuildIsChecking(void)
+{
+	return KeptBeingBuilt != NULL && !in_next_hook &&
+		KeptBeingBuilt->estate != NULL && KeptBeingBuilt->estate->es_plannedstmt != NULL;
+}
 
 /* The executor calls this hook for just those functions that it checks. */
 static void
 RecordFunction(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
 {
-	if (KeptBeingBuilt != NULL && access == OAT_FUNCTION_EXECUTE)
+	bool		was_in_next_hook = in_next_hook;
+
+	if (access == OAT_FUNCTION_EXECUTE && BuildIsChecking())
 	{
 		MemoryContext oldcontext = MemoryContextSwitchTo(recording_context);
 
 		recorded_oids = lappend_oid(recorded_oids, objectId);
 		MemoryContextSwitchTo(oldcontext);
 	}
-	if (next_hook)
+	if (next_hook == NULL)
+		return;
+
+	in_next_hook = true;
+	PG_TRY();
+	{
 		next_hook(access, classId, objectId, subId, arg);
+	}
+	PG_FINALLY();
+	{
+		in_next_hook = was_in_next_hook;
+	}
+	PG_END_TRY();
 }
 
 static void
@@ -50,6 +75,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
 
+	Assert(KeptBeingBuilt == NULL && queryDesc->estate == NULL);
 	queryDesc->params = KeptStandInParameters(params);
 	KeptBeingBuilt = queryDesc;
 	recorded_oids = NIL;

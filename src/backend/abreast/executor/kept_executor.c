@@ -21,6 +21,7 @@
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "stack_use.h"
 #include "storage/sinval.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -170,6 +171,8 @@ AddPlan(CachedPlan *cached)
 	KeptPlan   *plan;
 	bool		found;
 
+	/* The executor points into the plan, and hears when this context goes. */
+	Assert(cached->magic == CACHEDPLAN_MAGIC && !cached->is_oneshot);
 	if (!abreast_executor_reuse || list_length(cached->stmt_list) != 1)
 		return;
 
@@ -250,6 +253,7 @@ Evict(CacheItem *item)
 {
 	KeptExecutor *kept = dlist_container(KeptExecutor, item.link, &item->link);
 
+	Assert(kept->workspace == NULL && item->pins == 0);
 	AbreastCount(&KeptCounters, IsStale(item) ? KEPT_INVALIDATIONS : KEPT_EVICTIONS);
 	MemoryContextDelete(kept->context);
 }
@@ -381,6 +385,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 	KeptExecutor *kept = KeptBuild(queryDesc, eflags);
 	MemoryContext workspace;
 
+	Assert(queryDesc->plannedstmt == plan->stmt && queryDesc->instrument_options == 0);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
 	if (!KeptCapture(kept, queryDesc))
@@ -439,6 +444,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 		return Decline(KEPT_NOT_CACHED);
 	}
 
+	if (StackIsDeep())
+		return Decline(KEPT_LIMIT);
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
 	verdict = plan->verdict == KEPT_ELIGIBLE ? JudgeExecution(plan, queryDesc, eflags) : plan->verdict;

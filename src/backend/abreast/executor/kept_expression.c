@@ -22,6 +22,7 @@
 #include "executor/execExpr.h"
 #include "kept_internal.h"
 #include "nodes/nodeFuncs.h"
+#include "stack_use.h"
 
 /*
  * Does the expression hold anything whose compiled form can go out of date
@@ -32,6 +33,8 @@ HasUnsafeExpression(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
+	if (TreeIsTooDeep())
+		return true;
 
 	switch (nodeTag(node))
 	{
@@ -103,6 +106,20 @@ KeptJudgeExpressions(void *first, void *second)
 	if (HasUnsafeExpression(first, NULL) || HasUnsafeExpression(second, NULL))
 		return KEPT_EXPRESSION;
 	return KEPT_ELIGIBLE;
+}
+
+static bool
+FindSubplan(Node *node, void *context)
+{
+	return node != NULL &&
+		(IsA(node, SubPlan) || TreeIsTooDeep() || expression_tree_walker(node, FindSubplan, context));
+}
+
+/* Like contain_subplans(), but says yes where that would run out of stack. */
+bool
+KeptMayHaveSubplan(void *expression)
+{
+	return FindSubplan(expression, NULL);
 }
 
 /* Find what must be reset in a compiled expression, which may be NULL. */
@@ -194,6 +211,7 @@ KeptCompileAgain(void (*compile) (PlanState *node), PlanState *node)
 {
 	object_access_hook_type hook = object_access_hook;
 
+	Assert(CurrentMemoryContext == node->state->es_query_cxt);
 	object_access_hook = NULL;
 	PG_TRY();
 	{

@@ -15,7 +15,6 @@
 #include "abreast/executor_exports.h"
 #include "executor/nodeAgg.h"
 #include "kept_internal.h"
-#include "optimizer/clauses.h"
 
 static void
 CaptureUnique(KeptExecutor *kept, PlanState *node)
@@ -43,7 +42,7 @@ JudgeAgg(Plan *plan)
 	 * node.
 	 */
 	if (agg->aggstrategy == AGG_HASHED &&
-		(contain_subplans((Node *) plan->targetlist) || contain_subplans((Node *) plan->qual)))
+		(KeptMayHaveSubplan(plan->targetlist) || KeptMayHaveSubplan(plan->qual)))
 		return KEPT_EXPRESSION;
 	return KEPT_ELIGIBLE;
 }

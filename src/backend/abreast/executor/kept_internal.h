@@ -191,6 +191,7 @@ extern void KeptCaptureSubplans(KeptExecutor *kept, PlanState *node);
 
 /* kept_expression.c */
 extern KeptVerdict KeptJudgeExpressions(void *first, void *second);
+extern bool KeptMayHaveSubplan(void *expression);
 extern void KeptCaptureExpression(KeptExecutor *kept, ExprState *expression);
 extern void KeptCaptureExpressions(KeptExecutor *kept, List *expressions);
 extern void KeptCompileAgain(void (*compile) (PlanState *node), PlanState *node);

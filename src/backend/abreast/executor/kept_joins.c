@@ -17,7 +17,6 @@
 
 #include "abreast/executor_exports.h"
 #include "kept_internal.h"
-#include "optimizer/clauses.h"
 
 static KeptVerdict
 JudgeNestLoop(Plan *plan)
@@ -64,7 +63,7 @@ JudgeMergeJoin(Plan *plan)
 	MergeJoin  *join = (MergeJoin *) plan;
 
 	/* compiling a subplan would add it to the node in each execution */
-	if (contain_subplans((Node *) join->mergeclauses))
+	if (KeptMayHaveSubplan(join->mergeclauses))
 		return KEPT_EXPRESSION;
 	return KeptJudgeExpressions(join->join.joinqual, join->mergeclauses);
 }

@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include "kept_internal.h"
+#include "stack_use.h"
 
 static const KeptNodeKind *const families[] = {
 	KeptScanNodes, KeptJoinNodes, KeptFilterNodes, KeptStoreNodes, KeptGroupNodes, KeptWriteNodes
@@ -79,7 +80,8 @@ JudgeNode(Plan *plan)
 
 	if (plan == NULL)
 		return KEPT_ELIGIBLE;
-	check_stack_depth();
+	if (TreeIsTooDeep())
+		return KEPT_PLAN_NODE;
 
 	foreach_node(SubPlan, initplan, plan->initPlan)
 	{
@@ -161,6 +163,7 @@ CaptureNode(KeptExecutor *kept, PlanState *node)
 	kind = KindOf(node->plan);
 	if (kind == NULL)
 		elog(ERROR, "cannot keep node type %d", (int) nodeTag(node->plan));
+	Assert(node->state == kept->estate && node->instrument == NULL && node->chgParam == NULL);
 
 	KeptNotePart(kept, node);
 	KeptCaptureExpression(kept, node->qual);

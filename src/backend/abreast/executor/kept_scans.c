@@ -19,7 +19,6 @@
 #include "access/genam.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
-#include "optimizer/clauses.h"
 
 static void
 CaptureKeys(KeptExecutor *kept, ScanKey keys, int nkeys,
@@ -185,7 +184,7 @@ JudgeValuesScan(Plan *plan)
 {
 	foreach_ptr(Node, row, ((ValuesScan *) plan)->values_lists)
 	{
-		if (contain_subplans(row) && KeptJudgeExpressions(row, NULL) != KEPT_ELIGIBLE)
+		if (KeptMayHaveSubplan(row) && KeptJudgeExpressions(row, NULL) != KEPT_ELIGIBLE)
 			return KEPT_EXPRESSION;
 	}
 	return KEPT_ELIGIBLE;

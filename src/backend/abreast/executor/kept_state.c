@@ -110,6 +110,9 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 	EState	   *estate = kept->estate;
 	MemoryContext oldcontext = MemoryContextSwitchTo(kept->context);
 
+	Assert(queryDesc->estate == estate && estate->es_query_cxt == kept->context);
+	Assert(kept->images == NIL && !estate->es_finished && estate->es_total_processed == 0);
+
 	if (IsA(kept->root, ModifyTableState))
 		KeptPrepareWrite((ModifyTableState *) kept->root);
 
@@ -183,6 +186,10 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	EState	   *estate = kept->estate;
 	MemoryContext oldcontext = MemoryContextSwitchTo(kept->workspace);
 
+	Assert(!kept->suspended && kept->item.pins > 0);
+	Assert(queryDesc->estate == NULL && queryDesc->plannedstmt == estate->es_plannedstmt);
+	Assert(queryDesc->operation == estate->es_plannedstmt->commandType && queryDesc->sourceText != NULL);
+
 	KeptFurnishWorkspace(kept, queryDesc->params);
 	if (kept->parameters != NIL)
 		KeptCompileParameters(kept, queryDesc->params);
@@ -231,6 +238,8 @@ bool
 KeptSuspend(KeptExecutor *kept, QueryDesc *queryDesc)
 {
 	MemoryContext oldcontext;
+
+	Assert(queryDesc->estate == kept->estate && kept->workspace != NULL && !kept->suspended);
 
 	if (unlikely(!IsIntact(kept, queryDesc)))
 	{

@@ -68,6 +68,7 @@ CreateWorkspace(void)
 void
 KeptDeleteWorkspace(MemoryContext workspace)
 {
+	Assert(workspace->name == KeptWorkspaceName);
 	MemoryContextDelete(workspace->parent);
 }
 
@@ -99,12 +100,14 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 	MemoryContext workspace = kept->workspace;
 	MemoryContext unused = workspace->firstchild;
 
+	Assert(workspace->name == KeptWorkspaceName);
 	kept->estate->es_query_cxt = workspace;
 	kept->estate->es_param_list_info = params;
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 	{
 		if (likely(unused != NULL))
 		{
+			Assert(unused->isReset && unused->firstchild == NULL);
 			econtext->ecxt_per_tuple_memory = unused;
 			unused = unused->nextchild;
 		}
@@ -132,6 +135,7 @@ KeptReturnWorkspace(KeptExecutor *kept)
 	MemoryContext workspace = kept->workspace;
 	bool		is_small = kept->nexprcontexts <= MAX_TUPLE_CONTEXTS;
 
+	Assert(CurrentMemoryContext != workspace && kept->estate->es_query_cxt == workspace);
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 	{
 		MemoryContext memory = econtext->ecxt_per_tuple_memory;

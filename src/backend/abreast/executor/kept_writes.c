@@ -96,6 +96,7 @@ KeptPrepareWrite(ModifyTableState *node)
 	EState	   *estate = node->ps.state;
 	ResultRelInfo *target = node->resultRelInfo;
 
+	Assert(KeptMayWrite(estate->es_plannedstmt) && !target->ri_projectNewInfoValid);
 	(void) GetPerTupleExprContext(estate);
 	if (node->operation == CMD_INSERT)
 		ExecInitInsertProjection(node, target);

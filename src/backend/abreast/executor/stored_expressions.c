@@ -20,9 +20,11 @@
 
 #include "abreast/cache_memory.h"
 #include "abreast/executor.h"
+#include "abreast/self_check.h"
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
@@ -30,7 +32,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "port/pg_crc32c.h"
+#include "stack_use.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -109,8 +113,10 @@ static Node *
 CopyIntoCache(const void *tree)
 {
 	MemoryContext oldcontext = MemoryContextSwitchTo(cache_context);
-	Node	   *copy = copyObjectImpl(tree);
+	Node	   *copy;
 
+	Assert(cache_item.pins == 1);
+	copy = copyObjectImpl(tree);
 	MemoryContextSwitchTo(oldcontext);
 	CacheItemResize(&cache_item, cache_context->mem_allocated);
 	return copy;
@@ -175,18 +181,46 @@ NoteOperator(Oid opno, List **calls)
 	return opno < FirstUnpinnedObjectId;
 }
 
-/* Look for what is not on our list, and collect the calls that are not casts. */
+/*
+ * Is this a call for one of PostgreSQL's own casts?  Those that the planner folds
+ * read nothing but their arguments.  A user's cast can name any built-in function,
+ * and some that are marked immutable read the catalogs or the settings.
+ */
+static bool
+IsBuiltInCast(FuncExpr *call)
+{
+	Oid		   *types;
+	int			ntypes;
+	Oid			result;
+	HeapTuple	row;
+	bool		is_built_in;
+
+	if (call->funcformat != COERCE_IMPLICIT_CAST && call->funcformat != COERCE_EXPLICIT_CAST)
+		return false;
+	result = get_func_signature(call->funcid, &types, &ntypes);
+	Assert(ntypes > 0);
+	row = SearchSysCache2(CASTSOURCETARGET, ObjectIdGetDatum(types[0]), ObjectIdGetDatum(result));
+	if (!HeapTupleIsValid(row))
+		return false;
+	is_built_in = ((Form_pg_cast) GETSTRUCT(row))->oid < FirstUnpinnedObjectId &&
+		((Form_pg_cast) GETSTRUCT(row))->castfunc == call->funcid;
+	ReleaseSysCache(row);
+	return is_built_in;
+}
+
+/* Look for what is not on our list, and collect the calls that must not be folded. */
 static bool
 HasUnsafeNode(Node *node, List **calls)
 {
 	if (node == NULL)
 		return false;
+	if (TreeIsTooDeep() || check_functions_in_node(node, IsUnsafeFunction, NULL))
+		return true;
 
 	switch (nodeTag(node))
 	{
 		case T_FuncExpr:
-			if (((FuncExpr *) node)->funcformat != COERCE_IMPLICIT_CAST &&
-				((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CAST)
+			if (!IsBuiltInCast((FuncExpr *) node))
 				*calls = lappend_oid(*calls, ((FuncExpr *) node)->funcid);
 			break;
 		case T_DistinctExpr:
@@ -217,12 +251,11 @@ HasUnsafeNode(Node *node, List **calls)
 		default:
 			return true;
 	}
-	return check_functions_in_node(node, IsUnsafeFunction, NULL) ||
-		expression_tree_walker(node, HasUnsafeNode, calls);
+	return expression_tree_walker(node, HasUnsafeNode, calls);
 }
 
 /*
- * Plan a constraint, and remember the result if nothing but casts was folded.  To
+ * Plan a constraint, and remember the result if it folded only built-in casts.  To
  * count the calls would not do, since the planner can make two out of one.
  */
 static Expr *
@@ -257,7 +290,7 @@ Recall(const char *source, bool planned)
 {
 	void	   *volatile tree = NULL;
 
-	if (!cache_enabled || cache_item.pins > 0 || !IsNormalProcessingMode())
+	if (!cache_enabled || cache_item.pins > 0 || !IsNormalProcessingMode() || StackIsDeep())
 		return NULL;
 
 	/* Any allocation can make the caches give way. */
@@ -274,7 +307,9 @@ Recall(const char *source, bool planned)
 		{
 			AbreastCount(&StoredCounters, STORED_PLANNED_HITS);
 			tree = copyObject(entry->planned);
-			Assert(equal(tree, expression_planner(stringToNode(source))));
+
+			/* planning reads the catalogs, which could take in invalidations */
+			Assert(InvalidationsArePending() || equal(tree, expression_planner(stringToNode(source))));
 		}
 	}
 	PG_FINALLY();
@@ -302,6 +337,8 @@ ReadStoredExpression(const char *source)
 ExprState *
 CompileStoredConstraint(TupleDesc table, const char *source)
 {
+	Assert(table->constr != NULL);
+
 	/* the hook hears of a cast when it is folded */
 	if (table->constr->has_generated_virtual || object_access_hook != NULL)
 		return NULL;
