@@ -132,14 +132,27 @@ sub crashes_in
 	return grep { /TRAP:|PANIC:|Sanitizer|runtime error:|terminated by signal/ } split /\n/, $log;
 }
 
-# What a fault explains, in a log whose lines have SQLSTATEs.
-my $lost_connection = qr/ (08\w{3}|57P0[123]) (FATAL|ERROR|WARNING):|replication slot "\w+" is active/;
+# What follows is for a log whose lines have SQLSTATEs.
+#
+# The loads explain these in any round: they conflict, and they are stopped by
+# killing their clients and terminating their sessions, workers and all.
 my $conflict = qr/ (40001|40P01) (FATAL|ERROR):|canceling autovacuum task/;
+my $stopped = qr/ 57P01 (FATAL|ERROR):| 08006 FATAL:  connection to client lost/;
 my $lost_partner = qr/could not (map|attach to) dynamic shared| 55000 ERROR: .*parallel worker/;
 my $already_gone = qr/is not a PostgreSQL backend process|could not send signal to process/;
+my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone/;
+
+# A server that goes away explains these.  Only a WAL receiver calls that a
+# violation of the protocol.
+my $lost_server = qr/ (0800\w|57P0[23]) (FATAL|ERROR|WARNING):|replication slot "\w+" is active/;
+my $lost_stream = qr/ 08P01 FATAL: .*(stream|primary server|CommandComplete)/;
+my $by_restart = qr/$lost_server|$lost_stream| F0001 FATAL:/;
+
 my %explained_by = (
-	kill => qr/terminated by signal 9|removing stale two-phase state| F0001 FATAL:/,
-	fill => qr/ 53100 [A-Z]+:|No space left|could not write block|checkpoint request failed|by signal 6| F0001 FATAL:/);
+	no => qr/(*FAIL)/,
+	restart => $by_restart,
+	kill => qr/$by_restart|terminated by signal 9|removing stale two-phase state/,
+	fill => qr/$by_restart| 53100 [A-Z]+:|No space left|could not write block|checkpoint request failed/);
 
 my $ORPHANED = 'the test kills the postmaster';
 
@@ -151,21 +164,37 @@ sub orphan_processes
 	return;
 }
 
+# Is this certainly one of PostgreSQL's own files?  Each of ours has "abreast" in
+# its path, and so may the folder that holds the tree.
+sub _is_stock_file
+{
+	my ($path) = @_;
+	my ($within) = $path =~ m{^(?:.*/)?tree/((?:src|contrib)/.*)};
+	return defined $within && $within !~ /abreast/;
+}
+
 # A process whose postmaster has died exits from whatever wait it is in, and
 # some of PostgreSQL's own exit routines then warn or fail an assertion.
 sub _excuse_orphans
 {
 	my ($log) = @_;
-	return $log =~ s{^(?:TRAP: (?!.*/abreast/\w+\.[ch]")|.* WARNING:).*}{}mgr;
+	return join "\n", grep { /TRAP: .*File: "([^"]*)"/ ? !_is_stock_file("$1") : !/ WARNING:/ } split /\n/, $log;
 }
 
 # The lines of a server's log that this kind of fault does not explain.
 sub complaints_in
 {
 	my ($log, $kind) = @_;
-	my $explained = $explained_by{$kind} // qr/(*FAIL)/;
-	$log =~ s/($ORPHANED.*?LOG:  starting PostgreSQL)/_excuse_orphans($1)/gse;
-	return grep { !/$lost_connection|$conflict|$lost_partner|$already_gone|$explained/ } crashes_in($log),
+	my $explained = $explained_by{$kind} // die "there is no fault of the kind \"$kind\"";
+
+	$log =~ s/($ORPHANED.*?LOG:  starting PostgreSQL)/_excuse_orphans("$1")/gse if $kind eq 'kill';
+
+	# A process that panics then aborts, and it is the panic that we judge.
+	my @panicked = $log =~ /\[(\d+)\] \w+ PANIC:/g;
+	$log =~ s/^.*\(PID $_\) was terminated by signal 6.*//m foreach @panicked;
+
+	# Whatever else an assertion's text may hold, nothing explains it.
+	return grep { /TRAP:/ || !/$by_loads|$explained/ } crashes_in($log),
 	  grep { / (WARNING|ERROR|FATAL):/ } split /\n/, $log;
 }
 

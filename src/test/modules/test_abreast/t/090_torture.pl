@@ -304,6 +304,10 @@ sub round
 	return;
 }
 
+# Moving the primary to its disk restarted it.
+catch_up($primary, $standby);
+audit_logs('restart');
+
 # Every fault has its turn, in a new order each time.
 my $deadline = time + $seconds;
 my ($rounds, @due) = (0);

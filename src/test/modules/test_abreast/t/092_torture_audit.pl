@@ -1,0 +1,66 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# What the torture test's audit of the logs excuses, and what it must not.
+
+use strict;
+use warnings FATAL => 'all';
+
+use Test::More;
+use Torture;
+
+sub line { return "2026-01-01 00:00:00.000 UTC [77] $_[0]\n"; }
+sub trap { return qq{TRAP: failed Assert("$_[1]"), File: "$_[0]", Line: 1, PID: 77\n}; }
+sub orphaned { return "the test kills the postmaster\n$_[0]" . line('00000 LOG:  starting PostgreSQL 18'); }
+
+# The kinds of round in which the audit has nothing to say about this log.
+sub excused_in
+{
+	my ($log) = @_;
+	return join ' ', grep { !complaints_in($log, $_) } qw(no kill fill);
+}
+
+foreach my $file (
+	qw(
+	../../tree/src/backend/abreast/executor/kept_check.c
+	../../tree/src/include/abreast/btree.h
+	../../tree/contrib/abreast/abreast.c
+	../../tree/src/test/modules/test_abreast/test_abreast.c
+	../../tree/src/backend/storage/buffer/../../abreast/buffer/buffer_pin.h
+	kept_check.c))
+{
+	is(excused_in(orphaned(trap($file, 'false'))), '', "an orphan's failure in $file");
+}
+
+my $stock_trap = trap('/home/abreast/build/tree/src/backend/utils/activity/pgstat.c', 'false');
+is(excused_in(orphaned($stock_trap)), 'kill', "an orphan's failure in one of PostgreSQL's files");
+is(excused_in(orphaned('') . $stock_trap), '', 'the same after the next start');
+is(excused_in(trap('tree/src/backend/a.c', 'No space left')), '', 'an assertion with an excuse in its text');
+is(excused_in(orphaned(line('XX000 PANIC:  size cache has 1 blocks'))), '', "an orphan's self-check");
+
+my $aborted = line('00000 LOG:  client backend (PID 77) was terminated by signal 6: Aborted');
+is(excused_in(line('53100 PANIC:  could not write to file: No space left on device') . $aborted),
+	'fill', 'a panic for want of room');
+is(excused_in($aborted), '', 'an abort with no panic');
+
+foreach my $case (
+	[ '', '08P01 ERROR:  invalid message format' ],
+	[ '', '08P01 FATAL:  terminating connection because protocol synchronization was lost' ],
+	[ '', 'XX000 ERROR:  cache lookup failed for function 1' ],
+	[ '', '01000 WARNING:  resource was not closed' ],
+	[ 'kill', '00000 LOG:  checkpointer process (PID 7) was terminated by signal 9: Killed' ],
+	[ 'fill', '53100 ERROR:  could not extend file' ],
+	[ 'kill fill', '08P01 FATAL:  could not receive data from WAL stream: server closed the connection' ],
+	[ 'kill fill', '08006 FATAL:  could not connect to the primary server' ],
+	[ 'kill fill', '57P02 WARNING:  terminating connection because of crash of another server process' ],
+	[ 'kill fill', '57P03 FATAL:  the database system is in recovery mode' ],
+	[ 'kill fill', '55006 ERROR:  replication slot "standby" is active for PID 7' ],
+	[ 'no kill fill', '08006 FATAL:  connection to client lost' ],
+	[ 'no kill fill', '57P01 FATAL:  terminating connection due to administrator command' ],
+	[ 'no kill fill', '40P01 ERROR:  deadlock detected' ])
+{
+	my ($kinds, $message) = @$case;
+	is(excused_in(line($message)), $kinds, $message);
+}
+
+done_testing();
