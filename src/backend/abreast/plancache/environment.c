@@ -189,18 +189,29 @@ GetEnvironment(Environment *environment)
 	environment->user = GetUserId();
 }
 
+/*
+ * Analysis calls the input functions of literals, and planning calls whatever it
+ * folds or estimates with.  fmgr_hook hears of a function with SECURITY DEFINER or
+ * SET even if there is no needs_fmgr_hook.  ../hooks has every hook.
+ */
+static inline bool
+CallsAreHooked(void)
+{
+	return object_access_hook != trusted.object_access || needs_fmgr_hook || fmgr_hook;
+}
+
 bool
 AnalysisIsHooked(void)
 {
-	return post_parse_analyze_hook != trusted.analyze || object_access_hook != trusted.object_access ||
+	return post_parse_analyze_hook != trusted.analyze || CallsAreHooked() ||
 		row_security_policy_hook_permissive || row_security_policy_hook_restrictive;
 }
 
 bool
 PlanningIsHooked(void)
 {
-	return planner_hook != trusted.planner || object_access_hook != trusted.object_access ||
-		needs_fmgr_hook || get_relation_info_hook || set_rel_pathlist_hook ||
+	return planner_hook != trusted.planner || CallsAreHooked() ||
+		get_relation_info_hook || set_rel_pathlist_hook ||
 		set_join_pathlist_hook || join_search_hook || create_upper_paths_hook ||
 		get_relation_stats_hook || get_index_stats_hook || get_attavgwidth_hook;
 }
