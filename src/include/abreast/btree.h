@@ -197,9 +197,16 @@ BtreeCheckKeys(const BtreeLeadingKey *equality, IndexScanDesc scan, BTReadPageSt
 
 	equal = BtreeLeadingColumn(equality->kind, itup) == equality->value;
 
-	/* that function must agree (BTREE-11) */
-	Assert(!array_keys && _bt_checkkeys(scan, pstate, false, itup, natts) == equal &&
-		   pstate->continuescan == equal);
+#ifdef USE_ASSERT_CHECKING
+	{
+		/* that function must agree (BTREE-11), and it writes to the state */
+		BTReadPageState stock = *pstate;
+
+		Assert(!array_keys && _bt_checkkeys(scan, &stock, false, itup, natts) == equal &&
+			   stock.continuescan == equal);
+	}
+#endif
+
 	pstate->continuescan = equal;
 	return equal;
 }

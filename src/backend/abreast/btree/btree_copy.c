@@ -152,7 +152,13 @@ BtreeCopyPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 #ifdef USE_ASSERT_CHECKING
 		/* the self-check's page is elsewhere, so that as many copies fit */
-		copy->page = memcpy(MemoryContextAlloc(TopMemoryContext, BLCKSZ), page, BLCKSZ);
+		copy->page = MemoryContextAllocExtended(TopMemoryContext, BLCKSZ, MCXT_ALLOC_NO_OOM);
+		if (copy->page == NULL)
+		{
+			pfree(copy);
+			return NULL;
+		}
+		memcpy(copy->page, page, BLCKSZ);
 #endif
 	}
 	else

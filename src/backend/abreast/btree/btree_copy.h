@@ -94,9 +94,10 @@ BtreeSearchCopy(const BtreeCopy *copy, const BtreeLeadingKey *leading,
 #ifdef USE_ASSERT_CHECKING
 	{
 		const BtreeLeadingKey stock = {BTREE_COLUMN_OTHER};
+		BlockNumber stock_block;
 
-		Assert(BtreeChooseChild(&stock, rel, key, copy->page, block) == child);
-		Assert(*block == copy->blocks[child]);
+		Assert(BtreeChooseChild(&stock, rel, key, copy->page, &stock_block) == child);
+		Assert(stock_block == copy->blocks[child]);
 	}
 #endif
 

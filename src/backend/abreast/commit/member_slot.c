@@ -102,7 +102,9 @@ static void
 CheckReusedSlot(const MultiXactId *slot, const MultiXactId *next)
 {
 #ifdef USE_ASSERT_CHECKING
-	LWLockAcquire(MultiXactGenLock, LW_SHARED);
+	/* to wait for a scan would close the very window that we are checking */
+	if (!LWLockConditionalAcquire(MultiXactGenLock, LW_SHARED))
+		return;
 
 	/* no scan has touched it, and stock's value is no older (COMMIT-1) */
 	Assert(pg_atomic_read_u32(MyState()) == SLOT_PLAIN);

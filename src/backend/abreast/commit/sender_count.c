@@ -73,7 +73,10 @@ static bool
 NoSenderIsPresent(void)
 {
 #ifdef USE_ASSERT_CHECKING
-	uint32		arrivals = pg_atomic_read_membarrier_u32(&senders->arrivals);
+	uint32		arrivals = pg_atomic_read_u32(&senders->arrivals);
+
+	/* a full barrier here would stand in for the caller's */
+	pg_read_barrier();
 #endif
 
 	if (pg_atomic_read_u32(&senders->present) > 0)

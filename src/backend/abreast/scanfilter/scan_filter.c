@@ -163,12 +163,13 @@ StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 {
 	ScanState  *node = &filter->paced.scan.ss;
 	HeapTupleData row = scan->rs_ctup;
+	ExprContext econtext = *node->ps.ps_ExprContext;
 	bool		passes;
 
 	row.t_data = (HeapTupleHeader) PageGetItem(BufferGetPage(scan->rs_cbuf), item);
 	row.t_len = ItemIdGetLength(item);
-	node->ps.ps_ExprContext->ecxt_scantuple = ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
-	passes = ExecQualAndReset(filter->qual, node->ps.ps_ExprContext);
+	econtext.ecxt_scantuple = ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
+	passes = ExecQualAndReset(filter->qual, &econtext);
 	ExecStoreBufferHeapTuple(&scan->rs_ctup, node->ss_ScanTupleSlot, scan->rs_cbuf);
 	return !passes;
 }

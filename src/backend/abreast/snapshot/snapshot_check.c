@@ -16,6 +16,7 @@
 #include "access/transam.h"
 #include "port/pg_lfind.h"
 #include "storage/procarray.h"
+#include "utils/snapmgr.h"
 
 #ifdef USE_ASSERT_CHECKING
 
@@ -88,6 +89,9 @@ SnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
 {
 	static SnapshotData locked = {.snapshot_type = SNAPSHOT_MVCC};
 
+	/* The locked scan would set these, and so hide that the caller had not. */
+	Assert(TransactionIdIsValid(MyProc->xmin) && RecentXmin == snapshot->xmin);
+
 	/*
 	 * In recovery a rebuild can differ in many ways without the count moving.
 	 * Stock reuses the old contents then too, on the same test as ours.
@@ -115,6 +119,7 @@ SnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
 	PG_FINALLY();
 	{
 		SnapshotCheckHoldsLock = false;
+		RecentXmin = snapshot->xmin;
 	}
 	PG_END_TRY();
 
