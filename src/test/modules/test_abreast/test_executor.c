@@ -17,8 +17,11 @@
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
 #include "partitioning/partdesc.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -34,7 +37,10 @@ note(const char *event)
 static bool
 watch_permissions(List *rangeTable, List *rtePermInfos, bool ereport_on_violation)
 {
-	note("permissions");
+	note(strncmp(CurrentMemoryContext->name, "Executor", 8) == 0 ? "permissions" : "elsewhere");
+
+	/* as if the hook had run a statement of its own */
+	InvokeFunctionExecuteHook(F_MD5_TEXT);
 	return true;
 }
 
@@ -101,6 +107,52 @@ test_call_number(PG_FUNCTION_ARGS)
 	if (function->fn_extra == NULL)
 		function->fn_extra = MemoryContextAllocZero(function->fn_mcxt, sizeof(int));
 	PG_RETURN_INT32(++*(int *) function->fn_extra);
+}
+
+/* Returns the sum of its arguments, and then spoils all that it was called with. */
+PG_FUNCTION_INFO_V1(test_spoil_frame);
+Datum
+test_spoil_frame(PG_FUNCTION_ARGS)
+{
+	int32		sum = PG_GET_COLLATION() + (fcinfo->flinfo->fn_expr == NULL ? 1000 : 0);
+
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		sum += PG_GETARG_INT32(i);
+		fcinfo->args[i].value = Int32GetDatum(100);
+	}
+	fcinfo->nargs--;
+	fcinfo->fncollation++;
+	fcinfo->flinfo->fn_expr = NULL;
+	PG_RETURN_INT32(sum);
+}
+
+static bool
+hash_lists(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, hash_lists, NULL, 0);
+	if (IsA(node, ScalarArrayOpExpr))
+		((ScalarArrayOpExpr *) node)->hashfuncid = F_HASHINT4;
+	return expression_tree_walker(node, hash_lists, NULL);
+}
+
+static PlannedStmt *
+plan_with_hashed_lists(Query *query, const char *text, int options, ParamListInfo params)
+{
+	(void) hash_lists((Node *) query, NULL);
+	return standard_planner(query, text, options, params);
+}
+
+/* From now on, hash the array of every "= ANY", which must be of integers. */
+PG_FUNCTION_INFO_V1(test_hash_all_lists);
+Datum
+test_hash_all_lists(PG_FUNCTION_ARGS)
+{
+	planner_hook = plan_with_hashed_lists;
+	PG_RETURN_VOID();
 }
 
 static void

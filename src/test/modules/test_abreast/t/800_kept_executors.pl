@@ -240,6 +240,33 @@ $other->query_safe('REVOKE ALL ON FUNCTION md5(text) FROM PUBLIC');
 like(error_of(lookup('s', 1)), qr/permission denied/, 'a built-in is revoked');
 $client->query_safe('RESET ROLE');
 
+# An aggregate's functions are checked against its owner, and only those.
+$other->query_safe('REVOKE ALL ON FUNCTION int4larger, int8_avg FROM PUBLIC; GRANT ALL ON FUNCTION int4larger, int8_avg TO readers');
+foreach my $case ([ max => 5 ], [ avg => '5.0000000000000000' ])
+{
+	my ($aggregate, $rows) = @$case;
+	$other->query_safe("ALTER AGGREGATE $aggregate(int) OWNER TO keeper; GRANT readers TO keeper");
+	$client->query_safe('SET ROLE alice');
+	warm('s', "SELECT $aggregate(owner) FROM item WHERE k = \$1", 1);
+	is_hit(sub { lookup('s', 5) }, $rows, "$aggregate, whose functions only its owner may call");
+	$other->query_safe('REVOKE readers FROM keeper');
+	like(error_of(lookup('s', 5)), qr/permission denied for function int/, "$aggregate, once its owner may not");
+	$client->query_safe("RESET ROLE; ALTER AGGREGATE $aggregate(int) OWNER TO CURRENT_USER");
+}
+warm('s', 'SELECT int4larger(max(owner), 0) FROM item WHERE k = $1', 1);
+$client->query_safe('SET ROLE alice');
+like(error_of(lookup('s', 5)), qr/permission denied for function int4larger/, 'a direct call of the same function');
+$client->query_safe('RESET ROLE');
+$other->query_safe('GRANT ALL ON FUNCTION int4larger, int8_avg TO PUBLIC');
+
+# A write that is refused has used its command's number.
+$client->query_safe('CREATE TABLE guarded (n int)');
+warm('s', 'INSERT INTO guarded VALUES ($1)', 1);
+is_hit(sub { lookup('s', 1) }, '', 'a write that is allowed');
+$client->query_safe('BEGIN; SAVEPOINT s; SET ROLE alice');
+like(error_of(lookup('s', 1)), qr/permission denied for table/, 'a write that is refused');
+is($client->query_safe('ROLLBACK TO s; INSERT INTO guarded VALUES (2) RETURNING cmin; COMMIT'), 1, 'counts as a command');
+
 warm('s', 'SELECT test_call_number(k) FROM item WHERE kind = $1', 1);
 is_hit(sub { lookup('s', 2) }, "1\n2", 'fn_extra starts afresh');
 $client->query_safe("SET track_functions = 'all'; BEGIN");
@@ -350,7 +377,7 @@ foreach my $reuse (qw(off on))
 	$events{$reuse} = $client->query_safe('SELECT test_executor_events()');
 	is(hits() - $before, $reuse eq 'on' ? 1 : 0, "the setting is $reuse");
 }
-like($events{off}, qr/permissions lower upper int4eq started freed/, 'hooks');
+like($events{off}, qr/permissions md5 lower upper int4eq started freed/, 'hooks');
 is($events{on}, $events{off}, 'hear the same from a kept executor');
 
 $client = WireClient->new($node);

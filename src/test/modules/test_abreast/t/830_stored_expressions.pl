@@ -55,6 +55,26 @@ like(outcome('INSERT INTO negated VALUES (0)'), qr/violates check/, 'uses the ne
 $client->query_safe('DROP OPERATOR !== (int, int)');
 is(outcome('INSERT INTO negated VALUES (0) RETURNING 1'), 1, 'until that is dropped');
 
+# A built-in operator can gain one too.
+$client->query_safe("CREATE TABLE prefixed (w text CHECK (NOT w ^@ 'a'))");
+is(outcome("INSERT INTO prefixed VALUES ('b') RETURNING 1"), 1, 'a constraint with a built-in operator');
+$client->query_safe('CREATE OPERATOR !^@ (FUNCTION = texteq, LEFTARG = text, RIGHTARG = text, NEGATOR = ^@)');
+like(outcome("INSERT INTO prefixed VALUES ('b')"), qr/violates check/, 'uses the negator that it gains');
+
+# A user's cast can name a built-in function that reads a setting.
+$client->query_safe(
+	q{CREATE TYPE label;
+	CREATE FUNCTION label_in(cstring) RETURNS label LANGUAGE internal IMMUTABLE STRICT AS 'textin';
+	CREATE FUNCTION label_out(label) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT AS 'textout';
+	CREATE TYPE label (INPUT = label_in, OUTPUT = label_out, LIKE = text);
+	CREATE CAST (text AS label) WITHOUT FUNCTION AS IMPLICIT;
+	CREATE CAST (label AS text) WITHOUT FUNCTION;
+	CREATE CAST (varchar AS label) WITH FUNCTION quote_ident(text);
+	CREATE TABLE labelled (w text CHECK (w <> 'a'::varchar::label::text))});
+is(outcome(q{INSERT INTO labelled VALUES ('"a"') RETURNING 1}), 1, "a constraint with a user's cast") foreach 1 .. 2;
+like(outcome(q{SET LOCAL quote_all_identifiers = on; INSERT INTO labelled VALUES ('"a"')}),
+	qr/violates check/, 'folds it again each time');
+
 SKIP:
 {
 	skip 'this build has no injection points', 2 unless have_injection_points();

@@ -1,0 +1,121 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# Nothing that an execution writes reaches the next one, and judging a plan
+# raises no error of its own.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use Test::More;
+use WireClient;
+
+my $node = start_primary('main');
+declare_function($node, $_) foreach 'test_spoil_frame(int, int) RETURNS int', 'test_hash_all_lists() RETURNS void';
+$node->safe_psql(
+	'postgres', q{
+	CREATE TABLE t (id int PRIMARY KEY, n int, doc jsonb);
+	CREATE TABLE other (id int PRIMARY KEY, s text, j jsonb);
+	INSERT INTO t SELECT g, g, '{"a": 1, "b": 2}' FROM generate_series(1, 2000) g;
+	INSERT INTO other SELECT g, '"secret"', '{}' FROM generate_series(1, 2000) g;
+	CREATE TABLE few AS SELECT generate_series(1, 6) AS n;
+	ANALYZE});
+
+my $client = WireClient->new($node);
+
+sub outcome { my $reply = $client->exchange(Query(shift)); return error_of($reply) || rows_of($reply); }
+sub hits { return session_count($client, 'executor_reuse', 'hits'); }
+
+# jsonb_set_lax() stores a value of its own in place of a constant null.
+{
+	my $before = hits();
+	outcome("UPDATE other SET j = s::jsonb WHERE id = $_") foreach 1 .. 20;
+	foreach my $id (1 .. 20)
+	{
+		outcome("UPDATE t SET doc = jsonb_set_lax(doc, '{a}', NULL) WHERE id = $id");
+		outcome("UPDATE other SET j = s::jsonb WHERE id = $id");
+	}
+	is(outcome('SELECT DISTINCT doc FROM t WHERE id <= 20'), '{"a": null, "b": 2}', "no other table's value is stored");
+	cmp_ok(hits() - $before, '>', 30, 'by kept executors');
+
+	outcome(q{PREPARE lax (int, text) AS UPDATE t SET doc = jsonb_set_lax(doc, '{a}', NULL, true, $2) WHERE id = $1 RETURNING doc});
+	outcome("EXECUTE lax ($_, 'delete_key')") foreach 1 .. 20;
+	is(outcome("EXECUTE lax (21, 'use_json_null')"), '{"a": null, "b": 2}', 'one way to treat a null');
+	is(outcome("EXECUTE lax (22, 'delete_key')"), '{"b": 2}', 'does not stick');
+	is(outcome("EXECUTE lax (23, 'raise_exception')"), 'JSON value must not be null', 'whatever comes next');
+}
+
+# Run a statement for each value, with kept executors and without.
+sub same_as_new
+{
+	my ($text, @values) = @_;
+	my (%rows, $hits);
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$client->query_safe("DEALLOCATE ALL; PREPARE s AS $text");
+	foreach my $reuse (qw(off on))
+	{
+		$client->query_safe("SET abreast.executor_reuse = $reuse");
+		$hits = hits();
+		$rows{$reuse} = join ';', map { $client->query_safe("BEGIN; EXECUTE s ('$_'); ROLLBACK") } (@values) x 3;
+		$hits = hits() - $hits;
+	}
+	is($rows{on}, $rows{off}, $text);
+	cmp_ok($hits, '>=', @values, 'by a kept executor');
+	return;
+}
+
+$client = WireClient->new($node, plan_cache_mode => 'force_generic_plan', 'abreast.plan_cache_entries' => 0);
+$client->query_safe('ALTER FUNCTION test_spoil_frame STABLE');
+same_as_new($_, 1 .. 3)
+  foreach 'SELECT test_spoil_frame(n, 1) FROM t WHERE id = $1',
+  'SELECT n FROM t WHERE id = $1 AND test_spoil_frame(n, 1) < 10',
+  'SELECT n FROM t WHERE id = test_spoil_frame($1, 1)',
+  'SELECT sum(test_spoil_frame(n, 1)) FROM t WHERE id = $1',
+  'SELECT (SELECT test_spoil_frame(n, 1) FROM t WHERE id = $1)',
+  'SELECT n FROM few LIMIT test_spoil_frame($1, 1)',
+  'UPDATE t SET n = test_spoil_frame(n, 1) WHERE id = $1 RETURNING test_spoil_frame(n, 2)';
+
+# A list that is a parameter is hashed again, wherever it stands.
+$client->query_safe('SELECT test_hash_all_lists()');
+same_as_new($_, '{1,2}', '{3}', '{2,4,NULL}')
+  foreach 'SELECT n FROM few WHERE n = ANY ($1)',
+  'SELECT n = ANY ($1) FROM few',
+  'SELECT n FROM few WHERE 3 = ANY ($1)',
+  'SELECT n FROM few LIMIT (3 = ANY ($1))::int',
+  'SELECT n FROM t WHERE id = (3 = ANY ($1))::int',
+  'SELECT count(*) FILTER (WHERE n = ANY ($1)) FROM few',
+  'SELECT n, bool_or(n = ANY ($1)) FROM few GROUP BY n HAVING count(*)::int = ANY ($1) ORDER BY n',
+  'SELECT count(*) FROM few a JOIN few b ON a.n + b.n = ANY ($1)',
+  'SELECT sum(b.n) FROM few a JOIN few b ON (a.n = ANY ($1))::int + 1 = b.n',
+  'SELECT (n = ANY ($1))::int IN (SELECT n FROM few) FROM few',
+  'SELECT (SELECT count(*) FROM few b WHERE b.n + a.n = ANY ($1)) FROM few a',
+  'VALUES (1 = ANY ($1)), (3 = ANY ($1))',
+  'UPDATE few SET n = (n = ANY ($1))::int RETURNING n, old.n = ANY ($1)',
+  'INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET n = (3 = ANY ($1))::int WHERE NOT t.n = ANY ($1) RETURNING n';
+
+# A function can drop a column of the table that is being written.
+$client = WireClient->new($node, plan_cache_mode => 'force_generic_plan');
+$client->query_safe(
+	q{CREATE TYPE mood AS ENUM ('calm');
+	CREATE TABLE moody (n int, m mood);
+	INSERT INTO moody VALUES (0, 'calm');
+	CREATE FUNCTION drop_if(now bool) RETURNS int LANGUAGE plpgsql
+	AS 'BEGIN IF now THEN DROP TYPE mood CASCADE; END IF; RETURN 1; END';
+	PREPARE dropping AS UPDATE moody SET n = drop_if($1) RETURNING m IS NULL});
+outcome('EXECUTE dropping (false)') foreach 1 .. 5;
+like(outcome('EXECUTE dropping (true)'), qr/attribute 2 of type moody has been dropped/, 'RETURNING notices');
+
+# With barely enough stack for stock's executor, a statement goes on working.
+foreach my $text ('SELECT n' . ' + n' x 600 . ' FROM few', 'VALUES (1), (random()' . ' + 1' x 600 . ')')
+{
+	$client = WireClient->new($node, 'abreast.executor_reuse' => 'off', jit => 'off');
+	$client->query_safe("PREPARE deep AS $text; EXECUTE deep");
+	my $room = 100;
+	$room += 4 while error_of($client->exchange(Query("SET max_stack_depth = $room; EXECUTE deep")));
+	$client->query_safe('SET abreast.executor_reuse = on');
+	is(join('', map { error_of($client->exchange(Query('EXECUTE deep'))) } 1 .. 5),
+		'', 'a deep expression in ' . $text =~ s/ .*//r);
+}
+
+done_testing();
