@@ -22,6 +22,7 @@
 #include "executor/execExpr.h"
 #include "kept_internal.h"
 #include "nodes/nodeFuncs.h"
+#include "stack_use.h"
 
 /*
  * Does the expression hold anything whose compiled form can go out of date
@@ -32,6 +33,8 @@ HasUnsafeExpression(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
+	if (TreeIsTooDeep())
+		return true;
 
 	switch (nodeTag(node))
 	{
@@ -105,11 +108,30 @@ KeptJudgeExpressions(void *first, void *second)
 	return KEPT_ELIGIBLE;
 }
 
+static bool
+FindSubplan(Node *node, void *context)
+{
+	return node != NULL &&
+		(IsA(node, SubPlan) || TreeIsTooDeep() || expression_tree_walker(node, FindSubplan, context));
+}
+
+/* Like contain_subplans(), but says yes where that would run out of stack. */
+bool
+KeptMayHaveSubplan(void *expression)
+{
+	return FindSubplan(expression, NULL);
+}
+
 /* Find what must be reset in a compiled expression, which may be NULL. */
 void
 KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 {
-	for (int i = 0; expression != NULL && i < expression->steps_len; i++)
+	if (expression == NULL)
+		return;
+	Assert(IsA(expression, ExprState));
+	KeptNotePart(kept, expression);
+
+	for (int i = 0; i < expression->steps_len; i++)
 	{
 		ExprEvalStep *step = &expression->steps[i];
 
@@ -124,27 +146,27 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 			case EEOP_DISTINCT:
 			case EEOP_NOT_DISTINCT:
 			case EEOP_NULLIF:
-				KeptCaptureFunction(kept, step->d.func.finfo);
+				KeptCaptureCall(kept, step->d.func.fcinfo_data);
 				break;
 			case EEOP_IOCOERCE:
 			case EEOP_IOCOERCE_SAFE:
-				KeptCaptureFunction(kept, step->d.iocoerce.finfo_out);
-				KeptCaptureFunction(kept, step->d.iocoerce.finfo_in);
+				KeptCaptureCall(kept, step->d.iocoerce.fcinfo_data_out);
+				KeptCaptureCall(kept, step->d.iocoerce.fcinfo_data_in);
 				break;
 			case EEOP_MINMAX:
-				KeptCaptureFunction(kept, step->d.minmax.finfo);
+				KeptCaptureCall(kept, step->d.minmax.fcinfo_data);
 				break;
 			case EEOP_ROWCOMPARE_STEP:
-				KeptCaptureFunction(kept, step->d.rowcompare_step.finfo);
+				KeptCaptureCall(kept, step->d.rowcompare_step.fcinfo_data);
 				break;
 			case EEOP_SCALARARRAYOP:
-				KeptCaptureFunction(kept, step->d.scalararrayop.finfo);
+				KeptCaptureCall(kept, step->d.scalararrayop.fcinfo_data);
 				break;
 			case EEOP_HASHDATUM_FIRST:
 			case EEOP_HASHDATUM_FIRST_STRICT:
 			case EEOP_HASHDATUM_NEXT32:
 			case EEOP_HASHDATUM_NEXT32_STRICT:
-				KeptCaptureFunction(kept, step->d.hashdatum.finfo);
+				KeptCaptureCall(kept, step->d.hashdatum.fcinfo_data);
 				break;
 			case EEOP_PARAM_CALLBACK:
 				KeptCaptureParameter(kept, expression, step);
@@ -153,11 +175,13 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 				KeptCaptureExpression(kept, step->d.arraycoerce.elemexprstate);
 				break;
 
-				/* These remember something from their first run. */
+				/* Its table is made again, so the array may be a parameter. */
 			case EEOP_HASHED_SCALARARRAYOP:
-				KeptCaptureFunction(kept, step->d.hashedscalararrayop.finfo);
+				KeptCaptureCall(kept, step->d.hashedscalararrayop.fcinfo_data);
 				KeptCaptureImage(kept, step, sizeof(ExprEvalStep));
 				break;
+
+				/* These remember a row type from their first run. */
 			case EEOP_FIELDSELECT:
 			case EEOP_NULLTEST_ROWISNULL:
 			case EEOP_NULLTEST_ROWISNOTNULL:
@@ -187,6 +211,7 @@ KeptCompileAgain(void (*compile) (PlanState *node), PlanState *node)
 {
 	object_access_hook_type hook = object_access_hook;
 
+	Assert(CurrentMemoryContext == node->state->es_query_cxt);
 	object_access_hook = NULL;
 	PG_TRY();
 	{
