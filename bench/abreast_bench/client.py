@@ -30,7 +30,7 @@ def _bind(name: str, values: Sequence[object]) -> bytes:
     """Binds the unnamed portal, with everything as text, and describes it as libpq does."""
     texts = [str(value).encode() for value in values]
     parameters = b"".join(struct.pack("!i", len(text)) + text for text in texts)
-    body = _strings("", name) + struct.pack("!hh", 0, len(texts)) + parameters + struct.pack("!h", 0)
+    body = _strings("", name) + struct.pack("!hH", 0, len(texts)) + parameters + struct.pack("!h", 0)
     return _message(b"B", body) + _message(b"D", b"P\0")
 
 

@@ -19,7 +19,9 @@ ROWS = 5000
 WIDTHS = (11, 50, 200)
 PARTITIONS = 200
 BATCHED_ROWS = 290_000
-WARM_UP = 20  # executions after which any statement that will be cached is
+WARM_UP = 30  # executions after which any statement that will be cached is
+SELDOM = 16  # a few more than it takes for a text to get a plan
+SERIAL = {"max_parallel_workers_per_gather": "0"}  # no meter counts a worker
 
 LOSING = Dataset("losing", f"""
     CREATE TABLE item (id int PRIMARY KEY, shelf int, a int, b int, c int, d int, name text);
@@ -98,12 +100,12 @@ class Steps(Scenario):
 
 def _seen_seldom(server: Server, meter: Meter) -> None:
     for shape, template, statements, protocol in (
-            *(("lookup", LOOKUP, 20, protocol) for protocol in ("simple", "unnamed", "prepared")),
+            *(("lookup", LOOKUP, 10, protocol) for protocol in ("simple", "unnamed", "prepared")),
             ("join", JOIN, 5, "simple")):
         with connect(server) as session:  # a full cache might stop learning, and hide what that costs
             sender = Sender(session)
             sender.cycle(sender.distinct(template, 2), WARM_UP, protocol)  # fills the catalog caches
-            for times in range(1, 11):
+            for times in range(1, SELDOM + 1):
                 texts = sender.distinct(template, statements)
                 with meter(Window(f"{protocol} {shape} seen {times}×", statements * times, "statement")):
                     sender.cycle(texts, times, protocol)
@@ -168,7 +170,7 @@ def _large_entries(server: Server, meter: Meter) -> None:
             sender = Sender(session)
             for text in sender.distinct("SELECT repeat(repeat('x', 1000), 10000) AS x{n} FROM item "
                                         "WHERE id = $1 AND a < 0", 40):
-                sender.cycle([text], 12)
+                sender.cycle([text], SELDOM)
         # malloc keeps memory for a session that repeats large statements, until it stops.
         with meter(Window("the same session 7 s later")):
             time.sleep(7)
@@ -202,9 +204,10 @@ def _session_memory(server: Server, meter: Meter) -> None:
 
 
 LOSING_WORKLOADS = tuple(
-    Workload(name, description, NO_SCRIPT, measures, LOSING, {"max_parallel_workers_per_gather": "0"}, group="losing")
+    Workload(name, description, NO_SCRIPT, measures, LOSING, SERIAL, group="losing")
     for name, description, measures in (
-        ("seen-seldom", "statements that a session sees from 1 to 10 times", (Instructions(Steps(_seen_seldom)),)),
+        ("seen-seldom", f"statements that a session sees from 1 to {SELDOM} times",
+         (Instructions(Steps(_seen_seldom)),)),
         ("odd-statements", "long comments, DISCARD ALL, and a filter in PL/pgSQL",
          (Instructions(Steps(_odd_statements)),)),
         ("cycle", "256 lookups in a cycle", (Levels(Steps(_cycle)),)),

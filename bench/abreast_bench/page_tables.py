@@ -15,6 +15,8 @@ HEADLINE_WORKLOADS = ("select-prepared", "select-simple", "django", "gitea")
 APPLICATIONS = ("django", "gitea")
 EMPTY_QUERY = ("empty-query", "empty-query-tcp")
 DERIVED = ("tpcc-derived",)
+LOSING = ("odd-statements", "disturbed", "session-memory", "many-partitions", "many-parameters", "operands",
+          "changing-plan")
 COSTS = ("all-syscalls", "shared-memory")  # measures
 OWN_TABLES = ("instructions", "levels", "memory", "cpu", "throughput", "conflicts", *COSTS)  # measures
 
@@ -125,7 +127,7 @@ def seen_seldom(results: Results) -> str:
 
 
 def losing(results: Results) -> str:
-    return _listed(_of(results.equal, ("instructions", "memory"), ("odd-statements", "disturbed", "session-memory")))
+    return _listed(_of(results.equal, ("instructions", "memory"), LOSING))
 
 
 def throughput(results: Results) -> str:

@@ -12,6 +12,7 @@ from .django_admin import LIBRARY, DjangoAdmin
 from .empty_query import ShareOfEmptyQuery
 from .gitea import FORGE, Gitea
 from .losing import LOSING_WORKLOADS
+from .losing_plans import LOSING_PLAN_WORKLOADS
 from .measures import Probe, SystemCalls, Throughput, clients_label
 from .meters import Instructions, Levels, ProcessorTime
 from .model import WITH_STATEMENTS, Workload
@@ -305,6 +306,6 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     _with_statements(workload) for workload in PLAIN_WORKLOADS
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
-             *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS)
+             *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS)
 
 MEASURE_NAMES = tuple(dict.fromkeys(measure.name for workload in WORKLOADS for measure in workload.measures))

@@ -8,11 +8,13 @@ from unittest import mock
 
 from context import BENCH
 from abreast_bench import page, report
+from abreast_bench.losing import SELDOM
 from abreast_bench.meters import level_figure
 from abreast_bench.process import BenchError
 from abreast_bench.projection import CONFLICTS_LABEL
 from abreast_bench.results import Row
 from abreast_bench.windows import Window
+from abreast_bench.workloads import WORKLOADS
 
 COUNT = Row("select-simple", "instructions", "instructions a transaction", stock=[1000], abreast=[250])
 
@@ -76,6 +78,16 @@ class FilesTest(unittest.TestCase):
         text = self.written("--plain", self.results("a", *rows))
         self.assertEqual([text.count(f"| `{row.workload}` | figure |") for row in rows], [1, 1, 1])
         self.assertIn("| `connections-pgss` | figure | 4 | 3 | -1.0 |", text)
+
+    def test_each_losing_load_is_in_a_table(self) -> None:
+        rows = [Row(workload.name, measure.name, "figure", stock=[4], abreast=[3])
+                for workload in WORKLOADS if workload.group == "losing" and workload.name != "seen-seldom"
+                for measure in workload.measures if not measure.abreast_only]
+        seldom = [Row("seen-seldom", "instructions", f"figure, join seen {times}×", stock=[100], abreast=[times])
+                  for times in range(1, SELDOM + 1)]
+        text = self.written("--plain", self.results("a", COUNT), "--equal", self.results("b", *rows, *seldom))
+        self.assertEqual([row.workload for row in rows if f"| `{row.workload}` | figure | 4 | 3 |" not in text], [])
+        self.assertRegex(text, r"\| Statement \| 1× .* \| 16× \|\n.*\n\| join \| 0.01 .* \| 0.16 \|\n")
 
     def test_the_projection_has_pg_stat_statements_loaded(self) -> None:
         none = {"groups": []}

@@ -1,11 +1,12 @@
 """Scenarios, and what the meters make of their windows."""
 
+import io
 import struct
 import unittest
 from unittest import mock
 
 import context  # noqa: F401
-from abreast_bench.client import parse_row
+from abreast_bench.client import Session, parse_row
 from abreast_bench.losing import Sender
 from abreast_bench.meters import Instructions, Metered, Reading, level_figure
 from abreast_bench.model import Figure
@@ -44,6 +45,12 @@ class MetersTest(unittest.TestCase):
 class ClientTest(unittest.TestCase):
     def test_row(self) -> None:
         self.assertEqual(parse_row(struct.pack("!hi2sii1s", 3, 2, b"ab", -1, 1, b"c")), ["ab", "", "c"])
+
+    def test_a_statement_can_have_more_than_32767_parameters(self) -> None:
+        connection = mock.Mock()
+        connection.makefile.return_value = io.BytesIO(2 * b"Z\0\0\0\5I")
+        Session(connection, []).execute("s", *[7] * 60000)
+        self.assertIn(b"s\0" + struct.pack("!hHi1s", 0, 60000, 1, b"7"), connection.sendall.call_args.args[0])
 
     def test_each_statement_is_seen_so_often_with_other_keys(self) -> None:
         session = mock.Mock()
