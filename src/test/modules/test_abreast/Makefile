@@ -14,6 +14,7 @@ EXTRA_INSTALL = \
 	contrib/pg_buffercache \
 	contrib/pg_prewarm \
 	contrib/pg_stat_statements \
+	contrib/postgres_fdw \
 	contrib/test_decoding \
 	src/test/modules/injection_points
 

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * test_plancache.c
- *	  Hooks analysis and planning as extensions do, for t/900_plan_cache.pl.
+ *	  Hooks the server as extensions do, and shows the plan cache's tests what a
+ *	  statement really runs.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -13,11 +14,16 @@
 #include "postgres.h"
 
 #include "catalog/objectaccess.h"
+#include "commands/prepare.h"
 #include "executor/executor.h"
 #include "fmgr.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
+#include "tcop/pquery.h"
 #include "test_abreast.h"
+#include "tsearch/ts_public.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -26,6 +32,7 @@ static post_parse_analyze_hook_type next_analyser;
 static bool counting_analyses;
 static int	plans;
 static int	analyses;
+static int	words;
 
 static PlannedStmt *
 count_plan(Query *query, const char *text, int options, ParamListInfo params)
@@ -67,6 +74,115 @@ test_count_analyses(PG_FUNCTION_ARGS)
 		post_parse_analyze_hook = count_analysis;
 	}
 	PG_RETURN_INT32(analyses);
+}
+
+/* The conditions that a node tests for each row, with those of the nodes below it. */
+static List *
+plan_conditions(Plan *plan)
+{
+	List	   *conditions;
+
+	if (plan == NULL)
+		return NIL;
+	conditions = list_copy(plan->qual);
+	if (IsA(plan, IndexScan))
+		conditions = list_concat(conditions, ((IndexScan *) plan)->indexqualorig);
+	else if (IsA(plan, IndexOnlyScan))
+		conditions = list_concat(conditions, ((IndexOnlyScan *) plan)->recheckqual);
+	else if (IsA(plan, BitmapHeapScan))
+		conditions = list_concat(conditions, ((BitmapHeapScan *) plan)->bitmapqualorig);
+	else if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
+		conditions = list_concat(conditions, ((Join *) plan)->joinqual);
+	conditions = list_concat(conditions, plan_conditions(outerPlan(plan)));
+	return list_concat(conditions, plan_conditions(innerPlan(plan)));
+}
+
+static bool
+append_locations(Node *node, StringInfo locations)
+{
+	if (node != NULL && IsA(node, Const))
+		appendStringInfo(locations, " %d", ((Const *) node)->location);
+	return expression_tree_walker(node, append_locations, locations);
+}
+
+static void
+report_locations(QueryDesc *queryDesc, int eflags)
+{
+	StringInfoData locations;
+
+	initStringInfo(&locations);
+	append_locations((Node *) plan_conditions(queryDesc->plannedstmt->planTree), &locations);
+	elog(NOTICE, "constants at%s", locations.data);
+	standard_ExecutorStart(queryDesc, eflags);
+}
+
+/*
+ * From now on, report where in its text each constant of a plan's conditions
+ * stands.  pg_qualstats shows that as constant_position.
+ */
+PG_FUNCTION_INFO_V1(test_report_locations);
+Datum
+test_report_locations(PG_FUNCTION_ARGS)
+{
+	ExecutorStart_hook = report_locations;
+	PG_RETURN_VOID();
+}
+
+static bool
+count_hashed_lists(Node *node, int *count)
+{
+	if (node != NULL && IsA(node, ScalarArrayOpExpr) && OidIsValid(((ScalarArrayOpExpr *) node)->hashfuncid))
+		(*count)++;
+	return expression_tree_walker(node, count_hashed_lists, count);
+}
+
+/*
+ * How many lists the conditions of the calling statement's plan search by hash.  A
+ * hook could not tell, because the plan cache gives a hook a plan of its own.
+ */
+PG_FUNCTION_INFO_V1(test_hashed_lists);
+Datum
+test_hashed_lists(PG_FUNCTION_ARGS)
+{
+	int			count = 0;
+
+	if (ActivePortal == NULL || ActivePortal->queryDesc == NULL)
+		elog(ERROR, "no query is running");
+	count_hashed_lists((Node *) plan_conditions(ActivePortal->queryDesc->plannedstmt->planTree), &count);
+	PG_RETURN_INT32(count);
+}
+
+/*
+ * A dictionary that takes each word as it is, and counts it.  That shows how often
+ * a built-in function such as to_tsvector() is evaluated.
+ */
+PG_FUNCTION_INFO_V1(test_lexize);
+Datum
+test_lexize(PG_FUNCTION_ARGS)
+{
+	TSLexeme   *lexemes = palloc0_array(TSLexeme, 2);
+
+	words++;
+	lexemes[0].lexeme = pnstrdup(PG_GETARG_POINTER(1), PG_GETARG_INT32(2));
+	PG_RETURN_POINTER(lexemes);
+}
+
+PG_FUNCTION_INFO_V1(test_count_words);
+Datum
+test_count_words(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(words);
+}
+
+/* The costs by which a prepared statement chooses between generic and custom plans. */
+PG_FUNCTION_INFO_V1(test_plan_costs);
+Datum
+test_plan_costs(PG_FUNCTION_ARGS)
+{
+	CachedPlanSource *source = FetchPreparedStatement(text_to_cstring(PG_GETARG_TEXT_PP(0)), true)->plansource;
+
+	PG_RETURN_TEXT_P(cstring_to_text(psprintf("generic %.4f, custom %.4f",
+											  source->generic_cost, source->total_custom_cost)));
 }
 
 static void
