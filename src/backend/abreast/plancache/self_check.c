@@ -17,6 +17,7 @@
 
 #ifdef USE_ASSERT_CHECKING
 
+#include "abreast/self_check.h"
 #include "internal.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
@@ -82,7 +83,10 @@ Run(void *arg)
 static Node *
 RunStock(Check *check)
 {
-	return abreast_plan_cache_check && RunGuarded(Run, check, false) ? check->result : NULL;
+	/* a lock would take those in, and hide that the hit had not */
+	if (!abreast_plan_cache_check || InvalidationsArePending())
+		return NULL;
+	return RunGuarded(Run, check, false) ? check->result : NULL;
 }
 
 static Node *

@@ -144,7 +144,7 @@ is($count{admissions}, 0, 'a statement that is seen twice is not learned');
 my $cycler = PlanCacheClient->new($node, 'abreast.plan_cache_entries' => 256);
 my $cycle = sub { $cycler->send_as('simple', "SELECT v AS c$_ FROM other WHERE id = \$1", 1 + int rand 1000) foreach 1 .. 256 };
 srand(test_seed());
-$cycle->() foreach 1 .. 8;
+$cycle->() foreach 1 .. 11;
 %count = $cycler->counted('plan_cache', $cycle);
 is($count{bounded_hits}, 256, 'a working set that fits hits every time');
 

@@ -50,7 +50,7 @@ foreach my $session ($client, $stock)
 			"SELECT calls, bounded, same_estimates, analysis, not_served, reason
 			 FROM pg_stat_statements JOIN abreast_statements USING (userid, dbid, queryid)
 			 WHERE query ~ 'FROM t WHERE' ORDER BY calls, bounded"),
-		"20|0|0|17|3|function\n20|20|0|0|0|\n20|20|0|0|0|",
+		"20|0|0|16|4|function\n20|20|0|0|0|\n20|20|0|0|0|",
 		'abreast_statements joins to pg_stat_statements');
 	is( $session->query_safe(
 			"SELECT kind, bounded_classes, bytes > 4000, bytes < abreast_statement_cache_bytes()
