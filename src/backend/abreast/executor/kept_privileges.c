@@ -43,12 +43,29 @@ KeptCheckAgainstOwner(KeptExecutor *kept, Oid aggregate, Oid function)
 	kept->user_checks = list_delete_oid(kept->user_checks, function);
 }
 
+/*
+ * Anybody may call a function that has no list of privileges, and few have one.
+ * To see that takes a third of the time of object_aclcheck().
+ */
+static pg_noinline bool
+OrdinaryRoleMayCall(Oid role, Oid function)
+{
+	HeapTuple	row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	bool		has_list;
+	bool		is_missing = false;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	has_list = !heap_attisnull(row, Anum_pg_proc_proacl, NULL);
+	ReleaseSysCache(row);
+	return !has_list ||
+		object_aclcheck_ext(ProcedureRelationId, function, role, ACL_EXECUTE, &is_missing) == ACLCHECK_OK;
+}
+
 static inline bool
 MayCall(Oid role, Oid function)
 {
-	bool		is_missing = false;
-
-	return object_aclcheck_ext(ProcedureRelationId, function, role, ACL_EXECUTE, &is_missing) == ACLCHECK_OK;
+	return superuser_arg(role) || OrdinaryRoleMayCall(role, function);
 }
 
 static pg_noinline bool

@@ -32,7 +32,9 @@ ReleaseResources(KeptExecutor *kept)
 		ExecEndNode(subplan);
 	foreach_ptr(TupleTableSlot, slot, estate->es_tupleTable)
 	{
+		/* clearing a slot leaves these two as its last row set them */
 		ExecClearTuple(slot);
+		slot->tts_flags &= ~TTS_FLAG_SLOW;
 		slot->tts_tableOid = InvalidOid;
 	}
 	foreach_ptr(TupleTableSlot, slot, kept->null_rows)

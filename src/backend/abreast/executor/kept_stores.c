@@ -66,8 +66,8 @@ CaptureMemoize(KeptExecutor *kept, PlanState *node)
 	memoize->tableContext = NULL;
 
 	/* so that they are cleared with the other slots */
-	estate->es_tupleTable = lappend(estate->es_tupleTable, memoize->tableslot);
-	estate->es_tupleTable = lappend(estate->es_tupleTable, memoize->probeslot);
+	estate->es_tupleTable = lappend(estate->es_tupleTable, ExecClearTuple(memoize->tableslot));
+	estate->es_tupleTable = lappend(estate->es_tupleTable, ExecClearTuple(memoize->probeslot));
 }
 
 static void
