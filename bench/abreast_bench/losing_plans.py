@@ -7,7 +7,7 @@ from functools import partial
 from .client import Session, connect
 from .datasets import Dataset
 from .losing import SERIAL, WARM_UP, Steps
-from .meters import Instructions
+from .meters import Instructions, ProcessorTime
 from .model import Workload
 from .pgbench import Load
 from .server import Server
@@ -19,8 +19,9 @@ EARLIER_READS = 16_000
 PARAMETERS = 60_000
 POINTS = 5000
 
+# Each partition has one page, so the planner would use no index.
 MANY_PARTITIONS = Dataset("many-partitions", f"""
-    CREATE TABLE parted (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+    CREATE TABLE parted (id int, n int) PARTITION BY RANGE (id);
     DO $$ BEGIN
         FOR i IN 0..{PARTITIONS - 1} LOOP
             EXECUTE format('CREATE TABLE parted_%s PARTITION OF parted FOR VALUES FROM (%s) TO (%s)',
@@ -61,8 +62,8 @@ def _many_partitions(server: Server, meter: Meter) -> None:
             read = partial(_read_partitions, session, protocol, random.Random(1))
             session.prepare("read", "SELECT n FROM parted WHERE id = $1")
             read(EARLIER_READS)
-            with meter(Window(f"{protocol}, after {EARLIER_READS:,} reads", 2000, "statement")):
-                read(2000)
+            with meter(Window(f"{protocol}, after {EARLIER_READS:,} reads", 1000, "statement")):
+                read(1000)
 
 
 def _many_parameters(server: Server, meter: Meter) -> None:
@@ -124,10 +125,11 @@ def _changing_plan(server: Server, meter: Meter) -> None:
 
 
 LOSING_PLAN_WORKLOADS = (
-    # Stock tries a generic plan once, and that locks every partition and its index.
+    # Stock tries a generic plan once, and that locks every partition. A search through thousands of plans takes few
+    # instructions, and misses the processor's cache with each, so the time is taken too.
     Workload("many-partitions", f"reads by random key of {PARTITIONS:,} partitions", Load(""),
-             (Instructions(Steps(_many_partitions)),), MANY_PARTITIONS,
-             {**SERIAL, "max_locks_per_transaction": "256"}, group="losing"),
+             (Instructions(Steps(_many_partitions)), ProcessorTime(Steps(_many_partitions))), MANY_PARTITIONS,
+             {**SERIAL, "max_locks_per_transaction": "128"}, group="losing"),
     *(Workload(name, description, NO_SCRIPT, (Instructions(Steps(steps)),), PLANS, SERIAL, group="losing")
       for name, description, steps in (
           ("many-parameters", f"a prepared statement with {PARAMETERS:,} parameters", _many_parameters),

@@ -82,7 +82,7 @@ class FilesTest(unittest.TestCase):
     def test_each_losing_load_is_in_a_table(self) -> None:
         rows = [Row(workload.name, measure.name, "figure", stock=[4], abreast=[3])
                 for workload in WORKLOADS if workload.group == "losing" and workload.name != "seen-seldom"
-                for measure in workload.measures if not measure.abreast_only]
+                for measure in workload.measures if not (measure.abreast_only or measure.noisy)]
         seldom = [Row("seen-seldom", "instructions", f"figure, join seen {times}×", stock=[100], abreast=[times])
                   for times in range(1, SELDOM + 1)]
         text = self.written("--plain", self.results("a", COUNT), "--equal", self.results("b", *rows, *seldom))
