@@ -32,32 +32,27 @@ sub watch
 	return $self;
 }
 
-sub _pages_so_far
-{
-	my ($self) = @_;
-	my $reply = $self->exchange(Bind('pages', []), Execute(), Sync());
-	die error_of($reply) if error_of($reply);
-	return rows_of($reply);
-}
-
 # Send a statement once for each list of values, in one transaction, since the
 # counts can start again between two.  Returns {rows} and {pages} for each.
 sub measure
 {
 	my ($self, $way, $text, @lists) = @_;
-	my @results;
+	my @count = (Bind('pages', []), Execute());
+	my (@rows, @counts);
 	$self->query_safe('BEGIN');
-	my $before = $self->_pages_so_far;
 	foreach my $values (@lists)
 	{
+		# The count has no Sync of its own, at which a build with assertions would
+		# check all of its memory.  So it is the first row of the statement's reply.
+		print { $self->{socket} } @count;
 		my $reply = $self->send_as($way, $text, @$values);
 		die "$text with @$values: " . error_of($reply) if error_of($reply);
-		my $after = $self->_pages_so_far;
-		push @results, { rows => rows_of($reply), pages => $after - $before };
-		$before = $after;
+		my ($so_far, $rows) = split /\n/, rows_of($reply), 2;
+		push @counts, $so_far;
+		push @rows, $rows;
 	}
-	$self->query_safe('COMMIT');
-	return @results;
+	push @counts, rows_of($self->exchange(@count, Query('COMMIT')));
+	return map { +{ rows => $rows[$_] // '', pages => $counts[ $_ + 1 ] - $counts[$_] } } 0 .. $#lists;
 }
 
 # The same, with only the pages.

@@ -82,14 +82,22 @@ case 'strings of varying length', sub {
 	$stock->query_safe('CREATE TABLE p (k int, a text, b text) PARTITION BY HASH (k)');
 	$stock->query_safe("CREATE TABLE p$_ PARTITION OF p FOR VALUES WITH (MODULUS 8, REMAINDER $_)") foreach 0 .. 7;
 	$stock->query_safe("INSERT INTO p SELECT k, repeat('x', 1 << n), 'y' FROM generate_series(1, 2) k, generate_series(0, 10) n");
-	my @lengths = ((map { 2**$_ } 1 .. 10), map { 2**int rand 11 } 1 .. 2 * $warm);
-	foreach my $way (@ways)
+
+	# A string of more than 8 kB goes back to malloc(), where AddressSanitizer sees its use.
+	my %lengths = (
+		short => [ (map { 2**$_ } 1 .. 10), map { 2**int rand 11 } 1 .. 2 * $warm ],
+		long => [ map { 9000 + int rand 3000 } 1 .. 2 * $warm ]);
+	foreach my $size (qw(short long))
 	{
-		my %count = replies_alike(
-			'strings of varying length on a partitioned table', $way,
-			"SELECT count(*) FROM p WHERE k = \$1 AND a = \$2 AND b = 'y'",
-			map { [ 1 + $_ % 2, "'" . 'x' x $lengths[$_] . "'" ] } 0 .. $#lengths);
-		cmp_ok($count{plans}, '>', 0, 'and a plan is remembered');
+		foreach my $way (@ways)
+		{
+			my $key = 0;
+			my %count = replies_alike(
+				"$size strings on a partitioned table", $way,
+				"SELECT count(*) AS $size FROM p WHERE k = \$1 AND a = \$2 AND b = 'y'",
+				map { [ 1 + $key++ % 2, "'" . 'x' x $_ . "'" ] } @{ $lengths{$size} });
+			cmp_ok($count{plans}, '>', 0, 'and a plan is remembered');
+		}
 	}
 };
 

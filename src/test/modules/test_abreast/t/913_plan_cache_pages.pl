@@ -5,7 +5,8 @@
 # with the plan cache and to one without.  Each execution must give stock's rows,
 # and touch at most three times stock's pages, plus 20.
 #
-# The tables grow after each round.  ABREAST_ROUNDS sets the number of rounds.
+# The tables grow after each round.  ABREAST_ROUNDS sets the number of rounds, and has
+# every statement sent in all three ways, where it otherwise gets two.
 
 use strict;
 use warnings FATAL => 'all';
@@ -26,7 +27,11 @@ my $executions = 36;    # of each statement, in each way and round
 my $node = start_primary(
 	'main', 'abreast.plan_cache_check = off', 'shared_buffers = 64MB', "timezone = 'Asia/Tokyo'",
 	'max_parallel_workers_per_gather = 0', 'synchronize_seqscans = off');
-my ($client, $stock) = MeteredClient->pair($node);
+
+# The statements are shared among several sessions with the cache.  A build with
+# assertions checks all of a session's memory after each one.
+my ($first, $stock) = MeteredClient->pair($node);
+my @clients = ($first, map { MeteredClient->new($node) } 2 .. 10);
 
 sub pick { return $_[ rand @_ ]; }
 sub between { return $_[0] + int rand($_[1] - $_[0] + 1); }
@@ -110,7 +115,7 @@ sub analyze
 	return;
 }
 analyze();
-$_->watch(@tables) foreach $client, $stock;
+$_->watch(@tables) foreach @clients, $stock;
 
 # The values
 
@@ -180,7 +185,7 @@ my $worst = { ratio => 0 };
 
 sub compare
 {
-	my ($round, $way, $text, @lists) = @_;
+	my ($client, $round, $way, $text, @lists) = @_;
 	my (@ours, %known);
 	$reused{$way} += $client->plans_reused(sub { @ours = $client->measure($way, $text, @lists) });
 	$sent{$way} += @lists;
@@ -205,10 +210,12 @@ sub compare
 
 foreach my $round (1 .. $rounds)
 {
-	foreach my $statement (@statements)
+	foreach my $index (0 .. $#statements)
 	{
-		my ($template, $values) = @$statement;
-		foreach my $way (qw(simple unnamed prepared))
+		my ($template, $values) = @{ $statements[$index] };
+		my $client = $clients[ $index % @clients ];
+		my @as_text = $ENV{ABREAST_ROUNDS} ? qw(simple unnamed) : $index % 2 ? 'simple' : 'unnamed';
+		foreach my $way (@as_text, 'prepared')
 		{
 			# A few usual values teach the cache, and more and more others come among them.
 			my @usual = map { [ $values->() ] } 1 .. 3;
@@ -218,7 +225,7 @@ foreach my $round (1 .. $rounds)
 				my $list = rand() < 0.7 * $n / $executions ? [ $values->() ] : pick(@usual);
 				push @{ $by_text{ $template =~ s/%s/join(', ', map { "\$$_" } 1 .. @$list)/er } }, $list;
 			}
-			compare($round, $way, $_, @{ $by_text{$_} }) foreach sort keys %by_text;
+			compare($client, $round, $way, $_, @{ $by_text{$_} }) foreach sort keys %by_text;
 		}
 	}
 	last if $round == $rounds;
