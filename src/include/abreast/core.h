@@ -99,6 +99,9 @@ extern void AbreastShmemInit(void);
 extern bool MechanismIsTurnedOn(const AbreastMechanism *mechanism);
 extern const char *MechanismObstacle(const AbreastMechanism *mechanism);
 
+/* stack_depth.c */
+extern ssize_t AbreastStackAllowance(ssize_t bytes);
+
 /* startup_log.c */
 extern void AbreastLogMechanisms(void);
 
@@ -118,7 +121,7 @@ extern void *ShmemInitStructAligned(const char *name, Size size,
 
 typedef struct CatalogVersions
 {
-	uint64		functions;		/* which code a call runs, and its ACL */
+	uint64		functions;		/* which code a call or an operator runs */
 	uint64		roles;			/* their attributes and memberships */
 	uint64		types;			/* rows of pg_type */
 } CatalogVersions;

@@ -18,10 +18,11 @@
 #include "postgres.h"
 
 #include "abreast/executor.h"
-#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "stack_use.h"
+#include "storage/sinval.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -170,6 +171,8 @@ AddPlan(CachedPlan *cached)
 	KeptPlan   *plan;
 	bool		found;
 
+	/* The executor points into the plan, and hears when this context goes. */
+	Assert(cached->magic == CACHEDPLAN_MAGIC && !cached->is_oneshot);
 	if (!abreast_executor_reuse || list_length(cached->stmt_list) != 1)
 		return;
 
@@ -220,6 +223,7 @@ ExecutorFreed(void *arg)
 	KeptExecutor *kept = arg;
 	KeptPlan   *plan = kept->plan;
 
+	KeptForgetBytes(kept);
 	dlist_delete(&kept->link);
 	if (kept->item.bytes != 0)
 	{
@@ -249,6 +253,7 @@ Evict(CacheItem *item)
 {
 	KeptExecutor *kept = dlist_container(KeptExecutor, item.link, &item->link);
 
+	Assert(kept->workspace == NULL && item->pins == 0);
 	AbreastCount(&KeptCounters, IsStale(item) ? KEPT_INVALIDATIONS : KEPT_EVICTIONS);
 	MemoryContextDelete(kept->context);
 }
@@ -287,7 +292,7 @@ MakeRoom(KeptPlan *plan, uint64 interval)
 	return true;
 }
 
-/* Evaluating an expression can leave a little in the executor's own context. */
+/* The lists of slots and of ExprContexts grow in the executor's own context. */
 static pg_noinline void
 EnforceLimits(KeptExecutor *kept)
 {
@@ -380,6 +385,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 	KeptExecutor *kept = KeptBuild(queryDesc, eflags);
 	MemoryContext workspace;
 
+	Assert(queryDesc->plannedstmt == plan->stmt && queryDesc->instrument_options == 0);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
 	if (!KeptCapture(kept, queryDesc))
@@ -413,6 +419,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 	kept->freed.arg = kept;
 	MemoryContextRegisterResetCallback(kept->context, &kept->freed);
 	MemoryContextSetParent(kept->context, KeptHomeContext());
+	KeptCopyBytes(kept);
 	BeginExecution(kept, workspace);
 
 	KeptResume(kept, queryDesc, eflags, true);
@@ -437,6 +444,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 		return Decline(KEPT_NOT_CACHED);
 	}
 
+	if (StackIsDeep())
+		return Decline(KEPT_LIMIT);
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
 	verdict = plan->verdict == KEPT_ELIGIBLE ? JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
@@ -445,20 +454,6 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	if (!MakeRoom(plan, interval))
 		return Decline(KEPT_LIMIT);
 	return StartNewExecutor(plan, queryDesc, eflags, interval);
-}
-
-/*
- * Check privileges as a build would, and tell the hooks (EXECUTOR-7).  Returns
- * false if a function may not be called: a build then raises the usual error.
- */
-static pg_noinline bool
-CheckPrivileges(KeptExecutor *kept, PlannedStmt *stmt)
-{
-	if (!KeptRolesAreCurrent(kept) && !KeptMayCallFunctions(kept))
-		return false;
-	ExecCheckPermissions(stmt->rtable, stmt->permInfos, true);
-	KeptAnnounceFunctions(kept);
-	return true;
 }
 
 /*
@@ -471,6 +466,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	KeptExecutor *kept;
 	KeptVerdict verdict;
 	MemoryContext workspace;
+	uint64		invalidations PG_USED_FOR_ASSERTS_ONLY = SharedInvalidMessageCounter;
 
 	if (unlikely(!abreast_executor_reuse || queryDesc == KeptBeingBuilt))
 		return false;
@@ -503,8 +499,8 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	dlist_delete(&kept->link);
 	BeginExecution(kept, workspace);
 
-	if (unlikely(!KeptRolesAreCurrent(kept) || ExecutorCheckPerms_hook || object_access_hook) &&
-		!CheckPrivileges(kept, plan->stmt))
+	/* Reading the catalogs for that can bring news of a function. */
+	if (unlikely(!KeptMayCallFunctions(kept) || !KeptFunctionsAreCurrent(kept)))
 	{
 		AbreastCount(&KeptCounters, KEPT_INVALIDATIONS);
 		KeptDeleteWorkspace(workspace);
@@ -515,7 +511,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	CacheItemUsed(&kept->item);
 	CountHit(queryDesc);
 	KeptResume(kept, queryDesc, eflags, false);
-	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags);
+	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;
 }
 

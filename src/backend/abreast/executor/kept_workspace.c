@@ -68,6 +68,7 @@ CreateWorkspace(void)
 void
 KeptDeleteWorkspace(MemoryContext workspace)
 {
+	Assert(workspace->name == KeptWorkspaceName);
 	MemoryContextDelete(workspace->parent);
 }
 
@@ -99,12 +100,14 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 	MemoryContext workspace = kept->workspace;
 	MemoryContext unused = workspace->firstchild;
 
+	Assert(workspace->name == KeptWorkspaceName);
 	kept->estate->es_query_cxt = workspace;
 	kept->estate->es_param_list_info = params;
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 	{
 		if (likely(unused != NULL))
 		{
+			Assert(unused->isReset && unused->firstchild == NULL);
 			econtext->ecxt_per_tuple_memory = unused;
 			unused = unused->nextchild;
 		}
@@ -119,10 +122,7 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 	foreach_ptr(TupleTableSlot, slot, kept->estate->es_tupleTable)
 		slot->tts_mcxt = workspace;
 	foreach_ptr(FmgrInfo, function, kept->functions)
-	{
-		function->fn_extra = NULL;
 		function->fn_mcxt = workspace;
-	}
 }
 
 /*
@@ -135,6 +135,7 @@ KeptReturnWorkspace(KeptExecutor *kept)
 	MemoryContext workspace = kept->workspace;
 	bool		is_small = kept->nexprcontexts <= MAX_TUPLE_CONTEXTS;
 
+	Assert(CurrentMemoryContext != workspace && kept->estate->es_query_cxt == workspace);
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 	{
 		MemoryContext memory = econtext->ecxt_per_tuple_memory;
