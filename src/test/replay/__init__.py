@@ -1,0 +1,1 @@
+"""The warm replay.  doc/internals/testing.md describes it."""

@@ -1,0 +1,89 @@
+"""Replays PostgreSQL's own statements on stock and on Abreast, each often enough to be learned, and compares them."""
+import argparse
+import os
+import pickle
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from .record import recording_in
+from .run import COUNTERS, Job, Outcome, run
+from .script import Recording
+from .server import make_template
+
+
+def folder(name: str) -> Path:
+    if not Path(name).is_dir():
+        raise argparse.ArgumentTypeError(f"{name} is not a folder")
+    return Path(name).absolute()
+
+
+def listing(counts: Counter[str]) -> str:
+    return "".join(f"\n#   {count:9,} {name}" for name, count in sorted(counts.items()))
+
+
+def summarise(outcomes: list[Outcome], whole: bool) -> bool:
+    """Prints the totals, and a last line like that of pg_regress."""
+    passed, failed = sum(outcome.passed for outcome in outcomes), sum(outcome.failed for outcome in outcomes)
+    print("# Sent to each server:" + listing(sum((outcome.sent for outcome in outcomes), Counter())))
+    compared: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    served: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(dict.fromkeys(COUNTERS, 0)))
+    for outcome in outcomes:
+        for build in outcome.compared:
+            compared[build].update(outcome.compared[build])
+            served[build].update(outcome.served.get(build, {}))
+    for build in compared:
+        print(f"# Replies of {build}:{listing(compared[build])}\n# Served by {build}:{listing(served[build])}")
+        # A few tests by themselves need not reach every cache.
+        for name in COUNTERS if whole else ():
+            if served[build][name]:
+                passed += 1
+            else:
+                failed += 1
+                print(f"not ok - {build} counted no {name}")
+    print(f"# {failed} of {passed + failed} tests failed." if failed else f"# All {passed} tests passed.")
+    return not failed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="replay", description=__doc__)
+    parser.add_argument("--stock", type=folder, required=True, help="the installation of stock PostgreSQL")
+    parser.add_argument("--builds", type=folder, required=True, nargs="+", help="installations of Abreast")
+    parser.add_argument("--source", type=folder, required=True, help="PostgreSQL's source")
+    parser.add_argument("--regress", type=folder, required=True, help="where stock's pg_regress and regress.so are")
+    parser.add_argument("--output", type=folder, required=True, help="for the recording, and the scripts that failed")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    parser.add_argument("--tests", nargs="*", default=[], help="only these, such as join, contrib/hstore or nulls")
+    parser.add_argument("--share", type=int, default=100, help="only this percentage of the tests, picked by the seed")
+    options = parser.parse_args()
+    if not 0 < options.share <= 100:
+        parser.error("the share must be from 1 to 100")
+
+    began = time.monotonic()
+    # A thread that writes a script must not keep those that feed the servers waiting.
+    sys.setswitchinterval(0.001)
+    with tempfile.TemporaryDirectory(prefix="replay.") as name:
+        scratch = Path(name)
+        template = scratch / "template"
+        make_template(options.stock, template)
+        path = recording_in(options.output, options.stock, options.source, options.regress, template, scratch)
+        recording: Recording = pickle.loads(path.read_bytes())
+        known = {test.name for tests in recording.suites.values() for test in tests}
+        if unknown := set(options.tests) - known:
+            parser.error(f"there is no test named {', '.join(sorted(unknown))}")
+        jobs = [Job(suite, seed, options.stock, options.builds, options.tests, options.share, path, template, scratch,
+                    options.output) for suite in recording.suites for seed in dict.fromkeys(options.seeds)]
+        outcomes = []
+        with ProcessPoolExecutor(max(2, (os.cpu_count() or 1) // 2)) as pool:
+            for job, outcome in zip(jobs, pool.map(run, jobs)):
+                outcomes.append(outcome)
+                print(f"# {job.suite} with seed {job.seed}: {outcome.failed} of {outcome.passed + outcome.failed} "
+                      f"failed, after {time.monotonic() - began:.0f} s", flush=True)
+    return 0 if summarise(outcomes, whole=not options.tests) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,99 @@
+"""Records a serial run of PostgreSQL's suites on stock, and keeps the recording for later runs."""
+import hashlib
+import itertools
+import os
+import pickle
+import re
+import subprocess
+from pathlib import Path
+
+from . import nulls, wire
+from .proxy import Proxy
+from .script import Recording, Session, Test
+from .server import Server
+
+# The first makes the server connect elsewhere.  The second breaks the protocol on purpose.
+LEFT_OUT = ("subscription", "psql_pipeline")
+
+# The other modules reach other servers, name files and programs, need settings, or show the server's own state.
+CONTRIB = ("bloom btree_gin btree_gist citext cube dict_int dict_xsyn earthdistance fuzzystrmatch hstore intarray isn "
+           "lo ltree pg_trgm pgcrypto seg spi tablefunc tsm_system_rows unaccent").split()
+
+
+def test_of(session: Session) -> str:
+    name = re.search(rb"\0pg_regress/([^\0]+)", session.greeting)
+    return name[1].decode() if name else "create_database"
+
+
+class Recorder:
+    def __init__(self, stock: Path, source: Path, regress: Path, scratch: Path, server: Server) -> None:
+        self.stock, self.source, self.regress = stock, source, regress
+        self.output = scratch / "recording"
+        self.output.mkdir()
+        self.proxy = Proxy(self.output, server.folder)
+
+    def run(self, folder: Path, tests: list[str]) -> list[Session]:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        run = subprocess.run(
+            [self.regress / "pg_regress", f"--bindir={self.stock}/bin", f"--host={self.output}", "--port=5432",
+             "--user=postgres", f"--inputdir={folder}", f"--outputdir={self.output}", f"--dlpath={self.regress}",
+             *tests], cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        # A few tests may fail without harm, since only their statements matter.
+        if run.returncode not in (0, 1) or run.stdout.count("\nnot ok") > 1 + len(tests) // 10:
+            raise RuntimeError(f"stock fails the tests in {folder}:\n{run.stdout}")
+        sessions = self.proxy.take()
+        for session in sessions:
+            for statement in session.statements:
+                # Each server writes its files in its own data directory, and yet all get the same text.
+                if str(self.output) in statement.text and statement.request[:1] == b"Q":
+                    old = wire.query(statement.text)
+                    statement.text = statement.text.replace(str(self.output), "/proc/self/cwd")
+                    statement.request = wire.query(statement.text) + statement.request[len(old):]
+        return sessions
+
+    def regression_tests(self) -> list[Test]:
+        folder = self.source / "src/test/regress"
+        lines = re.findall(r"^test:(.*)", (folder / "parallel_schedule").read_text(), re.M)
+        names = [name for name in " ".join(lines).split() if name not in LEFT_OUT]
+        later = names[names.index("sanity_check"):]
+        return [Test(name, list(sessions), shared=name not in later)
+                for name, sessions in itertools.groupby(self.run(folder, names), test_of)]
+
+    def module_test(self, module: str) -> Test:
+        folder = self.source / "contrib" / module
+        makefile = (folder / "Makefile").read_text().replace("\\\n", " ")
+        names = re.findall(r"^REGRESS = (.*)", makefile, re.M)[0].split()
+        return Test(f"contrib/{module}", self.run(folder, [name for name in names if "$" not in name]))
+
+
+def record(stock: Path, source: Path, regress: Path, template: Path, scratch: Path) -> Recording:
+    server = Server(stock, template, scratch / "recorded")
+    try:
+        catalog = server.connect()
+        volatile = [row[0] for row in catalog.rows("SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v'")]
+        calls = nulls.make_test(catalog)
+        catalog.close()
+        recorder = Recorder(stock, source, regress, scratch, server)
+        modules = [module for module in CONTRIB if module == "spi" or any(stock.glob(f"share/**/{module}.control"))]
+        suites = {"regress": recorder.regression_tests(), "others": [*map(recorder.module_test, modules), calls]}
+        recorder.proxy.close()
+        return Recording(suites, volatile)
+    finally:
+        server.stop()
+
+
+def recording_in(cache: Path, stock: Path, source: Path, regress: Path, template: Path, scratch: Path) -> Path:
+    """The file of the recording, which is made anew if stock or the way of recording has changed."""
+    key = hashlib.sha256(f"{stock} {source} {regress}".encode())
+    key.update(subprocess.check_output([stock / "bin/pg_config", "--version", "--configure"]))
+    for name in ("record", "proxy", "nulls", "script"):
+        key.update(Path(__file__).with_name(f"{name}.py").read_bytes())
+    path = cache / f"recording.{key.hexdigest()[:16]}"
+    if not path.exists():
+        print("recording PostgreSQL's suites on stock", flush=True)
+        draft = cache / f"draft.{os.getpid()}"
+        draft.write_bytes(pickle.dumps(record(stock, source, regress, template, scratch)))
+        for old in cache.glob("recording.*"):
+            old.unlink()
+        draft.rename(path)
+    return path

@@ -1,0 +1,45 @@
+"""Which statements are never repeated, and which are never compared."""
+import re
+from collections.abc import Iterable
+
+# The volatile built-in functions whose results depend only on what the session has sent.
+HARMLESS = {"nextval", "currval", "lastval", "setval", "random", "random_normal", "setseed", "set_config", "system",
+            "bernoulli", "ts_rewrite", "ts_stat", "current_query"}
+
+# These only read the clock or make a random value.
+FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7", "array_shuffle", "array_sample"}
+
+# A function of the suites might run a string with one of these as a command.
+REACHES_OUT = re.compile(r"\b(copy|program|subscription|dblink\w*|load|alter\s+system)\b|/proc/self|\.so\b", re.I)
+
+# What describes the server itself, and not the data.  Two runs of stock can agree on it by chance, or always do.
+OWN_STATE = re.compile(r"""\b(
+    pg_stat(io)?_\w+ | pg_locks | pg_settings | pg_file_settings | pg_show_all_settings | pg_config | version\(
+  | pg_available_ext\w+ | pg_wait_events | pg_shmem_\w+ | pg_backend_memory_contexts | pg_aios )""", re.I | re.X)
+
+# With large values these run long, and the dictionaries cannot even be cancelled.
+GROWS = re.compile(r"ts_lexize|spell|generate_series|recursive|repeat|[lr]pad|factorial|array_fill|gen_salt", re.I)
+
+CALL = re.compile(r'(\w+)"?\s*\(')
+
+
+class Rules:
+    def __init__(self, volatile: Iterable[str]) -> None:
+        self.uncompared = set(volatile) - HARMLESS
+        self.unrepeated = self.uncompared - FLEETING
+
+    def may_repeat(self, text: str) -> bool:
+        """Volatile built-in functions are those that write files, signal processes, sleep and maintain indexes."""
+        return self.unrepeated.isdisjoint(CALL.findall(text.lower())) and not REACHES_OUT.search(text)
+
+    def may_compare(self, text: str) -> bool:
+        return self.uncompared.isdisjoint(CALL.findall(text.lower())) and not OWN_STATE.search(text)
+
+
+def may_grow(text: str) -> bool:
+    return not GROWS.search(text)
+
+
+def fails_whatever_the_values(sqlstate: str) -> bool:
+    """Errors of syntax, of names and of types, and what is not supported.  Privileges are checked later."""
+    return sqlstate[:2] in ("42", "0A", "3F") and sqlstate != "42501"

@@ -1,0 +1,138 @@
+"""Replays one suite with one seed: on stock, on each build of Abreast, and on stock again.
+
+Each server has a thread, and takes a test as soon as the one before it has finished that test.  The second run of
+stock comes last, so that a clock which has moved between stock and Abreast has also moved between the two of stock.
+"""
+import pickle
+import random
+import textwrap
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import report, wire
+from .compare import Difference, differences
+from .follow import Crash, Played, follow
+from .lead import Leader
+from .rules import Rules
+from .script import Recording, Replies, Script, Test
+from .server import Server
+
+COUNTERS = ("plan_cache bounded_hits", "plan_cache estimate_hits", "plan_cache analysis_hits", "executor_reuse hits",
+            "executor_reuse write_hits")
+MOST_SHOWN = 5  # failures of one test
+
+Led = tuple[list[Script], Replies]
+
+
+@dataclass
+class Job:
+    suite: str
+    seed: int
+    stock: Path
+    builds: list[Path]
+    names: list[str]  # of the tests to repeat, if not all
+    share: int  # the percentage of the tests to repeat
+    recording: Path
+    template: Path
+    scratch: Path
+    output: Path
+
+
+@dataclass
+class Outcome:
+    passed: int = 0
+    failed: int = 0
+    sent: Counter[str] = field(default_factory=Counter)
+    compared: dict[str, Counter[str]] = field(default_factory=dict)
+    served: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+def select(job: Job, tests: list[Test]) -> list[tuple[Test, bool]]:
+    """The tests to send, and whether the statements of each are repeated."""
+    names = job.names or [test.name for test in tests if test.name == "nulls"
+                          or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
+    last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
+    return [(test, test.name in names) for test in tests[:last + 1] if test.shared or test.name in names]
+
+
+def served_by(server: Server) -> Counter[str]:
+    """The extension is made at the end, and in a database that no test uses."""
+    connection = server.connect()
+    try:
+        connection.rows("CREATE EXTENSION abreast")
+        rows = connection.rows("SELECT mechanism || ' ' || counter, server FROM abreast_counters")
+        return Counter({name: int(count) for name, count in rows if name in COUNTERS})
+    finally:
+        connection.close()
+
+
+def follow_after(server: Server, led: "Future[Led]", others: "list[Future[Played]]") -> Played:
+    for other in others:
+        other.result()
+    return follow(server, led.result()[0])
+
+
+def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures: list[Crash | Difference],
+             crashed: bool) -> None:
+    path = job.output / f"{test.name.replace('/', '_')}.{job.seed}.sql"
+    path.write_bytes(wire.encode(report.transcript(scripts)))
+    # A statement's first failure stands for its others.
+    distinct: dict[object, Crash | Difference] = {}
+    for failure in failures:
+        executions = scripts[failure.script].steps[failure.step].executions[failure.execution:]
+        distinct.setdefault(executions[0].text if executions else None, failure)
+    lines = [report.describe(scripts, failure) + "\n" for failure in list(distinct.values())[:MOST_SHOWN]]
+    if len(distinct) > MOST_SHOWN:
+        lines.append(f"{len(distinct) - MOST_SHOWN} more statements failed.")
+    if crashed:
+        lines.append("The server crashed in an earlier test, which may have left its data different.")
+    lines.append(f"All that was sent is in {path}.")
+    lines.append(f"To run it again: make check-replay SEED={job.seed} TESTS={test.name} BUILDS={build.name}")
+    text = f"not ok - {test.name} on {build.name} with seed {job.seed}\n" + textwrap.indent("\n".join(lines), "    ")
+    print(wire.encode(text).decode(errors="backslashreplace"), flush=True)
+
+
+def run(job: Job) -> Outcome:
+    recording: Recording = pickle.loads(job.recording.read_bytes())
+    tests = select(job, recording.suites[job.suite])
+    rules = Rules(recording.volatile)
+    outcome = Outcome(compared={build.name: Counter() for build in job.builds})
+    if not tests:
+        return outcome
+    with ExitStack() as stack:
+        servers, threads = [], []
+        for number, installation in enumerate((job.stock, job.stock, *job.builds)):
+            threads.append(stack.enter_context(ThreadPoolExecutor(1)))
+            servers.append(Server(installation, job.template, job.scratch / f"{job.suite}.{job.seed}.{number}"))
+            stack.callback(servers[-1].stop)
+            stack.callback(threads[-1].shutdown, wait=False, cancel_futures=True)
+        for server in servers:
+            server.connect().close()
+
+        leader = Leader(servers[0], rules, job.seed)
+        pending = []
+        for test, repeat in tests:
+            led = threads[0].submit(leader.play, test, repeat)
+            ours = [thread.submit(follow_after, server, led, []) for server, thread in zip(servers[2:], threads[2:])]
+            pending.append((test, led, ours, threads[1].submit(follow_after, servers[1], led, ours)))
+
+        crashed: set[Path] = set()
+        while pending:
+            test, led, ours, again = pending.pop(0)
+            scripts, first = led.result()
+            for build, played in zip(job.builds, (future.result() for future in ours)):
+                failures: list[Crash | Difference] = [*played.crashes, *differences(
+                    scripts, first, again.result().replies, played.replies, rules, outcome.compared[build.name])]
+                if failures:
+                    announce(job, test, build, scripts, failures, build in crashed)
+                if played.crashes:
+                    crashed.add(build)
+                outcome.failed += bool(failures)
+                outcome.passed += not failures
+        for build, server in zip(job.builds, servers[2:]):
+            outcome.served[build.name] = served_by(server)
+        outcome.sent = leader.counts
+    return outcome
