@@ -58,6 +58,7 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--tests", nargs="*", default=[], help="only these, such as join, contrib/hstore or nulls")
     parser.add_argument("--share", type=int, default=100, help="only this percentage of the tests, picked by the seed")
+    parser.add_argument("--protocols", type=int, choices=(1, 2, 3), default=1, help="how many for each statement")
     options = parser.parse_args()
     if not 0 < options.share <= 100:
         parser.error("the share must be from 1 to 100")
@@ -74,8 +75,9 @@ def main() -> int:
         known = {test.name for tests in recording.suites.values() for test in tests}
         if unknown := set(options.tests) - known:
             parser.error(f"there is no test named {', '.join(sorted(unknown))}")
-        jobs = [Job(suite, seed, options.stock, options.builds, options.tests, options.share, path, template, scratch,
-                    options.output) for suite in recording.suites for seed in dict.fromkeys(options.seeds)]
+        jobs = [Job(suite, seed, options.stock, options.builds, options.tests, options.share, options.protocols, path,
+                    template, scratch, options.output)
+                for suite in recording.suites for seed in dict.fromkeys(options.seeds)]
         outcomes = []
         with ProcessPoolExecutor(max(2, (os.cpu_count() or 1) // 2)) as pool:
             for job, outcome in zip(jobs, pool.map(run, jobs)):

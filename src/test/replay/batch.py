@@ -2,7 +2,7 @@
 import re
 
 from . import wire
-from .script import Execution, Step
+from .script import Execution, Step, Wrapping
 
 BEGIN, ROLLBACK, CHAIN = map(wire.query, ("BEGIN", "ROLLBACK", "ROLLBACK AND CHAIN"))
 SAVEPOINT, UNDO, RELEASE = (wire.query(f"{verb} replay") for verb in ("SAVEPOINT", "ROLLBACK TO", "RELEASE"))
@@ -10,8 +10,6 @@ SAVEPOINT, UNDO, RELEASE = (wire.query(f"{verb} replay") for verb in ("SAVEPOINT
 # random() gives every server the same numbers after this.
 SEED = wire.query("SET seed = 0.5")
 
-# What comes before the executions, after each of them, and at the end.
-Wrapping = tuple[bytes, bytes, bytes]
 IN_TRANSACTION: Wrapping = (SAVEPOINT, UNDO, RELEASE)
 WITH_SAVEPOINT: Wrapping = (BEGIN + SAVEPOINT, UNDO, ROLLBACK)
 WITH_TRANSACTIONS: Wrapping = (BEGIN, CHAIN, ROLLBACK)
@@ -23,7 +21,8 @@ UNDONE = re.compile(rb"Z\0\0\0\x05[TE](?:S\0\0\0.[^\0]*\0[^\0]*\0)*C\0\0\0\x0dRO
 
 def wrap(executions: list[Execution], wrapping: Wrapping) -> Step:
     opening, undo, closing = wrapping
-    return Step(opening + b"".join(execution.request + undo for execution in executions) + closing, executions, True)
+    request = opening + b"".join(execution.request + undo for execution in executions) + closing
+    return Step(request, executions, True, wrapping)
 
 
 def unwrap(step: Step, reply: bytes) -> list[bytes]:

@@ -1,13 +1,7 @@
-"""Decides whether two replies say the same, and finds those of Abreast that stock does not give."""
+"""Decides whether two replies say the same."""
 import struct
-from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
 
-from . import batch, wire
-from .rules import Rules
-from .script import Replies, Script
-from .statement import Statement
+from . import wire
 
 FIRST_USER_OID = 16384
 Answer = list[tuple[bytes, object]]
@@ -43,46 +37,9 @@ def answer(reply: bytes, ordered: bool) -> Answer:
             others.append((kind, body[4:]))  # a notification, without the sender's pid
         else:
             others.append((kind, body))
-    if not ordered and any(kind == b"E" for kind, _ in others):
-        return others  # which rows come before an error depends on their order
+    if any(kind == b"E" for kind, _ in others):
+        # An error comes at Bind if the planner meets it, and otherwise after the description of the columns.
+        others = [(kind, content) for kind, content in others if kind not in b"2Tn"]
+        if not ordered:
+            return others  # which rows come before it depends on their order
     return [*others, *(rows if ordered else sorted(rows))]
-
-
-class Difference(NamedTuple):
-    script: int
-    step: int
-    execution: int
-    expected: Answer
-    found: Answer
-
-
-def differences(scripts: list[Script], first: Replies, second: Replies, abreast: Replies, rules: Rules,
-                counts: Counter[str]) -> Iterator[Difference]:
-    """The first difference in each step.  It counts only where both runs of stock agree."""
-    for number, script in enumerate(scripts):
-        for position, step in enumerate(script.steps):
-            one, two, ours = (replies[number][position] for replies in (first, second, abreast))
-            if one is None or two is None or ours is None:
-                counts["after a lost session"] += len(step.executions)
-                continue
-            if ours == two:
-                counts["same"] += len(step.executions)
-                continue
-            parts = [(batch.unwrap(step, reply) + [b""] * len(step.executions)) for reply in (one, two, ours)]
-            found = []
-            for i, (execution, one, two, ours) in enumerate(zip(step.executions, *parts)):
-                if ours == two or answer(ours, True) == answer(two, True):
-                    counts["same"] += 1
-                    continue
-                ordered = Statement(execution.text).is_ordered
-                answers = [answer(part, ordered) for part in (one, two, ours)]
-                if answers[2] in answers[:2]:
-                    counts["same"] += 1
-                elif answers[0] != answers[1]:
-                    counts["stock does not repeat them"] += 1
-                elif not rules.may_compare(execution.text):
-                    counts["they show the server's state"] += 1
-                else:
-                    counts["different"] += 1
-                    found.append(Difference(number, position, i, answers[1], answers[2]))
-            yield from found[:1]

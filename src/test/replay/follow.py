@@ -1,4 +1,5 @@
 """Sends a finished script to a server."""
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from . import batch, wire
@@ -7,6 +8,9 @@ from .server import Server
 
 PATIENCE = 180  # seconds for one step
 MOST_CRASHES = 4  # in one test, after which its statements are no longer repeated
+
+# Is given the session, the numbers of a script and of a step, and the reply to that step.
+Visitor = Callable[[wire.Connection, int, int, bytes], None]
 
 
 class Crash(NamedTuple):
@@ -21,33 +25,44 @@ class Played(NamedTuple):
     crashes: list[Crash]
 
 
-def follow(server: Server, scripts: list[Script]) -> Played:
-    """After a crash the script goes on in a new session, but its replies mean nothing and are not kept."""
+def follow(server: Server, scripts: list[Script], stops: Collection[tuple[int, int]] = (),
+           visit: Visitor | None = None) -> Played:
+    """Calls visit after each of the steps in stops.
+
+    After a crash the test goes on in a new session, but its replies mean nothing and are not kept.
+    """
     played = Played([], [])
     for number, script in enumerate(scripts):
         replies: list[bytes | None] = []
+        connection = None
         while len(replies) < len(script.steps):
-            steps = script.steps[len(replies):]
+            start, intact = len(replies), not played.crashes
+            stop = min((step for own, step in stops if own == number and step >= start), default=len(script.steps))
+            steps = script.steps[start:stop + 1]
             requests = [b"" if step.batch and len(played.crashes) >= MOST_CRASHES else step.request for step in steps]
-            intact = not played.crashes
             try:
-                connection = wire.Connection(server.folder, script.greeting)
+                connection = connection or wire.Connection(server.folder, script.greeting)
             except wire.Refused as refusal:
                 if intact:
-                    played.crashes.append(Crash(number, 0, 0, f"{refusal}\n{server.crash_report()}"))
+                    played.crashes.append(Crash(number, start, 0, f"{refusal}\n{server.crash_report()}"))
                 server.connect().close()
-                replies += [None] * len(steps)
+                replies += [None] * (len(script.steps) - start)
                 break
             try:
                 received = connection.exchange(requests, PATIENCE, nap=0.002)
-                connection.close()
-                replies += received if intact else [None] * len(received)
             except wire.Lost as lost:
-                replies += lost.replies if intact else [None] * len(lost.replies)
+                replies += (reply if intact else None for reply in lost.replies)
                 step = steps[len(lost.replies)]
                 execution = len(batch.unwrap(step, lost.part)) if step.batch else 0
                 played.crashes.append(Crash(number, len(replies), execution, server.recover(connection, lost)))
                 replies.append(None)
+                connection = None
+                continue
+            replies += (reply if intact else None for reply in received)
+            if visit and intact and (number, stop) in stops:
+                visit(connection, number, stop, received[-1])
+        if connection:
+            connection.close()
         played.replies.append(replies)
     if report := server.crash_report():
         played.crashes.append(Crash(len(scripts) - 1, len(scripts[-1].steps) - 1, 0, f"at some point:\n{report}"))

@@ -6,14 +6,14 @@ all sent the same bytes.
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from . import batch, rules, wire
 from .proxy import ERROR
-from .script import Execution, Recorded, Replies, Script, Session, Step, Test
+from .script import Execution, Recorded, Replies, Script, Session, Step, Test, Wrapping
 from .server import Server
-from .statement import Statement
+from .statement import QUERIES, WRITES, Statement
 from .vary import Varier
 
 # A text gets a plan at about its 12th execution, and an executor at its 15th.  A prepared statement that keeps to
@@ -22,15 +22,19 @@ LEARNING = 15
 REPEATS = {"simple": 22, "unnamed": 22, "prepared": 32}
 PROBES = 3  # the executions that are sent first, to see whether the rest are worth it
 
-SLOW = 0.010  # seconds of processor time for one execution
-BUDGET = 0.006  # a statement that has taken this much is not repeated by a further protocol
+SLOW = 0.005  # seconds of processor time for one execution
+DISPENSABLE = 0.050  # a read, an index or a DO block that takes this long is not sent at all, unless others need it
 TIMEOUT = wire.query("SET statement_timeout = 150"), wire.query("RESET statement_timeout")
-LARGE = 100_000  # bytes of one reply
+CANCELLED, NOT_PREPARED = "57014", "26000"
+LARGE = 50_000  # bytes of one reply
 PER_SHAPE = 2  # how many statements of a test are repeated, of those that differ only in their literals
 
-MAY_BE_QUERY = re.compile(r"(?:\s|\(|--.*\n|/\*(?s:.*?)\*/)*(select|values|table|with|execute|insert|update|delete|merge)",
-                          re.I)
+MAY_BE_QUERY = re.compile(rf"(?:[\s(]|--.*\n|/\*(?s:.*?)\*/)*(?:{'|'.join(QUERIES | WRITES)})", re.I)
+MAY_BE_DROPPED = re.compile(r"select|explain|create index|do\b", re.I)
 PSQL_QUERY = re.compile(r"SELECT (?s:.*)FROM pg_catalog\.")
+
+# For each status of a transaction in which statements can run.
+WRAPPINGS = {b"I": (batch.WITH_SAVEPOINT, batch.WITH_TRANSACTIONS), b"T": (batch.IN_TRANSACTION,)}
 
 
 class Form(NamedTuple):
@@ -56,8 +60,8 @@ class Form(NamedTuple):
 
 
 class Leader:
-    def __init__(self, server: Server, limits: rules.Rules, seed: int) -> None:
-        self.server, self.rules, self.seed = server, limits, seed
+    def __init__(self, server: Server, limits: rules.Rules, seed: int, protocols: int) -> None:
+        self.server, self.rules, self.seed, self.protocols = server, limits, seed, protocols
         self.counts: Counter[str] = Counter()
         self.psql_shapes: set[object] = set()
         self.connection: wire.Connection | None = None
@@ -74,14 +78,14 @@ class Leader:
                 self.connection = wire.Connection(self.server.folder, session.greeting)
             except wire.Refused:
                 continue
-            self.play_session(session, f"{self.seed} {test.name} {number}", repeat)
+            self.play_session(session, f"{self.seed} {test.name} {number}", repeat, test.shared)
             if self.connection:
                 self.connection.close()
             scripts.append(Script(session.greeting, self.steps))
             replies.append(self.replies)
         return scripts, replies
 
-    def play_session(self, session: Session, seed: str, repeat: bool) -> None:
+    def play_session(self, session: Session, seed: str, repeat: bool, shared: bool) -> None:
         statements = {i: statement for i, recorded in enumerate(session.statements)
                       if repeat and (statement := self.candidate(recorded))}
         shapes = defaultdict(list)
@@ -93,21 +97,27 @@ class Leader:
                   for i in (first, *rng.sample(others, min(len(others) // 3, PER_SHAPE - 1)))}
         self.send(Step(batch.SEED, [Execution(batch.SEED, "")], False))
         for i, recorded in enumerate(session.statements):
+            if recorded.seconds > DISPENSABLE and not shared and MAY_BE_DROPPED.match(recorded.text):
+                self.counts["not sent: very slow"] += 1
+                continue
             if PSQL_QUERY.match(recorded.text):
                 # psql describes every object with the same few queries, and they change nothing.
                 if i not in chosen or statements[i].shape in self.psql_shapes:
+                    self.counts["not sent: psql's own, like another"] += 1
                     continue
                 self.psql_shapes.add(statements[i].shape)
-            if i in chosen and self.connection and self.connection.status != b"E":
+            wrapping = WRAPPINGS.get(self.connection.status) if self.connection else None
+            if i in chosen and wrapping:
                 siblings = [statements[j] for j in shapes[statements[i].shape]]
-                grow = rules.may_grow(recorded.text)
-                self.repeat(Varier(statements[i], siblings, random.Random(f"{seed} {i}"), grow), bool(recorded.error))
+                varier = Varier(statements[i], siblings, random.Random(f"{seed} {i}"), rules.may_grow(recorded.text))
+                self.repeat(varier, wrapping, bool(recorded.error), turn=i + self.seed)
             elif i in statements:
                 self.counts["sent once: like another"] += 1
             self.counts["statements"] += 1
             # If a COPY that failed when it was recorded now waits for data, this ends it.  It is ignored otherwise.
             request = recorded.request + (wire.message(b"c") if recorded.error else b"")
-            self.send(Step(request, [Execution(request, recorded.text)], False))
+            again = wrapping[0] if wrapping and i in statements and not statements[i].is_write else None
+            self.send(Step(request, [Execution(request, recorded.text)], False, again))
 
     def candidate(self, recorded: Recorded) -> Statement | None:
         if recorded.request[:1] != b"Q" or not MAY_BE_QUERY.match(recorded.text):
@@ -118,7 +128,7 @@ class Leader:
             self.counts["sent once: side effects"] += 1
         elif rules.fails_whatever_the_values(recorded.error):
             self.counts["sent once: invalid"] += 1
-        elif recorded.seconds > SLOW:
+        elif recorded.seconds > 3 * SLOW:  # it ran with cold caches
             self.counts["sent once: slow"] += 1
         else:
             return statement
@@ -140,24 +150,26 @@ class Leader:
         self.steps.append(step)
         self.replies.append(replies[0] if replies else None)
 
-    def try_batch(self, executions: list[Execution], wrapping: batch.Wrapping) -> list[str] | None:
-        """Returns the SQLSTATE of each execution, or None if one had to be dropped from the script."""
+    def try_batch(self, executions: list[Execution], wrapping: Wrapping) -> list[str] | None:
+        """Returns the SQLSTATE of each execution, or None if they were too slow or too large to go on with."""
+        if not self.connection:
+            return None
         step = batch.wrap(executions, wrapping)
-        replies = self.exchange([TIMEOUT[0], step.request, TIMEOUT[1]], 20, len(executions) * 2e-5)
+        began = wire.processor_time(self.connection.pid)
+        replies = self.exchange([TIMEOUT[0], step.request, TIMEOUT[1]], 20, len(executions) * 6e-5)
         if not replies:
             return None
+        is_slow = wire.processor_time(self.connection.pid) - began > SLOW * len(executions)
         parts = batch.unwrap(step, replies[1])
         errors = [error[1].decode() if (error := ERROR.search(part)) else "" for part in parts]
-        if len(parts) != len(executions) or "57014" in errors or max(map(len, parts)) > LARGE:
-            self.counts["batches given up: slow or large"] += 1
-            if len(parts) == len(executions) and "57014" not in errors and len(replies[1]) < 10 * LARGE:
-                self.keep(step, replies[1])
-            elif len(parts) == len(executions):
-                kept = [i for i, part in enumerate(parts) if errors[i] != "57014" and len(part) <= LARGE]
-                self.keep(batch.wrap([executions[i] for i in kept], wrapping), batch.join([parts[i] for i in kept]))
+        if len(parts) != len(executions):
+            return None
+        kept = [i for i, part in enumerate(parts) if errors[i] != CANCELLED and len(part) <= 10 * LARGE]
+        if len(kept) < len(executions):
+            self.keep(batch.wrap([executions[i] for i in kept], wrapping), batch.join([parts[i] for i in kept]))
             return None
         self.keep(step, replies[1])
-        return errors
+        return None if is_slow or len(replies[1]) > LARGE * len(executions) else errors
 
     def keep(self, step: Step, reply: bytes) -> None:
         self.steps.append(step)
@@ -172,38 +184,28 @@ class Leader:
         if len(every) > 1 and rng.random() < 0.2:
             every = sorted(rng.sample(every, len(every) // 2))
         numbers = [i for i in every if not statement.literals[i].is_string]
-        tried = []
-        for choice in ((every, returning), (every, False), (numbers, returning), ([], False)):
-            if choice not in tried:
-                tried.append(choice)
+        choices = [(every, returning), (every, False), (numbers, returning), (every[:0], False)]
+        for number, choice in enumerate(choices):
+            if choice not in choices[:number]:
                 yield Form(statement, protocol, name, *choice)
 
-    def repeat(self, varier: Varier, failed: bool) -> None:
-        assert self.connection
-        statement, rng, pid = varier.statement, varier.rng, self.connection.pid
-        in_transaction = self.connection.status == b"T"
-        protocols = ["simple"] if statement.first_word == "execute" else rng.sample(list(REPEATS), 3)
-        if rng.random() < 0.3:
-            protocols.sort(key=lambda protocol: protocol != "simple")
+    def repeat(self, varier: Varier, wrappings: Sequence[Wrapping], failed: bool, turn: int) -> None:
+        """The protocols take turns, so that any three seeds in a row send every statement by each."""
+        protocols = [list(REPEATS)[(turn + i) % 3] for i in range(self.protocols)]
         self.names += 1
-        self.counts["repeated"] += 1
         served: list[Execution] = []
-        began = wire.processor_time(pid)
-        for protocol in protocols:
-            wrapping = (batch.IN_TRANSACTION if in_transaction else
-                        rng.choice((batch.WITH_SAVEPOINT, batch.WITH_TRANSACTIONS)))
-            if not self.repeat_by(protocol, varier, wrapping, failed, served):
-                break
-            self.counts[protocol] += 1
-            if wire.processor_time(pid) - began > BUDGET:
-                break
+        for protocol in ["simple"] if varier.statement.first_word == "execute" else protocols:
+            whole = self.repeat_by(protocol, varier, varier.rng.choice(wrappings), failed, served)
+            self.counts[f"repeated: {protocol}" if whole else "given up: invalid, slow or large"] += 1
         self.neighbours = [*self.neighbours[-1:], served]
 
-    def repeat_by(self, protocol: str, varier: Varier, wrapping: batch.Wrapping, failed: bool,
+    def repeat_by(self, protocol: str, varier: Varier, wrapping: Wrapping, failed: bool,
                   served: list[Execution]) -> bool:
         """Returns whether the statement is worth sending again.  Adds to served some executions that succeeded."""
         statement, rng = varier.statement, varier.rng
-        tried = [*(varier.values(learning=True) for _ in range(PROBES - 1)), statement.values]
+        tried = [varier.probe() for _ in range(PROBES - 1)]
+        original = rng.randrange(PROBES)
+        tried.insert(original, statement.values)
         for form in self.forms(statement, protocol, rng):
             probes = [form.execution(values) for values in tried]
             if protocol == "prepared":
@@ -211,7 +213,8 @@ class Leader:
                 probes[0] = Execution(prepare + probes[0].request, statement.text)
             if (errors := self.try_batch(probes, wrapping)) is None:
                 return False
-            if not errors[-1] or failed and not rules.fails_whatever_the_values(errors[-1]) and errors[-1] != "26000":
+            error = errors[original]
+            if not error or failed and error != NOT_PREPARED and not rules.fails_whatever_the_values(error):
                 break
         else:
             return False
@@ -223,14 +226,16 @@ class Leader:
         boldness = (0.3, 0.3, 0.6, 0.85)[errors.count("")]
         neighbours = [execution for executions in self.neighbours for execution in executions]
         count = REPEATS[protocol]
-        executions, own = [], []
+        executions: list[Execution] = []
+        own = []
         for number in range(PROBES, count):
             learning = number < LEARNING
             if number in (count - 4, count - 1):
                 values = statement.values
             else:
                 values = varier.values(learning) if not learning or rng.random() < boldness else rng.choice(valid)
-            null = rng.choice(form.parameters) if form.parameters and rng.random() < (0.03 if learning else 0.15) else -1
+            has_null = form.parameters and rng.random() < (0.03 if learning else 0.15)
+            null = rng.choice(form.parameters) if has_null else -1
             own.append(len(executions))
             executions.append(form.execution(values, null, binary=not learning and rng.random() < 0.1))
             if neighbours and number in (count - 6, count - 4, count - 2):

@@ -3,8 +3,9 @@ import re
 from collections import Counter
 
 from . import wire
-from .compare import Answer, Difference
+from .compare import Answer
 from .follow import Crash
+from .judge import Difference
 from .script import Script
 
 KINDS = {b"T": "columns", b"D": "row", b"d": "row", b"C": "tag", b"E": "error", b"N": "notice", b"Z": "status"}

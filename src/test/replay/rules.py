@@ -1,6 +1,7 @@
 """Which statements are never repeated, and which are never compared."""
 import re
-from collections.abc import Iterable
+
+from .script import Recording
 
 # The volatile built-in functions whose results depend only on what the session has sent.
 HARMLESS = {"nextval", "currval", "lastval", "setval", "random", "random_normal", "setseed", "set_config", "system",
@@ -8,6 +9,9 @@ HARMLESS = {"nextval", "currval", "lastval", "setval", "random", "random_normal"
 
 # These only read the clock or make a random value.
 FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7", "array_shuffle", "array_sample"}
+
+# Random in a way that no seed fixes, and with so few outcomes that two runs of stock often agree.
+UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes", re.I | re.S)
 
 # A function of the suites might run a string with one of these as a command.
 REACHES_OUT = re.compile(r"\b(copy|program|subscription|dblink\w*|load|alter\s+system)\b|/proc/self|\.so\b", re.I)
@@ -24,16 +28,17 @@ CALL = re.compile(r'(\w+)"?\s*\(')
 
 
 class Rules:
-    def __init__(self, volatile: Iterable[str]) -> None:
-        self.uncompared = set(volatile) - HARMLESS
-        self.unrepeated = self.uncompared - FLEETING
+    def __init__(self, recording: Recording) -> None:
+        self.uncompared = set(recording.volatile) - HARMLESS
+        self.unrepeated = self.uncompared - FLEETING | set(recording.unguarded)
 
     def may_repeat(self, text: str) -> bool:
         """Volatile built-in functions are those that write files, signal processes, sleep and maintain indexes."""
         return self.unrepeated.isdisjoint(CALL.findall(text.lower())) and not REACHES_OUT.search(text)
 
     def may_compare(self, text: str) -> bool:
-        return self.uncompared.isdisjoint(CALL.findall(text.lower())) and not OWN_STATE.search(text)
+        return (self.uncompared.isdisjoint(CALL.findall(text.lower()))
+                and not OWN_STATE.search(text) and not UNSEEDED.search(text))
 
 
 def may_grow(text: str) -> bool:

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import report, wire
-from .compare import Difference, differences
 from .follow import Crash, Played, follow
+from .judge import Difference, Judge
 from .lead import Leader
 from .rules import Rules
 from .script import Recording, Replies, Script, Test
@@ -35,6 +35,7 @@ class Job:
     builds: list[Path]
     names: list[str]  # of the tests to repeat, if not all
     share: int  # the percentage of the tests to repeat
+    protocols: int  # by how many each statement is sent
     recording: Path
     template: Path
     scratch: Path
@@ -69,9 +70,7 @@ def served_by(server: Server) -> Counter[str]:
         connection.close()
 
 
-def follow_after(server: Server, led: "Future[Led]", others: "list[Future[Played]]") -> Played:
-    for other in others:
-        other.result()
+def follow_leader(server: Server, led: "Future[Led]") -> Played:
     return follow(server, led.result()[0])
 
 
@@ -90,7 +89,8 @@ def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures:
     if crashed:
         lines.append("The server crashed in an earlier test, which may have left its data different.")
     lines.append(f"All that was sent is in {path}.")
-    lines.append(f"To run it again: make check-replay SEED={job.seed} TESTS={test.name} BUILDS={build.name}")
+    lines.append(f"To run it again: make check-replay SEED={job.seed} TESTS={test.name} BUILDS={build.name} "
+                 f"PROTOCOLS={job.protocols}")
     text = f"not ok - {test.name} on {build.name} with seed {job.seed}\n" + textwrap.indent("\n".join(lines), "    ")
     print(wire.encode(text).decode(errors="backslashreplace"), flush=True)
 
@@ -98,13 +98,13 @@ def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures:
 def run(job: Job) -> Outcome:
     recording: Recording = pickle.loads(job.recording.read_bytes())
     tests = select(job, recording.suites[job.suite])
-    rules = Rules(recording.volatile)
+    rules = Rules(recording)
     outcome = Outcome(compared={build.name: Counter() for build in job.builds})
     if not tests:
         return outcome
     with ExitStack() as stack:
         servers, threads = [], []
-        for number, installation in enumerate((job.stock, job.stock, *job.builds)):
+        for number, installation in enumerate((job.stock, *job.builds, job.stock)):
             threads.append(stack.enter_context(ThreadPoolExecutor(1)))
             servers.append(Server(installation, job.template, job.scratch / f"{job.suite}.{job.seed}.{number}"))
             stack.callback(servers[-1].stop)
@@ -112,27 +112,30 @@ def run(job: Job) -> Outcome:
         for server in servers:
             server.connect().close()
 
-        leader = Leader(servers[0], rules, job.seed)
+        leader = Leader(servers[0], rules, job.seed, job.protocols)
         pending = []
         for test, repeat in tests:
             led = threads[0].submit(leader.play, test, repeat)
-            ours = [thread.submit(follow_after, server, led, []) for server, thread in zip(servers[2:], threads[2:])]
-            pending.append((test, led, ours, threads[1].submit(follow_after, servers[1], led, ours)))
+            pending.append((test, led, [thread.submit(follow_leader, server, led)
+                                        for server, thread in zip(servers[1:-1], threads[1:])]))
 
         crashed: set[Path] = set()
         while pending:
-            test, led, ours, again = pending.pop(0)
-            scripts, first = led.result()
-            for build, played in zip(job.builds, (future.result() for future in ours)):
-                failures: list[Crash | Difference] = [*played.crashes, *differences(
-                    scripts, first, again.result().replies, played.replies, rules, outcome.compared[build.name])]
+            test, led, following = pending.pop(0)
+            judge = Judge(*led.result(), rules)
+            played = {build: future.result() for build, future in zip(job.builds, following)}
+            suspects = {build: judge.suspects(played[build].replies, outcome.compared[build.name]) for build in played}
+            judge.run_again(servers[-1])
+            for build in job.builds:
+                failures: list[Crash | Difference] = [
+                    *played[build].crashes, *judge.convict(suspects[build], outcome.compared[build.name])]
                 if failures:
-                    announce(job, test, build, scripts, failures, build in crashed)
-                if played.crashes:
+                    announce(job, test, build, judge.scripts, failures, build in crashed)
+                if played[build].crashes:
                     crashed.add(build)
                 outcome.failed += bool(failures)
                 outcome.passed += not failures
-        for build, server in zip(job.builds, servers[2:]):
+        for build, server in zip(job.builds, servers[1:]):
             outcome.served[build.name] = served_by(server)
         outcome.sent = leader.counts
     return outcome

@@ -29,6 +29,7 @@ class Test:
 class Recording:
     suites: dict[str, list[Test]]  # each suite needs a cluster of its own
     volatile: list[str]  # the names of the volatile built-in functions
+    unguarded: list[str]  # those of the suite's own functions in C, which trust their arguments
 
 
 class Execution(NamedTuple):
@@ -36,11 +37,16 @@ class Execution(NamedTuple):
     text: str  # of the recorded statement that it was made from
 
 
+# What comes before some executions, after each of them, and at the end.
+Wrapping = tuple[bytes, bytes, bytes]
+
+
 class Step(NamedTuple):
     """What goes in one write: a recorded request, or a batch of executions that are each rolled back."""
     request: bytes
     executions: list[Execution]
     batch: bool
+    wrapping: Wrapping | None = None  # in which the executions can be sent again after this step, if they can
 
 
 class Script(NamedTuple):

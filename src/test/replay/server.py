@@ -14,6 +14,9 @@ from . import wire
 SETTINGS = ("listen_addresses=", "port=5432", "fsync=off", "full_page_writes=off", "autovacuum=off",
             "log_min_messages=log", "log_min_error_statement=panic", "log_checkpoints=off")
 
+# With its usual quarantine of 256 MB, AddressSanitizer spends most of a short session in page faults.
+SANITIZER = "quarantine_size_mb=16:malloc_context_size=12:allocator_release_to_os_interval_ms=-1"
+
 CRASH = re.compile(r"^.*(?:ERROR: \w+Sanitizer|runtime error:|TRAP:|PANIC:|\) was terminated by signal)", re.M)
 
 
@@ -30,8 +33,9 @@ class Server:
         self.log_read = 0
         shutil.copytree(template, folder)
         settings = [f"--{setting}" for setting in (*SETTINGS, "unix_socket_directories=" + str(folder))]
+        environment = {**os.environ, "ASAN_OPTIONS": f"{SANITIZER}:{os.environ.get('ASAN_OPTIONS', '')}"}
         with open(folder / "server.log", "ab") as log:
-            self.process = subprocess.Popen([installation / "bin/postgres", "-D", folder, *settings],
+            self.process = subprocess.Popen([installation / "bin/postgres", "-D", folder, *settings], env=environment,
                                             stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def connect(self) -> wire.Connection:

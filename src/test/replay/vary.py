@@ -51,7 +51,15 @@ class Varier:
         self.statement, self.siblings, self.rng, self.may_grow = statement, siblings, rng, may_grow
         # Some literals keep their value while the statement is learned, and change only when it is served.
         self.steady = [literal.is_syntax or rng.random() < 0.2 for literal in statement.literals]
+        self.from_zero = rng.random() < 0.2
         self.chance = min(0.8, 2.5 / max(len(self.steady), 1))
+
+    def probe(self) -> list[str]:
+        """Values for the first executions.  Zero is where different meanings coincide, as in INTERVAL '0' DAY."""
+        if not self.from_zero:
+            return self.values(learning=True)
+        return [literal.value if literal.is_syntax else DIGITS.sub("0", literal.value)
+                for literal in self.statement.literals]
 
     def values(self, learning: bool) -> list[str]:
         rng = self.rng

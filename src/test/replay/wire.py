@@ -124,7 +124,8 @@ class Connection:
         """Sends the requests without waiting, and returns the reply to each.
 
         The server writes after every statement.  A nap lets some of those writes gather, which costs far less than
-        waking for each.  Each reply may take as many seconds as patience gives.
+        waking for each.  The naps grow while few gather, and shrink before the socket is full.  Each reply may take as
+        many seconds as patience gives.
         """
         unsent = memoryview(MARK.join(requests) + MARK)
         replies: list[bytes] = []
@@ -148,6 +149,8 @@ class Connection:
                 except OSError:
                     more = b""
                 data += more
+                crowded = len(more) > 100_000 or more.count(b"Z\0\0\0\5") > 150
+                nap = nap / 2 if crowded else min(nap * 1.25, 0.02)
             while 0 <= (end := data.find(MARK_REPLY, searched)) < len(data) - len(MARK_REPLY):
                 replies.append(bytes(data[:end]))
                 end += len(MARK_REPLY)

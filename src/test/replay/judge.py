@@ -1,0 +1,113 @@
+"""Decides which of Abreast's replies are wrong.
+
+A reply that is not that of the first run of stock is only a suspect.  It is cleared if the second run of stock does not
+repeat the first, or if stock gives it too when it is made to choose another plan.
+"""
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import batch, wire
+from .compare import Answer, answer
+from .follow import follow
+from .rules import Rules
+from .script import Execution, Replies, Script, Step
+from .server import Server
+from .statement import Statement
+
+OTHER_PLANS = [
+    wire.query("SET LOCAL statement_timeout = '2s'; SET LOCAL plan_cache_mode = force_custom_plan"
+               + "".join(f"; SET LOCAL enable_{method} = off" for method in methods.split()))
+    for methods in ("indexscan indexonlyscan bitmapscan", "seqscan bitmapscan", "seqscan indexscan indexonlyscan",
+                    "sort incremental_sort", "hashagg hashjoin", "nestloop mergejoin", "hashjoin mergejoin")]
+
+Place = tuple[int, int, int]  # the numbers of a script, of a step and of an execution
+
+
+class Difference(NamedTuple):
+    script: int
+    step: int
+    execution: int
+    expected: Answer
+    found: Answer
+
+
+def parts(step: Step, reply: bytes) -> list[bytes]:
+    return (batch.unwrap(step, reply) + [b""] * len(step.executions))[:len(step.executions)]
+
+
+class Judge:
+    """Judges one test."""
+
+    def __init__(self, scripts: list[Script], first: Replies, rules: Rules) -> None:
+        self.scripts, self.first, self.rules = scripts, first, rules
+        self.second: Replies = []
+        self.suspected: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+        self.by_other_plans: dict[Place, list[bytes]] = {}
+
+    def suspects(self, ours: Replies, counts: Counter[str]) -> list[Difference]:
+        found: list[Difference] = []
+        for number, script in enumerate(self.scripts):
+            for position, (step, stock, reply) in enumerate(zip(script.steps, self.first[number], ours[number])):
+                if stock is None or reply is None:
+                    counts["left out: after a lost session"] += len(step.executions)
+                elif stock == reply:
+                    counts["the same"] += len(step.executions)
+                else:
+                    found += self.suspects_in(number, position, parts(step, stock), parts(step, reply), counts)
+        return found
+
+    def suspects_in(self, number: int, position: int, stock: list[bytes], ours: list[bytes],
+                    counts: Counter[str]) -> Iterator[Difference]:
+        for i, execution in enumerate(self.scripts[number].steps[position].executions):
+            if stock[i] == ours[i] or answer(stock[i], True) == answer(ours[i], True):
+                counts["the same"] += 1
+                continue
+            ordered = Statement(execution.text).is_ordered
+            expected, found = answer(stock[i], ordered), answer(ours[i], ordered)
+            if expected == found:
+                counts["the same"] += 1
+            elif not self.rules.may_compare(execution.text):
+                counts["left out: volatile, or about the server"] += 1
+            else:
+                self.suspected[number, position].add(i)
+                yield Difference(number, position, i, expected, found)
+
+    def run_again(self, stock: Server) -> None:
+        self.second = follow(stock, self.scripts, self.suspected, self.try_other_plans).replies
+
+    def try_other_plans(self, stock: wire.Connection, number: int, position: int, reply: bytes) -> None:
+        step = self.scripts[number].steps[position]
+        first, second = parts(step, self.first[number][position] or b""), parts(step, reply)
+        for i in sorted(self.suspected[number, position]):
+            if step.wrapping and stock.status != b"E" and answer(first[i], False) == answer(second[i], False):
+                request = step.executions[i].request
+                trial = batch.wrap([Execution(settings + request, "") for settings in OTHER_PLANS], step.wrapping)
+                replies = batch.unwrap(trial, stock.exchange([trial.request], 300)[0])
+                self.by_other_plans[number, position, i] = [reply.partition(b"Z\0\0\0\5T")[2] for reply in replies]
+
+    def verdict(self, suspect: Difference) -> str:
+        step = self.scripts[suspect.script].steps[suspect.step]
+        if (reply := self.second[suspect.script][suspect.step]) is None:
+            return "left out: after a lost session"
+        ordered = Statement(step.executions[suspect.execution].text).is_ordered
+        again = answer(parts(step, reply)[suspect.execution], ordered)
+        if again == suspect.found:
+            return "the same"
+        if again != suspect.expected:
+            return "left out: stock does not repeat them"
+        for other in (answer(reply, ordered) for reply in self.by_other_plans.get(suspect[:3], ())):
+            # Where rows tie in the sort, there are more valid orders than we can have plans for.
+            if other == suspect.found or (other != again and same_but_for_order(other, again)
+                                          and same_but_for_order(suspect.found, again)):
+                return "the same as stock's by another plan"
+        return "different"
+
+    def convict(self, suspects: list[Difference], counts: Counter[str]) -> list[Difference]:
+        verdicts = [self.verdict(suspect) for suspect in suspects]
+        counts.update(verdicts)
+        return [suspect for suspect, verdict in zip(suspects, verdicts) if verdict == "different"]
+
+
+def same_but_for_order(one: Answer, other: Answer) -> bool:
+    return Counter(map(repr, one)) == Counter(map(repr, other))
