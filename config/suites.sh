@@ -8,7 +8,31 @@ prepare_tools() {
 
 run_tools() {
 	python3 -B -m unittest discover -v -s "$config/tests" -t "$config" &&
-		(cd "$source" && python3 -B -m unittest discover -v -s bench/tests)
+		(cd "$source" && python3 -B -m unittest discover -v -s bench/tests) &&
+		python3 -B -m unittest discover -v -s "$source/src/test/replay/tests" -t "$source/src/test"
+}
+
+prepare_replay() {
+	local name
+	[[ ${SEED:-1} =~ ^[0-9]+(\ +[0-9]+)*$ ]] || die "SEED must be whole numbers with spaces between, not \"$SEED\""
+	for name in ${BUILDS:-replay}; do
+		[[ $name =~ ^(replay|release|release-pgo)$ ]] || die "BUILDS may name replay, release and release-pgo, not \"$name\""
+	done
+	for name in stock ${BUILDS:-replay}; do
+		"$config/build" --install "$name"
+	done
+	give_to_server "$work/obj/recording"
+}
+
+run_replay() {
+	local seeds builds tests
+	read -r -a seeds <<<"${SEED:-1}"
+	read -r -a builds <<<"${BUILDS:-replay}"
+	read -r -a tests <<<"${TESTS:-}"
+	as_server env PYTHONPATH="$work/tree/src/test" /usr/bin/python3 -B -m replay --stock "$work/install/stock" \
+		--builds "${builds[@]/#/$work/install/}" --source "$work/upstream" --regress "$work/obj/stock/src/test/regress" \
+		--output "$work/obj/recording" --seeds "${seeds[@]}" --tests "${tests[@]}" --share "${SHARE:-100}" \
+		--protocols "${PROTOCOLS:-1}"
 }
 
 # Django's tests are only in its source package.  apt fetches that with lists of

@@ -14,8 +14,8 @@ upstream_targets = docs html man world world-bin install-docs install-world \
 
 .PHONY: all install run stop check check-world bench lint format tree patches \
 	check-sizes check-clients check-dropin check-deb check-aarch64 check-sqlsmith \
-	check-kernel check-sanitized check-recipes check-source torture sabotage \
-	dist deb image pin clean distclean $(upstream_targets)
+	check-kernel check-sanitized check-recipes check-replay check-source torture \
+	sabotage dist deb image pin clean distclean $(upstream_targets)
 
 # Each recipe is parallel inside, and they share one source tree.
 .NOTPARALLEL:
@@ -51,6 +51,9 @@ check-sizes:
 check-sanitized:
 	@PROVE_TESTS="$${PROVE_TESTS:-$$(cd $(srcdir)/src/test/modules/test_abreast && ls t/*.pl | grep -v _models | xargs)}" \
 		$(config)/check --build sanitized extension abreast
+
+check-replay:
+	@$(config)/check replay
 
 check-clients:
 	@$(config)/check clients

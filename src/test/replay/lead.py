@@ -22,7 +22,7 @@ LEARNING = 15
 REPEATS = {"simple": 22, "unnamed": 22, "prepared": 32}
 PROBES = 3  # the executions that are sent first, to see whether the rest are worth it
 
-SLOW = 0.005  # seconds of processor time for one execution
+SLOW = 0.003  # seconds of processor time for one execution
 DISPENSABLE = 0.050  # a read, an index or a DO block that takes this long is not sent at all, unless others need it
 TIMEOUT = wire.query("SET statement_timeout = 150"), wire.query("RESET statement_timeout")
 CANCELLED, NOT_PREPARED = "57014", "26000"
@@ -128,7 +128,7 @@ class Leader:
             self.counts["sent once: side effects"] += 1
         elif rules.fails_whatever_the_values(recorded.error):
             self.counts["sent once: invalid"] += 1
-        elif recorded.seconds > 3 * SLOW:  # it ran with cold caches
+        elif recorded.seconds > 5 * SLOW:  # it ran with cold caches
             self.counts["sent once: slow"] += 1
         else:
             return statement
