@@ -25,13 +25,13 @@ prepare_replay() {
 }
 
 run_replay() {
-	local seeds builds tests
+	local seeds builds names
 	read -r -a seeds <<<"${SEED:-1}"
 	read -r -a builds <<<"${BUILDS:-replay}"
-	read -r -a tests <<<"${TESTS:-}"
+	read -r -a names <<<"${TESTS:-}"
 	as_server env PYTHONPATH="$work/tree/src/test" /usr/bin/python3 -B -m replay --stock "$work/install/stock" \
 		--builds "${builds[@]/#/$work/install/}" --source "$work/upstream" --regress "$work/obj/stock/src/test/regress" \
-		--output "$work/obj/recording" --seeds "${seeds[@]}" --tests "${tests[@]}" --share "${SHARE:-100}" \
+		--output "$work/obj/recording" --seeds "${seeds[@]}" --tests "${names[@]}" --share "${SHARE:-100}" \
 		--protocols "${PROTOCOLS:-1}"
 }
 

@@ -1,9 +1,11 @@
 """Decides whether two replies say the same."""
+import re
 import struct
 
 from . import wire
 
 FIRST_USER_OID = 16384
+TEMPORARY = re.compile(rb"(?<=_temp_)\d+")  # the name of a temporary schema has the number of its backend
 Answer = list[tuple[bytes, object]]
 
 
@@ -25,6 +27,11 @@ def answer(reply: bytes, ordered: bool) -> Answer:
     others: Answer = []
     rows = []
     for kind, body in wire.messages(reply):
+        if b"_temp_" in body and kind == b"D":
+            values = [value and TEMPORARY.sub(b"0", value) for value in wire.columns(body)]
+            body = body[:2] + wire.counted(values)
+        elif kind in b"EN":
+            body = TEMPORARY.sub(b"0", body)
         if kind in b"Dd":
             rows.append((kind, body))
         elif kind in b"EN":

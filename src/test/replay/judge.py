@@ -73,8 +73,12 @@ class Judge:
                 self.suspected[number, position].add(i)
                 yield Difference(number, position, i, expected, found)
 
-    def run_again(self, stock: Server) -> None:
-        self.second = follow(stock, self.scripts, self.suspected, self.try_other_plans).replies
+    def run_again(self, stock: Server, shared: bool) -> None:
+        """With nothing to clear, what is rolled back is needed only for its marks on tables that later tests read."""
+        scripts = self.scripts
+        if not self.suspected and not shared:
+            scripts = [Script(greeting, [step for step in steps if not step.batch]) for greeting, steps in scripts]
+        self.second = follow(stock, scripts, self.suspected, self.try_other_plans).replies
 
     def try_other_plans(self, stock: wire.Connection, number: int, position: int, reply: bytes) -> None:
         step = self.scripts[number].steps[position]

@@ -19,7 +19,7 @@ from .vary import Varier
 # A text gets a plan at about its 12th execution, and an executor at its 15th.  A prepared statement that keeps to
 # custom plans needs up to 26.
 LEARNING = 15
-REPEATS = {"simple": 22, "unnamed": 22, "prepared": 32}
+REPEATS = {"simple": 22, "unnamed": 22, "prepared": 30}
 PROBES = 3  # the executions that are sent first, to see whether the rest are worth it
 
 SLOW = 0.003  # seconds of processor time for one execution
@@ -31,6 +31,7 @@ PER_SHAPE = 2  # how many statements of a test are repeated, of those that diffe
 
 MAY_BE_QUERY = re.compile(rf"(?:[\s(]|--.*\n|/\*(?s:.*?)\*/)*(?:{'|'.join(QUERIES | WRITES)})", re.I)
 MAY_BE_DROPPED = re.compile(r"select|explain|create index|do\b", re.I)
+EXPLAIN = re.compile(r"explain\s*(?:\([\w\s,]*\)|analyze|verbose)?\s*", re.I)
 PSQL_QUERY = re.compile(r"SELECT (?s:.*)FROM pg_catalog\.")
 
 # For each status of a transaction in which statements can run.
@@ -120,9 +121,11 @@ class Leader:
             self.send(Step(request, [Execution(request, recorded.text)], False, again))
 
     def candidate(self, recorded: Recorded) -> Statement | None:
-        if recorded.request[:1] != b"Q" or not MAY_BE_QUERY.match(recorded.text):
+        """Many of the planner's special cases are only ever explained, so what EXPLAIN is given is repeated too."""
+        text = recorded.text[explain.end():] if (explain := EXPLAIN.match(recorded.text)) else recorded.text
+        if recorded.request[:1] != b"Q" or not MAY_BE_QUERY.match(text):
             return None
-        if not (statement := Statement(recorded.text)).is_query_or_write():
+        if not (statement := Statement(text)).is_query_or_write():
             return None
         if not self.rules.may_repeat(recorded.text):
             self.counts["sent once: side effects"] += 1

@@ -125,7 +125,7 @@ def run(job: Job) -> Outcome:
             judge = Judge(*led.result(), rules)
             played = {build: future.result() for build, future in zip(job.builds, following)}
             suspects = {build: judge.suspects(played[build].replies, outcome.compared[build.name]) for build in played}
-            judge.run_again(servers[-1])
+            judge.run_again(servers[-1], test.shared)
             for build in job.builds:
                 failures: list[Crash | Difference] = [
                     *played[build].crashes, *judge.convict(suspects[build], outcome.compared[build.name])]
@@ -135,6 +135,8 @@ def run(job: Job) -> Outcome:
                     crashed.add(build)
                 outcome.failed += bool(failures)
                 outcome.passed += not failures
+                if not failures:
+                    print(f"ok {outcome.passed} - {test.name} on {build.name} with seed {job.seed}", flush=True)
         for build, server in zip(job.builds, servers[1:]):
             outcome.served[build.name] = served_by(server)
         outcome.sent = leader.counts

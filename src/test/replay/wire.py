@@ -48,13 +48,14 @@ SYNC = message(b"S")
 RUN_PORTAL = message(b"D", b"P\0") + message(b"E", bytes(5)) + SYNC
 
 
+def counted(values: Sequence[bytes | None]) -> bytes:
+    return b"".join(b"\xff\xff\xff\xff" if value is None else len(value).to_bytes(4, "big") + value for value in values)
+
+
 def execute(name: str, values: Sequence[str | None], binary: bool = False) -> bytes:
-    parts = [encode(f"\0{name}\0\0\0"), len(values).to_bytes(2, "big")]
-    for value in values:
-        data = encode(value or "")
-        parts.append(b"\xff\xff\xff\xff" if value is None else len(data).to_bytes(4, "big") + data)
-    parts.append(b"\0\1\0\1" if binary else b"\0\0")
-    return message(b"B", b"".join(parts)) + RUN_PORTAL
+    head = encode(f"\0{name}\0\0\0") + len(values).to_bytes(2, "big")
+    parameters = counted([None if value is None else encode(value) for value in values])
+    return message(b"B", head + parameters + (b"\0\1\0\1" if binary else b"\0\0")) + RUN_PORTAL
 
 
 def startup(database: str) -> bytes:

@@ -33,6 +33,11 @@ class AnswerTest(unittest.TestCase):
         self.assertEqual(answer(error(C="22012", L="10"), False), answer(error(C="22012", L="200"), False))
         self.assertNotEqual(answer(error(C="22012", P="8"), False), answer(error(C="22012", P="9"), False))
 
+    def test_temporary_schemas_are_alike(self):
+        self.assertEqual(answer(rows("pg_temp_9.t") + error(s="pg_temp_9"), True),
+                         answer(rows("pg_temp_10.t") + error(s="pg_temp_10"), True))
+        self.assertNotEqual(answer(rows("pg_temp_9.t"), True), answer(rows("pg_temp_9.u"), True))
+
     def test_columns_differ_by_their_types_but_not_by_the_oids_of_tables(self):
         self.assertEqual(answer(column(table=20000), False), answer(column(table=20001), False))
         for other in (column(kind=20), column(modifier=8), column(table=20000)):
