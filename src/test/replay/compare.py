@@ -6,6 +6,7 @@ from . import wire
 
 FIRST_USER_OID = 16384
 TEMPORARY = re.compile(rb"(?<=_temp_)\d+")  # the name of a temporary schema has the number of its backend
+IN_WORKER = re.compile(rb"(?:\0W|\n)parallel worker(?=[\0\n])")  # which process meets an error first is chance
 Answer = list[tuple[bytes, object]]
 
 
@@ -31,7 +32,7 @@ def answer(reply: bytes, ordered: bool) -> Answer:
             values = [value and TEMPORARY.sub(b"0", value) for value in wire.columns(body)]
             body = body[:2] + wire.counted(values)
         elif kind in b"EN":
-            body = TEMPORARY.sub(b"0", body)
+            body = IN_WORKER.sub(b"", TEMPORARY.sub(b"0", body))
         if kind in b"Dd":
             rows.append((kind, body))
         elif kind in b"EN":

@@ -5,7 +5,7 @@ Such a function sees the null itself, and some then write to their own arguments
 from collections.abc import Iterator
 
 from . import wire
-from .script import Recorded, Session, Test
+from .script import Test, made_test
 
 # Volatile functions are left out, since they are the ones that act on the server or the machine.
 FUNCTIONS = """
@@ -67,5 +67,4 @@ def make_test(catalog: wire.Connection) -> Test:
             for count in range(len(kinds) - int(defaults), len(kinds) + 1):
                 texts += calls(name, kinds[:count], returns_set == "t")
                 texts.append("VACUUM samples")
-    create = Session(wire.startup("postgres"), [Recorded(wire.query("CREATE DATABASE nulls"), "CREATE DATABASE nulls")])
-    return Test("nulls", [create, Session(wire.startup("nulls"), [Recorded(wire.query(text), text) for text in texts])])
+    return made_test("nulls", texts)

@@ -5,9 +5,11 @@ import os
 import pickle
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
-from . import nulls, wire
+from . import modifiers, nulls, wire
 from .proxy import Proxy
 from .script import Recording, Session, Test
 from .server import Server
@@ -26,13 +28,17 @@ def test_of(session: Session) -> str:
 
 
 class Recorder:
-    def __init__(self, stock: Path, source: Path, regress: Path, scratch: Path, server: Server) -> None:
-        self.stock, self.source, self.regress = stock, source, regress
-        self.output = scratch / "recording"
-        self.output.mkdir()
-        self.proxy = Proxy(self.output, server.folder)
+    def __init__(self, stock: Path, source: Path, regress: Path, template: Path, output: Path) -> None:
+        self.stock, self.source, self.regress, self.output = stock, source, regress, output
+        self.server = Server(stock, template, output / "data")
+        self.proxy = Proxy(output, self.server.folder)
+
+    def close(self) -> None:
+        self.proxy.close()
+        self.server.stop()
 
     def run(self, folder: Path, tests: list[str]) -> list[Session]:
+        self.server.connect().close()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         run = subprocess.run(
             [self.regress / "pg_regress", f"--bindir={self.stock}/bin", f"--host={self.output}", "--port=5432",
@@ -67,29 +73,27 @@ class Recorder:
 
 
 def record(stock: Path, source: Path, regress: Path, template: Path, scratch: Path) -> Recording:
-    server = Server(stock, template, scratch / "recorded")
-    try:
-        catalog = server.connect()
-        volatile = [row[0] for row in catalog.rows("SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v'")]
-        calls = nulls.make_test(catalog)
-        catalog.close()
-        recorder = Recorder(stock, source, regress, scratch, server)
+    with (closing(Recorder(stock, source, regress, template, scratch / "regress")) as one,
+          closing(Recorder(stock, source, regress, template, scratch / "contrib")) as other,
+          ThreadPoolExecutor(1) as thread):
+        regression_tests = thread.submit(one.regression_tests)
+        with closing(other.server.connect()) as catalog:
+            volatile = [row[0] for row in catalog.rows("SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v'")]
+            calls = nulls.make_test(catalog)
         modules = [module for module in CONTRIB if module == "spi" or any(stock.glob(f"share/**/{module}.control"))]
-        suites = {"regress": recorder.regression_tests(), "others": [*map(recorder.module_test, modules), calls]}
-        recorder.proxy.close()
-        texts = (statement.text for test in suites["regress"] for session in test.sessions
-                 for statement in session.statements if str(regress) in statement.text)
-        unguarded = [name for text in texts for name in re.findall(r"function (?:\w+\.)?(\w+)", text.lower())]
-        return Recording(suites, volatile, unguarded)
-    finally:
-        server.stop()
+        others = [*map(other.module_test, modules), calls, modifiers.make_test()]
+        tests = regression_tests.result()
+    texts = (statement.text for test in tests for session in test.sessions for statement in session.statements
+             if str(regress) in statement.text)
+    unguarded = [name for text in texts for name in re.findall(r"function (?:\w+\.)?(\w+)", text.lower())]
+    return Recording({"regress": tests, "others": others}, volatile, unguarded)
 
 
 def recording_in(cache: Path, stock: Path, source: Path, regress: Path, template: Path, scratch: Path) -> Path:
     """The file of the recording, which is made anew if stock or the way of recording has changed."""
     key = hashlib.sha256(f"{stock} {source} {regress}".encode())
     key.update(subprocess.check_output([stock / "bin/pg_config", "--version", "--configure"]))
-    for name in ("record", "proxy", "nulls", "script"):
+    for name in ("record", "proxy", "nulls", "modifiers", "script"):
         key.update(Path(__file__).with_name(f"{name}.py").read_bytes())
     path = cache / f"recording.{key.hexdigest()[:16]}"
     if not path.exists():

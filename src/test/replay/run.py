@@ -53,7 +53,7 @@ class Outcome:
 
 def select(job: Job, tests: list[Test]) -> list[tuple[Test, bool]]:
     """The tests to send, and whether the statements of each are repeated."""
-    names = job.names or [test.name for test in tests if test.name == "nulls"
+    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers")
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
     return [(test, test.name in names) for test in tests[:last + 1] if test.shared or test.name in names]

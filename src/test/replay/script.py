@@ -2,6 +2,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from . import wire
+
 
 @dataclass
 class Recorded:
@@ -23,6 +25,12 @@ class Test:
     name: str
     sessions: list[Session]
     shared: bool = False  # whether later tests use what it creates
+
+
+def made_test(name: str, texts: list[str]) -> Test:
+    """A test of our own statements, in a database of its own."""
+    return Test(name, [Session(wire.startup(database), [Recorded(wire.query(text), text) for text in own])
+                       for database, own in (("postgres", [f"CREATE DATABASE {name}"]), (name, texts))])
 
 
 @dataclass
