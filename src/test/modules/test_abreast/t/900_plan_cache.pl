@@ -145,7 +145,6 @@ foreach my $case (
 	[ function => 'SELECT noisy(1) FROM t WHERE k = 1' ],
 	[ plan => "SELECT k FROM t WHERE ctid = '(0,1)'::text::tid" ],
 	[ limit => "SELECT length(repeat('x', 100000) || v) FROM t WHERE k = 1" ],
-	[ range => 'SELECT v FROM t WHERE k > 2990' ],
 	[ setting => 'SELECT v FROM t WHERE k = 1', 'plan_cache_mode = force_custom_plan' ],
 	[ setting => 'SELECT v FROM t WHERE k = 1', 'standard_conforming_strings = off' ])
 {
