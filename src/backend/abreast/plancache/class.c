@@ -107,10 +107,7 @@ AreAkin(const PlanClass *a, const PlanClass *b)
 	}
 	foreach_ptr(Estimate, estimate, a->estimates)
 	{
-		Estimate   *other = list_nth(b->estimates, foreach_current_index(estimate));
-
-		if (estimate->measure != other->measure || estimate->relation != other->relation ||
-			!equal(estimate->clauses, other->clauses))
+		if (!SameEstimate(estimate, list_nth(b->estimates, foreach_current_index(estimate))))
 			return false;
 	}
 	return true;

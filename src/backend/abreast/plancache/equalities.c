@@ -20,6 +20,7 @@
 #include "catalog/pg_statistic.h"
 #include "internal.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/array.h"
 #include "utils/arrayaccess.h"
 #include "utils/fmgroids.h"
@@ -175,6 +176,7 @@ MakeEqualityEstimate(const Note *note, MemoryContext context, Estimate **estimat
 		return false;
 
 	examine_variable(note->root, note->column, note->varRelid, &column);
+	equality.base.relation = planner_rt_fetch(note->rel->relid, note->root)->relid;
 	equality.param = value->paramid;
 	equality.tuples = note->rel->tuples;
 	equality.other = 1.0 / get_variable_numdistinct(&column, &is_default);

@@ -10,7 +10,7 @@
  * - Otherwise those values are a suspect.  When they next come they get a fresh plan,
  *	 if that is another one and promises to do far less.  That execution is a probe.
  * - If the probe does far less, the values are proven.  They get fresh plans from
- *	 then on, and so do others that fall in their classes.
+ *	 then on.  So do others of their class, if its plan is cheap even at its worst.
  *
  * Any other values keep the generic plan.  None of this enters stock's averages, and
  * whatever fails raises the number of pages that it takes to try again (PLANCACHE-17).
@@ -44,7 +44,7 @@
 
 /*
  * While there are suspects each execution's values are hashed, which costs about a
- * page, and once one is proven the classes are tested too.  That goes on for only so
+ * page, and for a cheap plan the classes are tested too.  That goes on for only so
  * many times the pages at stake, unless some suspect comes again.
  */
 #define PATIENCE_FACTOR 16
@@ -61,6 +61,7 @@ typedef struct Doubts
 	Suspect		suspects[MAX_SUSPECTS];
 	bool		proven[MAX_SUSPECTS];
 	int64		proven_pages;	/* the least of any proven one, or 0 */
+	bool		has_cheap_plan; /* might a class serve values that are not proven? */
 	int64		saved_ceiling;	/* from before the probe in progress */
 } Doubts;
 
@@ -99,6 +100,7 @@ SetPatience(Doubts *doubts, int64 patience)
 	memset(doubts->suspects, 0, sizeof(doubts->suspects));
 	memset(doubts->proven, 0, sizeof(doubts->proven));
 	doubts->proven_pages = 0;
+	doubts->has_cheap_plan = false;
 }
 
 static void
@@ -279,12 +281,23 @@ ProbeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 		doubts->proven_pages = suspect->pages;
 }
 
-/* Could a fresh plan do so much less than the generic one has, that it pays for its planning? */
+/*
+ * Could a fresh plan do so much less than the generic one has, that it pays for its
+ * planning?  If it counts on stopping early, it must not do far more if it cannot.
+ */
 static bool
 IsPromising(PlannedStmt *fresh, PlannedStmt *generic, int64 pages)
 {
 	return pages > (int64) PLANNING_PAGES * list_length(fresh->rtable) &&
-		fresh->planTree->total_cost < (Cost) pages && !PlansAgree(generic, fresh, NULL, NULL);
+		fresh->planTree->total_cost < (Cost) pages && FullCost(fresh) < (Cost) (TRIP_FACTOR * pages) &&
+		!PlansAgree(generic, fresh, NULL, NULL);
+}
+
+/* Is a plan estimated to do no work of any interest, even if it cannot stop early? */
+static inline bool
+IsCheap(Cost full_cost)
+{
+	return full_cost <= MIN_PAGES;
 }
 
 /* The fresh plan for a suspect, or NULL if it is to have the generic one after all. */
@@ -319,7 +332,10 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *sus
 	}
 
 	if (proven)
+	{
+		doubts->has_cheap_plan |= IsCheap(FullCost(fresh));
 		LearnFromPlan(shape, choice, fresh, changes);
+	}
 	ReleaseClass();
 	plan = MakeTransientPlan(list_make1(fresh), owner);
 	AbreastCount(&ReplanCounters, proven ? REPLAN_HITS : REPLAN_PROBES);
@@ -337,6 +353,7 @@ LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner o
 	Choice		choice = {NULL};
 	Suspect    *suspect;
 	Shape	   *shape;
+	bool		proven;
 
 	if (doubts == NULL || doubts->patience <= 0)
 		return NULL;
@@ -350,7 +367,10 @@ LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner o
 		return NULL;
 	}
 
-	if (doubts->proven_pages > 0 && ChoosePlan(shape, &choice) == REASON_NONE && source->is_valid)
+	suspect = FindSuspect(doubts->suspects, ChoiceHash(shape, &choice));
+	proven = suspect != NULL && doubts->proven[suspect - doubts->suspects];
+	if ((proven || doubts->has_cheap_plan) && ChoosePlan(shape, &choice) == REASON_NONE && source->is_valid &&
+		(proven || IsCheap(choice.class->full_cost)))
 	{
 		CachedPlan *plan;
 
@@ -359,18 +379,16 @@ LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner o
 		SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * doubts->proven_pages));
 		CheckChoice(shape, &choice);
 		plan = ChosenPlan(&choice, owner);
-		SetTripwire(linitial(plan->stmt_list), EscapeFailed, source, doubts->proven_pages / 2, 0);
+		SetTripwire(linitial(plan->stmt_list), EscapeFailed, source, (proven ? suspect->pages : doubts->proven_pages) / 2, 0);
 		ReleaseClass();
 		return plan;
 	}
 	ReleaseClass();
 
 	/* a probe that has failed has put the ceiling above its suspect */
-	suspect = FindSuspect(doubts->suspects, ChoiceHash(shape, &choice));
-	if (suspect == NULL || !source->is_valid ||
-		(!doubts->proven[suspect - doubts->suspects] && suspect->pages <= doubts->ceiling))
+	if (suspect == NULL || !source->is_valid || (!proven && suspect->pages <= doubts->ceiling))
 	{
-		SetPatience(doubts, doubts->patience - (doubts->proven_pages > 0 ? TESTING_PAGES : 1));
+		SetPatience(doubts, doubts->patience - (doubts->has_cheap_plan ? TESTING_PAGES : 1));
 		return NULL;
 	}
 	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * suspect->pages));

@@ -398,6 +398,12 @@ BareParam(Node *expr)
 	return IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN ? (Param *) expr : NULL;
 }
 
+static inline bool
+SameEstimate(const Estimate *a, const Estimate *b)
+{
+	return a->measure == b->measure && a->relation == b->relation && equal(a->clauses, b->clauses);
+}
+
 extern bool IsBound(Node *clause);
 extern double SelectivityOdds(double selectivity, double tuples);
 extern bool MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
@@ -466,7 +472,8 @@ extern bool PlanHasForeignTable(PlannedStmt *stmt);
 extern bool PlanScans(PlannedStmt *stmt, Oid table);
 extern bool PlanStopsEarly(PlannedStmt *stmt);
 extern int	ParamsForEachRow(PlannedStmt *stmt);
-extern bool ParamsAreCostly(PlannedStmt *stmt, int params_for_each_row);
+extern Cost FullCost(PlannedStmt *stmt);
+extern bool ParamsAreCostly(Cost full_cost, int params_for_each_row);
 
 /* bounds.c */
 extern bool PlanIsBounded(PlannedStmt *stmt, int nvalues, List *operands, List **small_tables);
@@ -514,6 +521,7 @@ typedef struct PlanClass
 	TransactionId index_xmin;	/* TransactionXmin must follow this, if valid */
 	Bitmapset  *params;			/* those that the plan has */
 	int			params_for_each_row;
+	Cost		full_cost;		/* the greatest of its planned executions */
 	bool		needs_constants;	/* is it run as a copy without parameters? */
 	bool		has_served;
 

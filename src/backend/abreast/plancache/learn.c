@@ -163,7 +163,8 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	ExamineRelations(learning, stmt, small_tables);
 	ReplacePlanParams(stmt, NoteParam, &params);
 	class->params_for_each_row = ParamsForEachRow(stmt);
-	class->needs_constants = ParamsAreCostly(trial->stock, class->params_for_each_row);
+	class->full_cost = FullCost(trial->stock);
+	class->needs_constants = ParamsAreCostly(class->full_cost, class->params_for_each_row);
 
 	oldcontext = MemoryContextSwitchTo(learning->context);
 	class->plan = MakeCachedPlan(learning->context, list_make1(copyObject(stmt)));
@@ -175,6 +176,18 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 		class->evidence = MakeEvidence(point, list_length(class->estimates), delicate);
 	MemoryContextSwitchTo(oldcontext);
 	return REASON_NONE;
+}
+
+/* The planner makes the same one for each way that it tries, as for min() and max(). */
+static bool
+IsNewEstimate(List *estimates, const Estimate *estimate)
+{
+	foreach_ptr(Estimate, known, estimates)
+	{
+		if (SameEstimate(known, estimate))
+			return false;
+	}
+	return true;
 }
 
 /* Make an estimate of each note, or else pin its values. */
@@ -191,7 +204,7 @@ MakeEstimates(Learning *learning)
 			((note->kind == NOTE_EQUALITY && MakeEqualityEstimate(note, learning->context, &estimate)) ||
 			 MakeEstimate(note, trial->hints, learning->context, &estimate, &trial->indexes)))
 		{
-			if (estimate != NULL)
+			if (estimate != NULL && IsNewEstimate(learning->estimates, estimate))
 				learning->estimates = lappend(learning->estimates, estimate);
 		}
 		else

@@ -368,14 +368,20 @@ ParamsForEachRow(PlannedStmt *stmt)
 	return count;
 }
 
-/* At this plan's costs, would so many parameters cost more than a copy with constants? */
-bool
-ParamsAreCostly(PlannedStmt *stmt, int params_for_each_row)
+/* What a plan would cost if it did not stop early. */
+Cost
+FullCost(PlannedStmt *stmt)
 {
-	foreach_ptr(Plan, node, params_for_each_row > 0 ? PlanNodes(stmt) : NIL)
-	{
-		if (params_for_each_row * node->total_cost > MAX_WEIGHTED_COST)
-			return true;
-	}
-	return false;
+	Cost		cost = 0;
+
+	foreach_ptr(Plan, node, PlanNodes(stmt))
+		cost = Max(cost, node->total_cost);
+	return cost;
+}
+
+/* At this cost, would so many parameters cost more than a copy of the plan with constants? */
+bool
+ParamsAreCostly(Cost full_cost, int params_for_each_row)
+{
+	return params_for_each_row * full_cost > MAX_WEIGHTED_COST;
 }

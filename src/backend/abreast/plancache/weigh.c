@@ -34,7 +34,7 @@ HasPlan(PlanClass *class, PlannedStmt *stock, ParamListInfo params)
 {
 	return stock->jitFlags == 0 && !stock->transientPlan && stock->planTree->total_cost <= MAX_UNBOUNDED_COST &&
 		PlansAgree(stock, linitial_node(PlannedStmt, class->plan->stmt_list), ParamValue, params) &&
-		ParamsAreCostly(stock, class->params_for_each_row) == class->needs_constants;
+		ParamsAreCostly(FullCost(stock), class->params_for_each_row) == class->needs_constants;
 }
 
 static void
@@ -103,6 +103,7 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 		if (AddEvidence(class->evidence, ReadingFor(class, choice)->point, rivals))
 		{
 			AbreastCount(&PlanCacheCounters, PLANS_WIDENINGS);
+			class->full_cost = Max(class->full_cost, FullCost(stock));
 			CacheItemUsed(&class->item);
 			HoldClass(class);
 			choice->planned = class;

@@ -16,8 +16,8 @@ use WireClient;
 my $node = start_primary('main', 'abreast.plan_cache_check = off');
 my ($client, $stock) = map { PlanCacheClient->new($node, 'abreast.plan_cache_entries' => $_) } 256, 0;
 $stock->query_safe(
-	q{CREATE TABLE t (id int PRIMARY KEY, a int, shelf int, tags int[], v text);
-	INSERT INTO t SELECT g, g, CASE WHEN g > 19990 THEN g ELSE g % 4 END, ARRAY[g % 2, g + 1], 'v' || g
+	q{CREATE TABLE t (id int PRIMARY KEY, a int, tags int[], v text);
+	INSERT INTO t SELECT g, g, ARRAY[g % 2, g + 1], 'v' || g
 	FROM generate_series(1, 20000) g;
 	CREATE INDEX ON t (a);
 	CREATE INDEX ON t USING gin (tags);
@@ -70,26 +70,26 @@ foreach my $case (
 		'estimate analysis', "the estimator follows $name");
 }
 
-# Shelves 19991 and up have the estimate of one that is empty, and rows elsewhere in the table.
+# No estimate shows the rows that shelf 0 has gained since ANALYZE.
 $stock->query_safe(
 	q{CREATE TABLE piles (id int, shelf int, pad text) WITH (autovacuum_enabled = off);
 	INSERT INTO piles SELECT g, g, repeat('x', 200) FROM generate_series(1, 20000) g;
 	CREATE INDEX ON piles (shelf);
 	ANALYZE piles;
-	INSERT INTO piles SELECT g, -1, repeat('x', 200) FROM generate_series(1, 1500) g});
+	INSERT INTO piles SELECT g, 0, repeat('x', 200) FROM generate_series(1, 1500) g});
 my $pile = 'SELECT max(id) FROM piles WHERE shelf = $1';
 $client->warm('simple', $pile, [1], [2]);
-%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, -1) });
+%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, 0) });
 is("@count{qw(estimate_hits trips)}", '1 1', 'a hit that touches far more pages trips the wire');
 is(level('simple', $pile, 3), 'estimate', 'other values are still served');
-is(level('simple', $pile, -1), 'analysis', 'and those are planned');
-%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, -1) });
+is(level('simple', $pile, 0), 'analysis', 'and those are planned');
+%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, 0) });
 is("@count{qw(estimate_hits trips)}", '1 0', 'as stock agrees, the ceiling rises');
 
 # The estimator tries an operator on the statistics, but only for one who may read them.
 $stock->query_safe(
 	q{CREATE ROLE tenant;
-	CREATE TABLE secrets (owner text, tags int[]);
+	CREATE TABLE secrets (owner text, tags numeric[]);
 	INSERT INTO secrets SELECT 'other', ARRAY[1, g] FROM generate_series(1, 5000) g;
 	ALTER TABLE secrets ENABLE ROW LEVEL SECURITY;
 	CREATE POLICY own ON secrets USING (owner <> 'other');
