@@ -38,7 +38,10 @@ extern PGDLLIMPORT uint64 TripwireSubjectsFreed;
 static inline void
 SetTripwire(PlannedStmt *stmt, TripFunction trip, void *subject, int64 limit, uint32 values)
 {
-	NextTripwire = (Tripwire) {stmt, trip, subject, TripwireSubjectsFreed, limit, values};
+	NextTripwire = (Tripwire)
+	{
+		stmt, trip, subject, TripwireSubjectsFreed, limit, values
+	};
 }
 
 /* This also counts the pages of triggers, of TOAST tables and of the catalogs. */

@@ -37,13 +37,13 @@ typedef struct Sighting
 static Sighting sightings[NUM_SETS][SET_SIZE];
 
 /* When a statement last found no class for some partition. */
-typedef struct Miss
+typedef struct LastMiss
 {
 	uint32		hash;
 	uint32		seen_at;
-} Miss;
+} LastMiss;
 
-static Miss misses[NUM_MISSES];
+static LastMiss misses[NUM_MISSES];
 
 static inline Sighting *
 FindSighting(uint32 hash)
@@ -128,7 +128,7 @@ NoteRepaid(uint32 hash)
 uint64
 NoteMiss(uint32 hash)
 {
-	Miss	   *miss = &misses[hash % NUM_MISSES];
+	LastMiss   *miss = &misses[hash % NUM_MISSES];
 	uint32		now = (uint32) ++CacheClock;
 	uint32		interval = miss->hash == hash ? now - miss->seen_at : PG_UINT32_MAX;
 

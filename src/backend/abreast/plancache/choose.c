@@ -120,6 +120,7 @@ ChoosePlan(Shape *shape, Choice *choice)
 		return reason;
 
 	Miss(shape, choice);
+
 	if (choice->learn && ExamineShape(shape) != REASON_NONE)
 	{
 		choice->learn = false;

@@ -59,6 +59,37 @@ MakeGeneric(CachedPlanSource *source, CachedPlan *plan)
 	source->gplan = plan;
 }
 
+/*
+ * Stock chooses between generic and custom plans by the average cost of the custom
+ * ones, and GetCachedPlan() will count the class's cost.  Correct that to the least
+ * that these values could have cost, so that the generic plan never comes sooner than
+ * on stock.  Returns false if it might then come later, as that can be put right only
+ * by planning (PLANCACHE-18).
+ */
+static bool
+CountCost(CachedPlanSource *source, Choice *choice)
+{
+	PlanClass  *class = choice->class;
+	Prepared   *prepared;
+	Cost		least;
+	Cost		most;
+
+	if (class->evidence == NULL)
+		return true;
+	BracketCost(class->evidence, ReadingFor(class, choice)->point, &least, &most);
+
+	if (most > least && source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
+		(prepared = FindPrepared(source, false)) != NULL)
+	{
+		if (source->total_custom_cost + prepared->uncounted + (most - least) >
+			source->generic_cost * (double) source->num_custom_plans)
+			return false;
+		prepared->uncounted += most - least;
+	}
+	source->total_custom_cost += least - linitial_node(PlannedStmt, class->plan->stmt_list)->planTree->total_cost;
+	return true;
+}
+
 static CachedPlan *
 GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *choice, ResourceOwner owner)
 {
@@ -73,7 +104,7 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	if (choice->class == NULL && source->is_valid && (is_entry || choice->weigh || choice->learn))
 		stmts = PlanAndLearn(shape, source->query_string, params, choice, &reason);
 
-	if (choice->class != NULL && source->is_valid)
+	if (choice->class != NULL && source->is_valid && CountCost(source, choice))
 	{
 		CountStatement(shape, query_id, choice->class->level, REASON_NONE);
 		CheckChoice(shape, choice);
@@ -82,7 +113,8 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	else
 	{
 		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL, query_id,
-					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE, choice->class ? REASON_CHANGED : reason);
+					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE,
+					   choice->class == NULL ? reason : source->is_valid ? REASON_RANGE : REASON_CHANGED);
 		choice->class = NULL;
 		if (stmts != NIL)
 			plan = MakeTransientPlan(stmts, owner);

@@ -230,7 +230,7 @@ UseEntry(Request *request)
 	Entry	   *entry = HeldEntry;
 	ParamListInfo values = makeParamList(entry->shape.nvalues);
 
-	Assert(entry->item.pins > 0 && request->reason == REASON_NONE && request->match.text != NULL);
+	Assert(entry->item.pins > 0 && request->reason == REASON_NONE && request->match.text !=NULL);
 
 	if (!TakeLocks(entry->locks, &entry->dependencies))
 		request->reason = entry->dependencies.valid ? REASON_LOCK : REASON_CHANGED;

@@ -76,8 +76,14 @@ SelectivityOdds(double selectivity, double tuples)
 static void
 BeginPlanning(const Estimator *estimator, ParamListInfo params, PlannerInfo *root, PlannerGlobal *glob)
 {
-	*glob = (PlannerGlobal) {.type = T_PlannerGlobal,.boundParams = params};
-	*root = (PlannerInfo) {.type = T_PlannerInfo,.glob = glob,.planner_cxt = CurrentMemoryContext};
+	*glob = (PlannerGlobal)
+	{
+		.type = T_PlannerGlobal,.boundParams = params
+	};
+	*root = (PlannerInfo)
+	{
+		.type = T_PlannerInfo,.glob = glob,.planner_cxt = CurrentMemoryContext
+	};
 	root->simple_rel_array_size = estimator->array_size;
 	root->simple_rel_array = estimator->rels;
 	root->simple_rte_array = estimator->rtes;
@@ -358,7 +364,7 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context, Esti
 			return false;
 
 		foreach_oid(index, probed)
-			*locks = AddLock(*locks, index, planner_rt_fetch(note->rel->relid, note->root)->rellockmode);
+			* locks = AddLock(*locks, index, planner_rt_fetch(note->rel->relid, note->root)->rellockmode);
 	}
 
 	oldcontext = MemoryContextSwitchTo(context);

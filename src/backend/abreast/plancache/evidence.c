@@ -16,6 +16,8 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "internal.h"
 
 /*
@@ -33,9 +35,9 @@
 #define MAX_DISTANCE	2.0
 
 /* A planned point that is this near another widens the intervals, and takes no room. */
-#define MIN_DISTANCE	1.25
+#define MIN_DISTANCE	1.15
 
-/* These can cover a range of a million to one. */
+/* So many points cover at least a range of ten to one, and far more if they are spread out. */
 #define MAX_POINTS		16
 #define MAX_REFUTED		4
 
@@ -48,6 +50,7 @@ struct Evidence
 	float	   *low;
 	float	   *high;
 	float	   *points;			/* the oldest is first */
+	Cost		costs[MAX_POINTS];	/* of the plan, at each of those */
 	float	   *refuted;		/* where stock last chose another plan */
 };
 
@@ -82,17 +85,23 @@ IsInside(const float *point, const float *low, const float *high, float margin, 
 	return true;
 }
 
+static inline double
+Distance(const Evidence *evidence, const float *point, int n)
+{
+	const float *planned = NthPoint(evidence, evidence->points, n);
+	double		distance = 1;
+
+	for (int i = 0; i < evidence->dimensions; i++)
+		distance *= point[i] > planned[i] ? point[i] / planned[i] : planned[i] / point[i];
+	return distance;
+}
+
 static inline bool
 IsNearSome(const Evidence *evidence, const float *point, double limit)
 {
 	for (int n = evidence->npoints - 1; n >= 0; n--)
 	{
-		const float *planned = NthPoint(evidence, evidence->points, n);
-		double		distance = 1;
-
-		for (int i = 0; i < evidence->dimensions; i++)
-			distance *= point[i] > planned[i] ? point[i] / planned[i] : planned[i] / point[i];
-		if (distance <= limit)
+		if (Distance(evidence, point, n) <= limit)
 			return true;
 	}
 	return false;
@@ -110,14 +119,19 @@ Stretch(const Evidence *evidence, const float *point, Box *box)
 }
 
 static void
-TakeIn(Evidence *evidence, const float *point, const Box *box)
+TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 {
 	memcpy(evidence->low, box->low, PointSize(evidence));
 	memcpy(evidence->high, box->high, PointSize(evidence));
 	if (IsNearSome(evidence, point, MIN_DISTANCE))
 		return;
 	if (evidence->npoints == MAX_POINTS)
-		memmove(evidence->points, NthPoint(evidence, evidence->points, 1), --evidence->npoints * PointSize(evidence));
+	{
+		evidence->npoints--;
+		memmove(evidence->points, NthPoint(evidence, evidence->points, 1), evidence->npoints * PointSize(evidence));
+		memmove(evidence->costs, &evidence->costs[1], evidence->npoints * sizeof(Cost));
+	}
+	evidence->costs[evidence->npoints] = cost;
 	memmove(NthPoint(evidence, evidence->points, evidence->npoints++), point, PointSize(evidence));
 }
 
@@ -126,7 +140,7 @@ TakeIn(Evidence *evidence, const float *point, const Box *box)
  * far more work than another of the same estimated cost, so it gets no margin.
  */
 Evidence *
-MakeEvidence(const float *point, int dimensions, bool delicate)
+MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
 {
 	Evidence   *evidence = palloc0_object(Evidence);
 	Box			box;
@@ -139,7 +153,7 @@ MakeEvidence(const float *point, int dimensions, bool delicate)
 	evidence->points = NthPoint(evidence, evidence->high, 1);
 	evidence->refuted = NthPoint(evidence, evidence->points, MAX_POINTS);
 	Stretch(evidence, point, &box);
-	TakeIn(evidence, point, &box);
+	TakeIn(evidence, point, cost, &box);
 	return evidence;
 }
 
@@ -148,6 +162,26 @@ EvidenceCovers(const Evidence *evidence, const float *point)
 {
 	return IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions) &&
 		IsNearSome(evidence, point, MAX_DISTANCE);
+}
+
+/* The least and the most that stock would take the plan to cost, at a point that is covered. */
+void
+BracketCost(const Evidence *evidence, const float *point, Cost *least, Cost *most)
+{
+	double		nearest = DBL_MAX;
+
+	Assert(evidence->npoints > 0);
+	*least = *most = 0;
+	for (int n = 0; n < evidence->npoints; n++)
+	{
+		double		distance = Distance(evidence, point, n);
+
+		if (distance >= nearest)
+			continue;
+		nearest = distance;
+		*least = evidence->costs[n] / distance;
+		*most = evidence->costs[n] * distance;
+	}
 }
 
 /* Does a box leave all these points out?  If one is within the margin, that goes. */
@@ -171,7 +205,7 @@ Excludes(Evidence *evidence, const Box *box, float *points, int npoints)
  * reach it without passing one where stock chose another, such as a rival's.
  */
 bool
-AddEvidence(Evidence *evidence, const float *point, List *rivals)
+AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals)
 {
 	Box			box;
 
@@ -184,7 +218,7 @@ AddEvidence(Evidence *evidence, const float *point, List *rivals)
 		if (!Excludes(evidence, &box, rival->points, rival->npoints))
 			return false;
 	}
-	TakeIn(evidence, point, &box);
+	TakeIn(evidence, point, cost, &box);
 	return true;
 }
 
@@ -217,7 +251,7 @@ RefuteEvidence(Evidence *evidence, const float *point)
 
 		Stretch(evidence, planned, &box);
 		if (!IsInside(point, box.low, box.high, NO_MARGIN, evidence->dimensions))
-			TakeIn(evidence, planned, &box);
+			TakeIn(evidence, planned, evidence->costs[n], &box);
 	}
 	return evidence->npoints > 0;
 }

@@ -97,7 +97,10 @@ TryLocked(PlanClass *class, Choice *choice, Reading *reading)
 		choice->params = choice->values;
 	else
 	{
-		/* Would stock fold the operands, and estimate from them, without a word? */
+		/*
+		 * Would stock fold the operands, and estimate from them, without a
+		 * word?
+		 */
 		if (reading->params == NULL && (reading->params = EvaluateOperands(class->operands, choice->values)) == NULL)
 			return REASON_VALUES;
 		if (class->evidence != NULL && reading->point == NULL &&

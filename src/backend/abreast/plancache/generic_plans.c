@@ -55,13 +55,15 @@ typedef struct Doubts
 {
 	MemoryContextCallback freed;
 	int64		ceiling;		/* pages that are no worse than a fresh plan's */
-	List	   *sizes;			/* of tables, when the plan was last made again */
+	List	   *sizes;			/* of tables, when the plan was last made
+								 * again */
 	int64		patience;		/* there are suspects while this is above 0 */
 	int			next;			/* where to look for room for a suspect */
 	Suspect		suspects[MAX_SUSPECTS];
 	bool		proven[MAX_SUSPECTS];
 	int64		proven_pages;	/* the least of any proven one, or 0 */
-	bool		has_cheap_plan; /* might a class serve values that are not proven? */
+	bool		has_cheap_plan; /* might a class serve values that are not
+								 * proven? */
 	int64		saved_ceiling;	/* from before the probe in progress */
 } Doubts;
 
@@ -195,7 +197,10 @@ AddSuspect(Doubts *doubts, uint32 values, int64 pages)
 		doubts->next = (doubts->next + 1) % MAX_SUSPECTS;
 		if (!doubts->proven[doubts->next] || i == MAX_SUSPECTS - 1)
 		{
-			doubts->suspects[doubts->next] = (Suspect) {values, pages};
+			doubts->suspects[doubts->next] = (Suspect)
+			{
+				values, pages
+			};
 			doubts->proven[doubts->next] = false;
 		}
 	}

@@ -38,7 +38,10 @@ InputOf(const Shape *shape, const Node *node)
 	if (!is_param && (!IsA(node, Const) || ((const Const *) node)->constisnull))
 		return -1;
 
-	/* the inputs are in order of number, and the literals in order of place too */
+	/*
+	 * the inputs are in order of number, and the literals in order of place
+	 * too
+	 */
 	wanted = is_param ? ((const Param *) node)->paramid : ((const Const *) node)->location;
 	while (low < high)
 	{

@@ -418,9 +418,10 @@ typedef struct Evidence Evidence;
 
 #define MAX_ESTIMATES 64
 
-extern Evidence *MakeEvidence(const float *point, int dimensions, bool delicate);
+extern Evidence *MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate);
 extern bool EvidenceCovers(const Evidence *evidence, const float *point);
-extern bool AddEvidence(Evidence *evidence, const float *point, List *rivals);
+extern bool AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals);
+extern void BracketCost(const Evidence *evidence, const float *point, Cost *least, Cost *most);
 extern bool RefuteEvidence(Evidence *evidence, const float *point);
 
 /* sizes.c */
@@ -676,6 +677,8 @@ typedef struct Prepared
 	CachedPlanSource *source;
 	MemoryContextCallback freed;
 	Shape		shape;			/* zeroed until PreparedShape() */
+	Cost		uncounted;		/* how much more its hits may have cost than
+								 * stock was told */
 	struct Doubts *doubts;		/* of its generic plan, or NULL */
 } Prepared;
 

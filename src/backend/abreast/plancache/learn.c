@@ -173,7 +173,8 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	class->operands = KeepOperands(trial->operands);
 	class->estimates = list_copy(learning->estimates);
 	if (point != NULL)
-		class->evidence = MakeEvidence(point, list_length(class->estimates), delicate);
+		class->evidence = MakeEvidence(point, list_length(class->estimates),
+									   trial->stock->planTree->total_cost, delicate);
 	MemoryContextSwitchTo(oldcontext);
 	return REASON_NONE;
 }

@@ -148,7 +148,10 @@ Evaluate(void *arg)
 		if (operand->base.pinned != NULL ? !HasValue(operand->base.pinned, value, isnull) : isnull)
 			return false;
 
-		/* it may point into the class, or be an object that a reader could change */
+		/*
+		 * it may point into the class, or be an object that a reader could
+		 * change
+		 */
 		if (!isnull && !operand->typbyval)
 			value = operand->typlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value)) :
 				datumCopy(value, false, operand->typlen);

@@ -145,7 +145,10 @@ PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type, int32 typm
 	if (value != NULL)
 		return (Expr *) value;
 
-	/* a trial can reach a branch that stock had folded away, so go on to find the pins */
+	/*
+	 * a trial can reach a branch that stock had folded away, so go on to find
+	 * the pins
+	 */
 	PlanCacheTrial->failure = REASON_FUNCTION;
 	return (Expr *) makeNullConst(type, typmod, collation);
 }
@@ -268,7 +271,10 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		/* if a value was the reason, this trial fails, and the next has that constant */
+		/*
+		 * if a value was the reason, this trial fails, and the next has that
+		 * constant
+		 */
 		foreach_node(RestrictInfo, restriction, PlanScans(PlanCacheTrial->stock, rte->relid) ? NIL : rel->baserestrictinfo)
 		{
 			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);

@@ -202,7 +202,10 @@ NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid, bo
 	if (IsA(first, ScalarArrayOpExpr) && ValueSide(first) == 1)
 		NoteTrialLength(trial, lsecond(ComparedArguments(linitial(note.clauses))));
 
-	/* only a table's own rows have statistics, and only its RelOptInfo outlasts a tour of GEQO */
+	/*
+	 * only a table's own rows have statistics, and only its RelOptInfo
+	 * outlasts a tour of GEQO
+	 */
 	examine_variable(root, ColumnOf(first), varRelid, &column);
 	ReleaseVariableStats(column);
 	if (column.rel == NULL || !IS_SIMPLE_REL(column.rel))
@@ -262,7 +265,10 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 	if (IsA(clause, RowCompareExpr))
 		clause = FirstFields(trial, (RowCompareExpr *) clause);
 
-	/* a support function makes index conditions of a constant, as from the prefix of a pattern */
+	/*
+	 * a support function makes index conditions of a constant, as from the
+	 * prefix of a pattern
+	 */
 	if (ValueSide(clause) < 0 || OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
 	{
 		PinTrialInputs(trial, clause);

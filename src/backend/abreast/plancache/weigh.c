@@ -100,7 +100,7 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 			if (other->family == class->family)
 				rivals = lappend(rivals, other->evidence);
 		}
-		if (AddEvidence(class->evidence, ReadingFor(class, choice)->point, rivals))
+		if (AddEvidence(class->evidence, ReadingFor(class, choice)->point, stock->planTree->total_cost, rivals))
 		{
 			AbreastCount(&PlanCacheCounters, PLANS_WIDENINGS);
 			class->full_cost = Max(class->full_cost, FullCost(stock));
@@ -128,7 +128,10 @@ SuspectValues(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 	PlanClass  *class = wire->subject;
 
 	AbreastCount(&PlanCacheCounters, PLANS_TRIPS);
-	class->suspects[class->nsuspects++ % MAX_SUSPECTS] = (Suspect) {wire->values, pages};
+	class->suspects[class->nsuspects++ % MAX_SUSPECTS] = (Suspect)
+	{
+		wire->values, pages
+	};
 	if (class->nsuspects == 2 * MAX_SUSPECTS)
 		class->nsuspects = MAX_SUSPECTS;
 }
