@@ -179,10 +179,19 @@ my @statements = (
 	[ 'SELECT count(*) FROM event WHERE person = $1 AND tags @> ARRAY[$2::int]', sub { scaled($people), tenant() } ],
 	[ 'SELECT id FROM event WHERE words @@ $1::tsquery ORDER BY at LIMIT 10', sub { "'w" . tenant() . pick('', '', ' & v0', ' | v200') . "'" } ]);
 
-# Send a statement to both sessions, and note how it went.
 my (%sent, %reused, @wrong, @costly);
 my $worst = { ratio => 0 };
 
+# Whether the two sessions chose alike between generic and custom plans.
+sub choices
+{
+	my ($client, $text) = @_;
+	return sprintf(' (generic|custom plans so far: %s, and %s on stock)',
+		map { $_->query_safe("SELECT generic_plans, custom_plans FROM pg_prepared_statements WHERE name = '$_->{names}{$text}'") }
+		  $client, $stock);
+}
+
+# Send a statement to both sessions, and note how it went.
 sub compare
 {
 	my ($client, $round, $way, $text, @lists) = @_;
@@ -202,7 +211,7 @@ sub compare
 		  . substr(join(', ', @{ $lists[$n] }), 0, 100);
 		my $ratio = $pages / max($stocks->{pages}, 1);
 		push @wrong, $what if $ours[$n]{rows} ne $stocks->{rows};
-		push @costly, $what if $pages > 3 * $stocks->{pages} + 20;
+		push @costly, $what . ($way eq 'prepared' ? choices($client, $text) : '') if $pages > 3 * $stocks->{pages} + 20;
 		$worst = { ratio => $ratio, what => $what } if $ratio > $worst->{ratio} && $pages > 20;
 	}
 	return;
