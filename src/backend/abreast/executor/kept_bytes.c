@@ -41,7 +41,8 @@ typedef struct KeptBytes
 {
 	ChunkCopy  *chunks;			/* in the order of their addresses */
 	int			nchunks;
-	void	  **members;		/* of es_tupleTable, and then of es_exprcontexts */
+	void	  **members;		/* of es_tupleTable, and then of
+								 * es_exprcontexts */
 } KeptBytes;
 
 /* A walk over the allocations, which counts them and their bytes. */
@@ -306,9 +307,9 @@ KeptCopyBytes(KeptExecutor *kept)
 	copy->nchunks = count.nchunks;
 	copy->members = member = (void **) (copy->chunks + copy->nchunks);
 	foreach_ptr(void, slot, kept->estate->es_tupleTable)
-		*member++ = slot;
+		* member++ = slot;
 	foreach_ptr(void, econtext, kept->estate->es_exprcontexts)
-		*member++ = econtext;
+		* member++ = econtext;
 
 	walk.space = (char *) member;
 	AllocSetVisitBlocks(kept->context, WalkBlock, &walk);
