@@ -41,8 +41,7 @@ typedef struct KeptBytes
 {
 	ChunkCopy  *chunks;			/* in the order of their addresses */
 	int			nchunks;
-	void	  **members;		/* of es_tupleTable, and then of
-								 * es_exprcontexts */
+	void	  **members;		/* the slots, and then the ExprContexts */
 } KeptBytes;
 
 /* A walk over the allocations, which counts them and their bytes. */
@@ -307,11 +306,11 @@ KeptCopyBytes(KeptExecutor *kept)
 	copy->nchunks = count.nchunks;
 	copy->members = member = (void **) (copy->chunks + copy->nchunks);
 	foreach_ptr(void, slot, kept->estate->es_tupleTable)
-		* member++ = slot;
+		member[foreach_current_index(slot)] = slot;
 	foreach_ptr(void, econtext, kept->estate->es_exprcontexts)
-		* member++ = econtext;
+		member[kept->nslots + foreach_current_index(econtext)] = econtext;
 
-	walk.space = (char *) member;
+	walk.space = (char *) (member + kept->nslots + kept->nexprcontexts);
 	AllocSetVisitBlocks(kept->context, WalkBlock, &walk);
 	qsort(copy->chunks, copy->nchunks, sizeof(ChunkCopy), CompareChunks);
 	ExcuseAll(copy, kept);

@@ -90,10 +90,7 @@ KeptCompileParameters(KeptExecutor *kept, ParamListInfo params)
 {
 	ExprState	scratch = {.type = T_ExprState};
 
-	/*
-	 * What the hook allocates must last as long as the execution, and no
-	 * longer.
-	 */
+	/* What the hook allocates must last as long as the execution. */
 	Assert(CurrentMemoryContext == kept->workspace);
 
 	foreach_ptr(KeptParameter, parameter, kept->parameters)

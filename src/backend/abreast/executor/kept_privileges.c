@@ -113,10 +113,7 @@ KeptCheckTables(KeptExecutor *kept)
 {
 	PlannedStmt *stmt = kept->estate->es_plannedstmt;
 
-	/*
-	 * What a hook allocates must last as long as the execution, and no
-	 * longer.
-	 */
+	/* What a hook allocates must last as long as the execution. */
 	Assert(CurrentMemoryContext == kept->workspace);
 
 	ExecCheckPermissions(stmt->rtable, stmt->permInfos, true);
