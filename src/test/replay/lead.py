@@ -5,6 +5,7 @@ all sent the same bytes.
 """
 import random
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -111,7 +112,7 @@ class Leader:
             if i in chosen and wrapping:
                 siblings = [statements[j] for j in shapes[statements[i].shape]]
                 varier = Varier(statements[i], siblings, random.Random(f"{seed} {i}"), rules.may_grow(recorded.text))
-                self.repeat(varier, wrapping, bool(recorded.error), turn=i + self.seed)
+                self.repeat(varier, wrapping, bool(recorded.error), zlib.crc32(recorded.request) + self.seed)
             elif i in statements:
                 self.counts["sent once: like another"] += 1
             self.counts["statements"] += 1
@@ -207,7 +208,7 @@ class Leader:
         """Returns whether the statement is worth sending again.  Adds to served some executions that succeeded."""
         statement, rng = varier.statement, varier.rng
         tried = [varier.probe() for _ in range(PROBES - 1)]
-        original = rng.randrange(PROBES)
+        original = 0 if varier.from_zero else rng.randrange(PROBES)
         tried.insert(original, statement.values)
         for form in self.forms(statement, protocol, rng):
             probes = [form.execution(values) for values in tried]

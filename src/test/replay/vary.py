@@ -51,7 +51,7 @@ class Varier:
         self.statement, self.siblings, self.rng, self.may_grow = statement, siblings, rng, may_grow
         # Some literals keep their value while the statement is learned, and change only when it is served.
         self.steady = [literal.is_syntax or rng.random() < 0.2 for literal in statement.literals]
-        self.from_zero = rng.random() < 0.2
+        self.from_zero = rng.random() < (0.7 if "interval" in statement.text.lower() else 0.2)
         self.chance = min(0.8, 2.5 / max(len(self.steady), 1))
 
     def probe(self) -> list[str]:
