@@ -10,6 +10,12 @@ SAVEPOINT, UNDO, RELEASE = (wire.query(f"{verb} replay") for verb in ("SAVEPOINT
 # random() gives every server the same numbers after this.
 SEED = wire.query("SET seed = 0.5")
 
+
+def seeded(request: bytes, text: str) -> bytes:
+    """How often random() is called can depend on the plan, so each statement that names it starts afresh."""
+    return SEED + request if "random" in text else request
+
+
 IN_TRANSACTION: Wrapping = (SAVEPOINT, UNDO, RELEASE)
 WITH_SAVEPOINT: Wrapping = (BEGIN + SAVEPOINT, UNDO, ROLLBACK)
 WITH_TRANSACTIONS: Wrapping = (BEGIN, CHAIN, ROLLBACK)

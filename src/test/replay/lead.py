@@ -58,12 +58,13 @@ class Form(NamedTuple):
             request = wire.execute(self.name, [None if i == null else values[i] for i in self.parameters], binary)
             if self.protocol == "unnamed":
                 request = self.parse(values) + request
-        return Execution(request, self.statement.text)
+        return Execution(batch.seeded(request, self.statement.text), self.statement.text)
 
 
 class Leader:
-    def __init__(self, server: Server, limits: rules.Rules, seed: int, protocols: int) -> None:
-        self.server, self.rules, self.seed, self.protocols = server, limits, seed, protocols
+    def __init__(self, server: Server, limits: rules.Rules, seed: int) -> None:
+        self.server, self.rules, self.seed = server, limits, seed
+        self.protocols = 0
         self.counts: Counter[str] = Counter()
         self.psql_shapes: set[object] = set()
         self.connection: wire.Connection | None = None
@@ -72,7 +73,9 @@ class Leader:
         self.neighbours: list[list[Execution]] = []  # for the last statements, executions that were served
         self.names = 0
 
-    def play(self, test: Test, repeat: bool) -> tuple[list[Script], Replies]:
+    def play(self, test: Test, protocols: int) -> tuple[list[Script], Replies]:
+        """Repeats each statement by so many protocols, which may be none."""
+        self.protocols = protocols
         scripts, replies = [], []
         for number, session in enumerate(test.sessions):
             self.steps, self.replies, self.neighbours = [], [], []
@@ -80,16 +83,16 @@ class Leader:
                 self.connection = wire.Connection(self.server.folder, session.greeting)
             except wire.Refused:
                 continue
-            self.play_session(session, f"{self.seed} {test.name} {number}", repeat, test.shared)
+            self.play_session(session, f"{self.seed} {test.name} {number}", test.shared)
             if self.connection:
                 self.connection.close()
             scripts.append(Script(session.greeting, self.steps))
             replies.append(self.replies)
         return scripts, replies
 
-    def play_session(self, session: Session, seed: str, repeat: bool, shared: bool) -> None:
+    def play_session(self, session: Session, seed: str, shared: bool) -> None:
         statements = {i: statement for i, recorded in enumerate(session.statements)
-                      if repeat and (statement := self.candidate(recorded))}
+                      if self.protocols and (statement := self.candidate(recorded))}
         shapes = defaultdict(list)
         for i, statement in statements.items():
             shapes[statement.shape].append(i)
@@ -117,7 +120,7 @@ class Leader:
                 self.counts["sent once: like another"] += 1
             self.counts["statements"] += 1
             # If a COPY that failed when it was recorded now waits for data, this ends it.  It is ignored otherwise.
-            request = recorded.request + (wire.message(b"c") if recorded.error else b"")
+            request = batch.seeded(recorded.request, recorded.text) + (wire.message(b"c") if recorded.error else b"")
             again = wrapping[0] if wrapping and i in statements and not statements[i].is_write else None
             self.send(Step(request, [Execution(request, recorded.text)], False, again))
 

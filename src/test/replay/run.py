@@ -51,12 +51,14 @@ class Outcome:
     served: dict[str, Counter[str]] = field(default_factory=dict)
 
 
-def select(job: Job, tests: list[Test]) -> list[tuple[Test, bool]]:
-    """The tests to send, and whether the statements of each are repeated."""
+def select(job: Job, tests: list[Test]) -> list[tuple[Test, int]]:
+    """The tests to send, and by how many protocols the statements of each are repeated."""
     names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers")
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
-    return [(test, test.name in names) for test in tests[:last + 1] if test.shared or test.name in names]
+    # The test of modifiers is short, and only a simple query has its literals in the text.
+    return [(test, 0 if test.name not in names else 3 if test.name == "modifiers" else job.protocols)
+            for test in tests[:last + 1] if test.shared or test.name in names]
 
 
 def served_by(server: Server) -> Counter[str]:
@@ -112,10 +114,10 @@ def run(job: Job) -> Outcome:
         for server in servers:
             server.connect().close()
 
-        leader = Leader(servers[0], rules, job.seed, job.protocols)
+        leader = Leader(servers[0], rules, job.seed)
         pending = []
-        for test, repeat in tests:
-            led = threads[0].submit(leader.play, test, repeat)
+        for test, protocols in tests:
+            led = threads[0].submit(leader.play, test, protocols)
             pending.append((test, led, [thread.submit(follow_leader, server, led)
                                         for server, thread in zip(servers[1:-1], threads[1:])]))
 
