@@ -122,7 +122,6 @@ extern void *ShmemInitStructAligned(const char *name, Size size,
 typedef struct CatalogVersions
 {
 	uint64		functions;		/* which code a call or an operator runs */
-	uint64		roles;			/* their attributes and memberships */
 	uint64		types;			/* rows of pg_type */
 } CatalogVersions;
 

@@ -85,6 +85,17 @@ extern bool PlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel, 
 extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root, struct RelOptInfo *rel,
 									  PartitionDesc partitions);
 
+/* guard.c, for the places where a user's code begins */
+extern PGDLLIMPORT bool PlanCacheIsGuarding;
+pg_noreturn extern void PlanCacheRefuseUserCode(void);
+
+static inline void
+PlanCacheBeforeUserCode(void)
+{
+	if (unlikely(PlanCacheIsGuarding))
+		PlanCacheRefuseUserCode();
+}
+
 /* dependencies.c */
 extern void PlanCacheNoteRelation(Oid relid);
 extern void PlanCacheNoteCatalog(int cacheid, uint32 hashvalue);

@@ -18,7 +18,7 @@
 #include "abreast/core.h"
 #include "utils/syscache.h"
 
-CatalogVersions catalog_versions = {1, 1, 1};
+CatalogVersions catalog_versions = {1, 1};
 
 void
 NoteCatalogChange(int cacheid)
@@ -30,13 +30,6 @@ NoteCatalogChange(int cacheid)
 		case OPEROID:
 		case PROCOID:
 			catalog_versions.functions++;
-			break;
-
-			/* a database's owner is a member of pg_database_owner */
-		case AUTHMEMROLEMEM:
-		case AUTHOID:
-		case DATABASEOID:
-			catalog_versions.roles++;
 			break;
 
 		case TYPEOID:
@@ -52,6 +45,5 @@ void
 NoteAllCatalogsChanged(void)
 {
 	catalog_versions.functions++;
-	catalog_versions.roles++;
 	catalog_versions.types++;
 }

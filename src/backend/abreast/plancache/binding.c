@@ -5,8 +5,9 @@
  *
  * The plan's parameters are the client's, the literals and the operands.  A Query
  * message's portal is simply given them all.  Those who call GetCachedPlan() bring
- * only the client's, so they get a *binding*: a plan for one execution that stands for
- * the class's, and holds the values until the executor starts (PLANCACHE-15).
+ * only the client's, which may be toasted or expanded too.  If those will not do, they
+ * get a *binding*: a plan for one execution that stands for the class's, and holds the
+ * values until the executor starts (PLANCACHE-15).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -183,7 +184,7 @@ ChosenPlan(Choice *choice, ResourceOwner owner)
 	}
 
 	KeptExecutorNoteReusedPlan(class->plan);
-	if (bms_next_member(class->params, class->shape->nparams) >= 0)
+	if (bms_next_member(class->params, choice->flattened ? 0 : class->shape->nparams) >= 0)
 	{
 		MemoryContext oldcontext = BeginTransientPlan();
 

@@ -110,6 +110,7 @@ ChoosePlan(Shape *shape, Choice *choice)
 		shape->rest--;
 		return shape->reason != REASON_NONE ? shape->reason : REASON_RANGE;
 	}
+	choice->flattened = shape->nparam_inputs > 0 && FlattenValues(shape, choice->values);
 	if ((reason = FindRoute(shape, choice)) != REASON_NONE)
 		return reason;
 
@@ -217,6 +218,10 @@ PlanAndLearn(Shape *shape, const char *text, ParamListInfo params, Choice *choic
 	bool		ran_unknown_code;
 
 	Assert(choice->class == NULL);
+
+	/* these need not be detoasted again */
+	if (choice->flattened)
+		params = choice->values;
 	if (!choice->weigh && !choice->learn)
 		return pg_plan_queries(list_make1(query), text, shape->cursor_options, params);
 

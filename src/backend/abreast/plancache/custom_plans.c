@@ -101,7 +101,7 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	Reason		reason = ChoosePlan(shape, choice);
 
 	/* If a change has come in, stock analyses the statement again. */
-	if (choice->class == NULL && source->is_valid && (is_entry || choice->weigh || choice->learn))
+	if (choice->class == NULL && source->is_valid && (is_entry || choice->flattened || choice->weigh || choice->learn))
 		stmts = PlanAndLearn(shape, source->query_string, params, choice, &reason);
 
 	if (choice->class != NULL && source->is_valid && CountCost(source, choice))

@@ -72,7 +72,6 @@ static const char *const harmless_settings[] = {
 };
 
 uint64		MessageCount;
-bool		MessagesAreMuted;
 
 static Hooks trusted;
 
@@ -287,6 +286,6 @@ void
 PlanCacheNoteMessage(ErrorData *message)
 {
 	MessageCount++;
-	if (MessagesAreMuted && message->elevel >= INFO && message->elevel < ERROR)
+	if (PlanCacheIsGuarding && message->elevel >= INFO && message->elevel < ERROR)
 		message->output_to_client = message->output_to_server = false;
 }

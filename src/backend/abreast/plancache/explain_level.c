@@ -93,6 +93,7 @@ Judge(Explained *explained, PlannedStmt *stock, const char *text, PlanLevel *lev
 	values = makeParamList(shape.nvalues);
 	if (!FetchParams(&shape, explained->params, values))
 		return REASON_SHAPE;
+	FlattenValues(&shape, values);
 	for (int i = 0, id = shape.nparams; i < template.nholes; i++)
 	{
 		Const	   *literal = template.holes[i].learned;

@@ -9,8 +9,10 @@
  * - If a table has since grown many times over, the generic plan is made again.
  * - Otherwise those values are a suspect.  When they next come they get a fresh plan,
  *	 if that is another one and promises to do far less.  That execution is a probe.
- * - If the probe does far less, the values are proven.  They get fresh plans from
- *	 then on.  So do others of their class, if its plan is cheap even at its worst.
+ * - If the probe does far less, they get the generic plan once more, since it may be
+ *	 the data that has changed.  If that is still far worse, the values are proven.
+ * - Proven values get fresh plans.  So do others of their class, if its plan is cheap
+ *	 even at its worst.  If their plans are not cheap, they are confirmed again in time.
  *
  * Any other values keep the generic plan.  None of this enters stock's averages, and
  * whatever fails raises the number of pages that it takes to try again (PLANCACHE-17).
@@ -24,6 +26,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "internal.h"
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
@@ -50,21 +53,44 @@
 #define PATIENCE_FACTOR 16
 #define TESTING_PAGES	16
 
+/* Fresh plans that are not cheap may touch so many times the generic one's pages before it is tried again. */
+#define CONFIRM_FACTOR	8
+
+/* Values that are larger, or in a TOAST table, would cost too much to hash for each execution. */
+#define MAX_VALUE_SIZE	2048
+
+/* How far a suspect has got. */
+typedef enum Stage
+{
+	STAGE_TRIPPED,
+	STAGE_PROBED,				/* a fresh plan has done far less */
+	STAGE_CONFIRMING,			/* it has been given the generic plan again */
+	STAGE_PROVEN,
+} Stage;
+
+typedef struct Finding
+{
+	Stage		stage;
+	int64		fresh_pages;	/* of the last fresh plan that was measured */
+	int64		spent;			/* by fresh plans, since it was proven */
+} Finding;
+
 /* What we have seen of a statement's generic plan.  It is freed with the statement's query. */
 typedef struct Doubts
 {
 	MemoryContextCallback freed;
 	int64		ceiling;		/* pages that are no worse than a fresh plan's */
-	List	   *sizes;			/* of tables, when the plan was last made
-								 * again */
-	int64		patience;		/* there are suspects while this is above 0 */
+	int64		saved_ceiling;	/* from before the probe in progress */
+	List	   *sizes;			/* of tables, when they were last seen to grow */
+
+	/* The rest is forgotten when this comes to 0. */
+	int64		patience;
+	bool		outgrown;		/* is the plan to be made again? */
 	int			next;			/* where to look for room for a suspect */
 	Suspect		suspects[MAX_SUSPECTS];
-	bool		proven[MAX_SUSPECTS];
-	int64		proven_pages;	/* the least of any proven one, or 0 */
+	Finding		findings[MAX_SUSPECTS];
 	bool		has_cheap_plan; /* might a class serve values that are not
 								 * proven? */
-	int64		saved_ceiling;	/* from before the probe in progress */
 } Doubts;
 
 typedef enum ReplanCounter
@@ -100,9 +126,22 @@ SetPatience(Doubts *doubts, int64 patience)
 	if (patience > 0)
 		return;
 	memset(doubts->suspects, 0, sizeof(doubts->suspects));
-	memset(doubts->proven, 0, sizeof(doubts->proven));
-	doubts->proven_pages = 0;
+	memset(doubts->findings, 0, sizeof(doubts->findings));
+	doubts->outgrown = false;
 	doubts->has_cheap_plan = false;
+}
+
+static inline Finding *
+FindingOf(Doubts *doubts, Suspect *suspect)
+{
+	return &doubts->findings[suspect - doubts->suspects];
+}
+
+/* Something has come of the doubts, about so many pages. */
+static void
+RenewPatience(Doubts *doubts, int64 pages)
+{
+	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * pages));
 }
 
 static void
@@ -185,26 +224,47 @@ BeginChoice(CachedPlanSource *source, ParamListInfo params, Choice *choice)
 	if (shape == NULL || shape->ninputs == 0)
 		return NULL;
 	choice->values = makeParamList(shape->nvalues);
-	return FetchParams(shape, params, choice->values) ? shape : NULL;
+	if (!FetchParams(shape, params, choice->values))
+		return NULL;
+	for (Input *input = shape->inputs; input < shape->inputs + shape->ninputs; input++)
+	{
+		ParamExternData *value = &choice->values->params[input->id - 1];
+
+		if (input->typlen == -1 && !value->isnull &&
+			(VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value->value)) || toast_raw_datum_size(value->value) > MAX_VALUE_SIZE))
+			return NULL;
+	}
+	return shape;
 }
 
+/* The generic plan has touched so many pages for these values. */
 static void
-AddSuspect(Doubts *doubts, uint32 values, int64 pages)
+NoteSuspect(Doubts *doubts, uint32 values, int64 pages)
 {
-	for (int i = 0; i < MAX_SUSPECTS && FindSuspect(doubts->suspects, values) == NULL; i++)
+	Suspect    *suspect = FindSuspect(doubts->suspects, values);
+
+	RenewPatience(doubts, pages);
+	if (suspect != NULL && FindingOf(doubts, suspect)->stage == STAGE_CONFIRMING &&
+		FindingOf(doubts, suspect)->fresh_pages <= pages / GAIN_FACTOR)
 	{
-		/* a proven one gives way only if all are */
+		AbreastCount(&ReplanCounters, REPLAN_ESCAPES);
+		FindingOf(doubts, suspect)->stage = STAGE_PROVEN;
+		FindingOf(doubts, suspect)->spent = 0;
+		suspect->pages = pages;
+	}
+
+	for (int i = 0; i < MAX_SUSPECTS && suspect == NULL; i++)
+	{
+		/* one that has had its probe gives way only if all have */
 		doubts->next = (doubts->next + 1) % MAX_SUSPECTS;
-		if (!doubts->proven[doubts->next] || i == MAX_SUSPECTS - 1)
+		if (doubts->suspects[doubts->next].values == 0 || doubts->findings[doubts->next].stage == STAGE_TRIPPED ||
+			i == MAX_SUSPECTS - 1)
 		{
-			doubts->suspects[doubts->next] = (Suspect)
-			{
-				values, pages
-			};
-			doubts->proven[doubts->next] = false;
+			suspect = &doubts->suspects[doubts->next];
+			*suspect = (Suspect) {values, pages};
+			FindingOf(doubts, suspect)->stage = STAGE_TRIPPED;
 		}
 	}
-	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * pages));
 }
 
 static void
@@ -226,12 +286,12 @@ GenericPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 	AbreastCount(&ReplanCounters, REPLAN_TRIPS);
 	if (HasGrown(source, doubts, queryDesc->estate))
 	{
-		AbreastCount(&ReplanCounters, REPLAN_REMADE);
-		source->gplan->is_valid = false;
+		RenewPatience(doubts, pages);
+		doubts->outgrown = true;
 	}
 	else if (pages > PLANNING_PAGES && (shape = BeginChoice(source, queryDesc->params, &choice)) != NULL)
-		AddSuspect(doubts, ChoiceHash(shape, &choice), pages);
-	else
+		NoteSuspect(doubts, ChoiceHash(shape, &choice), pages);
+	else if (!doubts->outgrown)
 		doubts->ceiling = pages / TRIP_FACTOR;
 }
 
@@ -248,21 +308,33 @@ CustomPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 void
 PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
 {
-	if (replan_generic && plan->stmt_list != NIL)
+	/* only a saved source is sure to be freed by DropCachedPlan() */
+	if (replan_generic && source->is_saved && plan->stmt_list != NIL)
 		SetTripwire(linitial(plan->stmt_list), plan == source->gplan ? GenericPlanTripped : CustomPlanTripped,
 					source, MIN_PAGES, 0);
 }
 
-/* Whatever stood in for the generic plan has not done far less, so all values go back to that. */
+/* What stood in for the generic plan has not been cheap. */
 static void
-EscapeFailed(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+EscapeTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 {
 	Doubts	   *doubts = MayReplan(wire->subject) ? GetDoubts(wire->subject) : NULL;
+	Suspect    *suspect = doubts != NULL && wire->values != 0 ? FindSuspect(doubts->suspects, wire->values) : NULL;
 
-	if (doubts == NULL)
-		return;
-	doubts->ceiling = Max(doubts->ceiling, pages);
-	SetPatience(doubts, 0);
+	if (suspect != NULL && pages <= suspect->pages / 2)
+	{
+		Finding    *finding = FindingOf(doubts, suspect);
+
+		finding->fresh_pages = pages;
+		if ((finding->spent += pages) > CONFIRM_FACTOR * suspect->pages)
+			finding->stage = STAGE_PROBED;
+	}
+	else if (doubts != NULL)
+	{
+		/* it has not even done far less, so all values go back to the generic plan */
+		doubts->ceiling = Max(doubts->ceiling, pages);
+		SetPatience(doubts, 0);
+	}
 }
 
 static void
@@ -274,16 +346,13 @@ ProbeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 	if (suspect == NULL)
 		return;
 	if (pages > suspect->pages / GAIN_FACTOR)
-	{
 		doubts->ceiling = Max(doubts->ceiling, pages);
-		return;
+	else
+	{
+		doubts->ceiling = doubts->saved_ceiling;
+		FindingOf(doubts, suspect)->stage = STAGE_PROBED;
+		FindingOf(doubts, suspect)->fresh_pages = pages;
 	}
-
-	AbreastCount(&ReplanCounters, REPLAN_ESCAPES);
-	doubts->ceiling = doubts->saved_ceiling;
-	doubts->proven[suspect - doubts->suspects] = true;
-	if (doubts->proven_pages == 0 || suspect->pages < doubts->proven_pages)
-		doubts->proven_pages = suspect->pages;
 }
 
 /*
@@ -311,10 +380,13 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *sus
 {
 	Doubts	   *doubts = GetDoubts(source);
 	PlannedStmt *generic = linitial_node(PlannedStmt, source->gplan->stmt_list);
-	bool		proven = doubts->proven[suspect - doubts->suspects];
+	bool		proven = FindingOf(doubts, suspect)->stage == STAGE_PROVEN;
 	PlannedStmt *fresh;
 	CachedPlan *plan;
 	uint64		changes;
+
+	if (!LockForPlanning(source->gplan))
+		return NULL;
 
 	/*
 	 * A probe counts as failed until it ends well, since it may be cancelled
@@ -344,9 +416,52 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *sus
 	ReleaseClass();
 	plan = MakeTransientPlan(list_make1(fresh), owner);
 	AbreastCount(&ReplanCounters, proven ? REPLAN_HITS : REPLAN_PROBES);
-	SetTripwire(linitial(plan->stmt_list), proven ? EscapeFailed : ProbeEnded, source,
-				proven ? suspect->pages / 2 : -1, suspect->values);
+	SetTripwire(linitial(plan->stmt_list), proven ? EscapeTripped : ProbeEnded, source,
+				proven ? MIN_PAGES : -1, suspect->values);
 	return plan;
+}
+
+/* A class's plan for proven values, or for any if it is cheap.  Otherwise NULL. */
+static CachedPlan *
+ServeByClass(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *proven, ResourceOwner owner)
+{
+	CachedPlan *plan = NULL;
+
+	if (ChoosePlan(shape, choice) == REASON_NONE && source->is_valid && (proven != NULL || IsCheap(choice->class->full_cost)))
+	{
+		AbreastCount(&ReplanCounters, REPLAN_HITS);
+		CountStatement(shape, shape->query->queryId, choice->class->level, REASON_NONE);
+		CheckChoice(shape, choice);
+		plan = ChosenPlan(choice, owner);
+		SetTripwire(linitial(plan->stmt_list), EscapeTripped, source, MIN_PAGES, proven != NULL ? proven->values : 0);
+	}
+	ReleaseClass();
+	return plan;
+}
+
+/* Move a suspect on, now that its values have come again.  Returns true if they are to have a fresh plan. */
+static bool
+Advance(Doubts *doubts, Suspect *suspect)
+{
+	switch (FindingOf(doubts, suspect)->stage)
+	{
+		case STAGE_TRIPPED:
+			/* a probe that has failed has put the ceiling above its suspect */
+			return suspect->pages > doubts->ceiling;
+
+		case STAGE_PROBED:
+			FindingOf(doubts, suspect)->stage = STAGE_CONFIRMING;
+			return false;
+
+		case STAGE_CONFIRMING:
+			/* the generic plan was not far worse after all */
+			suspect->values = 0;
+			return false;
+
+		case STAGE_PROVEN:
+			return true;
+	}
+	pg_unreachable();
 }
 
 /* Stock would use the generic plan.  Return another for these values, or NULL. */
@@ -356,48 +471,46 @@ LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner o
 	Prepared   *prepared = FindPrepared(source, false);
 	Doubts	   *doubts = prepared != NULL ? prepared->doubts : NULL;
 	Choice		choice = {NULL};
-	Suspect    *suspect;
+	Suspect    *suspect = NULL;
+	CachedPlan *plan = NULL;
 	Shape	   *shape;
-	bool		proven;
 
 	if (doubts == NULL || doubts->patience <= 0)
 		return NULL;
 
 	/* what we have seen holds only for that very plan */
-	if (!MayReplan(source) || source->gplan == NULL || !source->gplan->is_valid ||
-		GetPlanningEnvironment(&choice.environment) != REASON_NONE ||
-		(shape = BeginChoice(source, params, &choice)) == NULL)
+	if (!MayReplan(source) || source->gplan == NULL || !source->gplan->is_valid)
 	{
 		SetPatience(doubts, 0);
 		return NULL;
 	}
-
-	suspect = FindSuspect(doubts->suspects, ChoiceHash(shape, &choice));
-	proven = suspect != NULL && doubts->proven[suspect - doubts->suspects];
-	if ((proven || doubts->has_cheap_plan) && ChoosePlan(shape, &choice) == REASON_NONE && source->is_valid &&
-		(proven || IsCheap(choice.class->full_cost)))
+	if (doubts->outgrown)
 	{
-		CachedPlan *plan;
-
-		AbreastCount(&ReplanCounters, REPLAN_HITS);
-		CountStatement(shape, shape->query->queryId, choice.class->level, REASON_NONE);
-		SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * doubts->proven_pages));
-		CheckChoice(shape, &choice);
-		plan = ChosenPlan(&choice, owner);
-		SetTripwire(linitial(plan->stmt_list), EscapeFailed, source, (proven ? suspect->pages : doubts->proven_pages) / 2, 0);
-		ReleaseClass();
-		return plan;
-	}
-	ReleaseClass();
-
-	/* a probe that has failed has put the ceiling above its suspect */
-	if (suspect == NULL || !source->is_valid || (!proven && suspect->pages <= doubts->ceiling))
-	{
-		SetPatience(doubts, doubts->patience - (doubts->has_cheap_plan ? TESTING_PAGES : 1));
+		if (LockForPlanning(source->gplan))
+		{
+			AbreastCount(&ReplanCounters, REPLAN_REMADE);
+			source->gplan->is_valid = false;
+			SetPatience(doubts, 0);
+		}
 		return NULL;
 	}
-	SetPatience(doubts, Max(doubts->patience, PATIENCE_FACTOR * suspect->pages));
-	return PlanSuspect(source, shape, &choice, suspect, owner);
+
+	if (GetPlanningEnvironment(&choice.environment) == REASON_NONE && (shape = BeginChoice(source, params, &choice)) != NULL)
+	{
+		suspect = FindSuspect(doubts->suspects, ChoiceHash(shape, &choice));
+		if (suspect == NULL && doubts->has_cheap_plan)
+			plan = ServeByClass(source, shape, &choice, NULL, owner);
+		else if (suspect != NULL && Advance(doubts, suspect))
+		{
+			RenewPatience(doubts, suspect->pages);
+			if (FindingOf(doubts, suspect)->stage == STAGE_PROVEN)
+				plan = ServeByClass(source, shape, &choice, suspect, owner);
+			return plan != NULL || !source->is_valid ? plan : PlanSuspect(source, shape, &choice, suspect, owner);
+		}
+	}
+	if (plan == NULL)
+		SetPatience(doubts, doubts->patience - (doubts->has_cheap_plan ? TESTING_PAGES : 1));
+	return plan;
 }
 
 static void

@@ -3,9 +3,10 @@
  * guard.c
  *	  Runs work that stock would not have done, so that the client hears nothing of it.
  *
- * The work's messages are muted, and its errors are caught.  It runs no user's code,
- * so a resource owner can undo it, and no subtransaction is needed.  One would be seen
- * by extensions, and would make a conflict with recovery end the session (PLANCACHE-4).
+ * The work's messages are muted, and its errors are caught.  It is stopped before it
+ * can run a user's code, so a resource owner can undo it, and no subtransaction is
+ * needed.  One would be seen by extensions, and would make a conflict with recovery
+ * end the session (PLANCACHE-4).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -20,6 +21,20 @@
 #include "miscadmin.h"
 #include "storage/lwlock.h"
 #include "utils/resowner.h"
+
+bool		PlanCacheIsGuarding;
+
+/*
+ * Guarded work has reached a function in SQL or a procedural language, or one that
+ * changes the user or a setting, as by way of an operator or a range's subtype_diff.
+ */
+void
+PlanCacheRefuseUserCode(void)
+{
+	if (PlanCacheTrial != NULL)
+		PlanCacheTrial->failure = REASON_FUNCTION;
+	elog(ERROR, "the plan cache runs no user's code");
+}
 
 /*
  * Does an error come of the statement and its values?  Any other, such as a cancel
@@ -45,19 +60,19 @@ RunQuietly(GuardedWork work, void *arg)
 	MemoryContext context = CurrentMemoryContext;
 	uint64		messages = MessageCount;
 	uint32		holdoffs = InterruptHoldoffCount;
-	bool		muted = MessagesAreMuted;
+	bool		nested = PlanCacheIsGuarding;
 	volatile bool succeeded = false;
 
 	Assert(CritSectionCount == 0);
 
-	MessagesAreMuted = true;
+	PlanCacheIsGuarding = true;
 	PG_TRY();
 	{
 		succeeded = work(arg);
 	}
 	PG_CATCH();
 	{
-		MessagesAreMuted = muted;
+		PlanCacheIsGuarding = nested;
 		if (!IsOwnError(geterrcode()))
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
@@ -65,7 +80,7 @@ RunQuietly(GuardedWork work, void *arg)
 		InterruptHoldoffCount = holdoffs;
 	}
 	PG_END_TRY();
-	MessagesAreMuted = muted;
+	PlanCacheIsGuarding = nested;
 	return succeeded && messages == MessageCount;
 }
 

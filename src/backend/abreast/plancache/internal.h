@@ -89,7 +89,6 @@ typedef struct Environment
 } Environment;
 
 extern uint64 MessageCount;
-extern bool MessagesAreMuted;
 
 extern Reason GetAnalysisEnvironment(Environment *environment);
 extern Reason GetPlanningEnvironment(Environment *environment);
@@ -146,6 +145,7 @@ extern List *AddQueryLocks(List *locks, Query *query);
 extern List *PlanLocks(PlannedStmt *stmt, Query *query);
 extern List *CopyLocks(List *locks);
 extern bool TakeLocks(List *locks, Dependencies *dependencies);
+extern bool LockForPlanning(CachedPlan *plan);
 extern void DropLocks(List *locks, int count);
 
 /* text.c */
@@ -290,6 +290,7 @@ extern void RegisterShape(Shape *shape);
 extern void FreeShape(Shape *shape);
 extern void ObserveInputs(Shape *shape, ParamListInfo values, bool all_vary);
 extern bool FetchParams(Shape *shape, ParamListInfo params, ParamListInfo values);
+extern bool FlattenValues(Shape *shape, ParamListInfo values);
 extern uint32 HashValues(Shape *shape, ParamListInfo values);
 
 /* instance.c */
@@ -545,6 +546,7 @@ typedef struct Choice
 {
 	ParamListInfo values;
 	const TextMatch *match;		/* NULL if the shape has no template */
+	bool		flattened;		/* are some of them no longer the caller's? */
 	uint32		hash;			/* of the values, or 0 until it is needed */
 
 	Environment environment;

@@ -127,6 +127,34 @@ PlanLocks(PlannedStmt *stmt, Query *query)
 	return list_copy_tail(context.locks, held);
 }
 
+/*
+ * Take the locks that planning a statement again would wait for, as its generic plan
+ * needs only the indexes that it uses.  Returns false if one is not free.
+ */
+bool
+LockForPlanning(CachedPlan *plan)
+{
+	foreach_node(RangeTblEntry, rte, linitial_node(PlannedStmt, plan->stmt_list)->rtable)
+	{
+		Relation	table;
+		List	   *indexes;
+
+		if (rte->rtekind != RTE_RELATION)
+			continue;
+		if (!ConditionalLockRelationOid(rte->relid, rte->rellockmode) || !plan->is_valid)
+			return false;
+		table = table_open(rte->relid, NoLock);
+		indexes = RelationGetIndexList(table);
+		table_close(table, NoLock);
+		foreach_oid(index, indexes)
+		{
+			if (!ConditionalLockRelationOid(index, rte->rellockmode))
+				return false;
+		}
+	}
+	return plan->is_valid;
+}
+
 /* Give back the first so many. */
 void
 DropLocks(List *locks, int count)

@@ -191,6 +191,7 @@ MakeValueConst(Param *param, const ParamExternData *value)
 	Assert(value->ptype == param->paramtype);
 	result->location = param->location;
 	result->constisnull = value->isnull;
+	Assert(value->isnull || result->constlen != -1 || !VARATT_IS_EXTENDED(DatumGetPointer(value->value)));
 	if (!value->isnull)
 		result->constvalue = datumCopy(value->value, result->constbyval, result->constlen);
 	return result;

@@ -18,10 +18,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/transam.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -153,31 +149,10 @@ PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type, int32 typm
 	return (Expr *) makeNullConst(type, typmod, collation);
 }
 
-static bool
-IsInterpreted(Oid function, void *context)
-{
-	HeapTuple	tuple;
-	Oid			language;
-
-	if (function < FirstUnpinnedObjectId)
-		return false;
-	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
-		return true;
-	language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
-	ReleaseSysCache(tuple);
-	return language != INTERNALlanguageId && language != ClanguageId;
-}
-
 /* The planner is about to estimate the selectivity of a clause. */
 void
 PlanCacheNoteClause(PlannerInfo *root, Node *clause, int varRelid)
 {
-	if (!InOwnRun(root))
-		return;
-
-	/* an estimator tries the operator on the column's statistics */
-	if (!IsA(clause, FuncExpr) && check_functions_in_node(clause, IsInterpreted, NULL))
-		AbandonTrial(REASON_FUNCTION);
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
@@ -360,7 +335,7 @@ RunTrial(Trial *trial, Query *query)
 {
 	PlannedStmt *volatile stmt = NULL;
 
-	Assert(MessagesAreMuted && CurrentMemoryContext == trial->scratch);
+	Assert(PlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
 	if (PlanCacheTrial != NULL || PlanningIsHooked())
 	{
 		trial->failure = REASON_EXTENSION;

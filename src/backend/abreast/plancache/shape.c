@@ -152,6 +152,28 @@ FetchParams(Shape *shape, ParamListInfo params, ParamListInfo values)
 	return true;
 }
 
+/*
+ * Detoast and flatten the client's parameters, as the planner does in making constants
+ * of them.  The executor takes a hashed list to be so.  Returns true if any was not.
+ */
+bool
+FlattenValues(Shape *shape, ParamListInfo values)
+{
+	bool		changed = false;
+
+	for (Input *input = shape->inputs; input < shape->inputs + shape->nparam_inputs; input++)
+	{
+		ParamExternData *value = &values->params[input->id - 1];
+
+		if (input->typlen == -1 && !value->isnull && VARATT_IS_EXTENDED(DatumGetPointer(value->value)))
+		{
+			value->value = PointerGetDatum(PG_DETOAST_DATUM(value->value));
+			changed = true;
+		}
+	}
+	return changed;
+}
+
 /* A hash of all of an execution's values.  It is never 0. */
 uint32
 HashValues(Shape *shape, ParamListInfo values)

@@ -1,0 +1,95 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# What callers other than a client bring to the plan cache: values that are toasted or
+# expanded, estimators that run their functions, data that changes, and others' locks.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use List::Util qw(sum);
+use MeteredClient;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use WireClient;
+
+my $node = start_primary('main', 'abreast.plan_cache_check = off', 'synchronize_seqscans = off');
+my ($client, $stock) = MeteredClient->pair($node);
+$stock->query_safe(
+	q{CREATE TABLE w AS SELECT i AS id, CASE WHEN i <= 400 THEN 1 + i / 201 ELSE 0 END AS g, 'k' || i % 20 AS s
+	FROM generate_series(1, 30000) i;
+	CREATE INDEX ON w (g);
+	ANALYZE w;
+	CREATE TABLE lists AS SELECT i, string_to_array('k0 k1 k2 k3 k4 k5 k6 k7 k8 z' || i, ' ') AS a FROM generate_series(1, 40) i;
+	CREATE TABLE docs AS SELECT 'k1' || string_agg(md5(i::text), ' ') AS body FROM generate_series(1, 3000) i;
+	CREATE FUNCTION expanded(n int, a text[]) RETURNS bigint LANGUAGE plpgsql AS
+	  'BEGIN RETURN count(*) FROM w WHERE g = n AND s = ANY (a) AND upper(s) || repeat(s, 20) <> ''x''; END';
+	CREATE FUNCTION packed(n int, a text[]) RETURNS bigint LANGUAGE sql AS
+	  'SELECT count(*) FROM w WHERE g = n AND s = ANY (a) AND upper(s) || repeat(s, 20) <> ''x''';
+	CREATE FUNCTION finder(n int, d text) RETURNS refcursor LANGUAGE plpgsql AS
+	  'DECLARE c refcursor; BEGIN OPEN c FOR SELECT strpos(d, s) FROM w WHERE g = n; RETURN c; END'});
+
+foreach my $function (qw(expanded packed))
+{
+	my $text = "SELECT DISTINCT $function(1 + i % 2, a) FROM lists";
+	my $rows;
+	my $reused = $client->plans_reused(sub { $rows = $client->query_safe($text) });
+	is($rows, $stock->query_safe($text), "a hashed list that is $function finds the same rows");
+	cmp_ok($reused, '>', 10, 'by a remembered plan');
+}
+
+$client->query_safe("SELECT finder(1 + i % 2, 'abc' || i) FROM generate_series(1, 40) i");
+$client->query_safe('BEGIN');
+my $cursor;
+is($client->plans_reused(sub { $cursor = $client->query_safe('SELECT finder(1, body) FROM docs') }),
+	1, 'a cursor gets a remembered plan for a toasted value');
+$client->query_safe('TRUNCATE docs');
+is($client->query_safe(qq{FETCH 1 FROM "$cursor"}), 1, 'which outlasts its table');
+$client->query_safe('ROLLBACK');
+
+# Owner 0 has half of the rows, and the generic plan searches the index for any owner.
+$stock->query_safe(
+	q{CREATE FUNCTION gap(a int, b int) RETURNS float8 IMMUTABLE LANGUAGE plpgsql AS
+	  'BEGIN IF 5000 IN (a, b) THEN RAISE EXCEPTION ''no gap''; END IF; RETURN a - b; END';
+	CREATE TYPE span AS RANGE (subtype = int, subtype_diff = gap);
+	CREATE TABLE jobs AS SELECT i AS id, CASE WHEN i % 2 = 0 THEN 0 ELSE i END AS owner, span(2 * i + 1, 2 * i + 5) AS r,
+	  repeat('x', 100) AS pad FROM generate_series(1, 12000) i;
+	CREATE INDEX ON jobs (owner);
+	CREATE INDEX unused ON jobs (id);
+	ALTER TABLE jobs ALTER owner SET (n_distinct = -0.5);
+	ANALYZE jobs});
+$_->watch('jobs') foreach $client, $stock;
+
+sub settle
+{
+	my ($text, @more) = @_;
+	$_->measure('prepared', $text, map { [ 2 * $_ + 1, @more ] } 1 .. 8) foreach $client, $stock;
+	return $text;
+}
+
+my $within = settle('SELECT count(pad) FROM jobs WHERE owner = $1 AND r <@ $2::span', "'[0,100)'");
+is( join(' ', map { $client->send_as('prepared', $within, 0, "'[0,5000)'") } 1 .. 3),
+	join(' ', map { $stock->send_as('prepared', $within, 0, "'[0,5000)'") } 1 .. 3),
+	"a fresh plan is not made by calling a user's function");
+cmp_ok(session_count($client, 'replan_generic', 'trips'), '>', 0, 'although the generic one was suspect');
+
+my $count = settle('SELECT count(pad) FROM jobs WHERE owner = $1');
+$client->send_as('prepared', $count, 0);
+$client->query_safe("SET lock_timeout = '1s'");
+$stock->query_safe('BEGIN; REINDEX INDEX unused');
+is(rows_of($client->send_as('prepared', $count, 0)), 6000, 'nor by waiting for an index that is not used');
+$stock->query_safe('ROLLBACK');
+$client->query_safe('RESET lock_timeout');
+
+# The probe scans the drained table, which is far less than the draining was.
+my $drain = settle('DELETE FROM jobs WHERE owner = $1');
+$client->send_as('prepared', $drain, 0) foreach 1 .. 9;
+is(session_count($client, 'replan_generic', 'probes'), 1, 'a backlog leads to a probe');
+cmp_ok(
+	sum($client->pages('prepared', $drain, ([0]) x 10)),
+	'<=',
+	sum($stock->pages('prepared', $drain, ([0]) x 10)),
+	'but once it is gone, the generic plan stays');
+
+done_testing();
