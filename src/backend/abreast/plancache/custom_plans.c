@@ -23,6 +23,9 @@
 /* Stock tries a generic plan after so many custom ones. */
 #define STOCK_CUSTOM_PLANS 5
 
+/* How far a class's costs can be out, since its tables may have grown by a tenth. */
+#define COST_DRIFT 1.1
+
 /* This statement's next plan is to be stock's. */
 static CachedPlanSource *skipped;
 
@@ -78,10 +81,10 @@ CountCost(CachedPlanSource *source, Choice *choice)
 		return true;
 	BracketCost(class->evidence, ReadingFor(class, choice)->point, &least, &most);
 
-	if (most > least && source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
+	if (source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
 		(prepared = FindPrepared(source, false)) != NULL)
 	{
-		if (source->total_custom_cost + prepared->uncounted + (most - least) >
+		if (COST_DRIFT * (source->total_custom_cost + prepared->uncounted + (most - least)) >
 			source->generic_cost * (double) source->num_custom_plans)
 			return false;
 		prepared->uncounted += most - least;

@@ -45,6 +45,8 @@ struct Evidence
 {
 	int			dimensions;
 	float		margin;
+	bool		strict;			/* must one point be below in all, and one
+								 * above? */
 	int			npoints;
 	int			nrefuted;		/* beyond MAX_REFUTED, they wrap round */
 	float	   *low;
@@ -107,6 +109,27 @@ IsNearSome(const Evidence *evidence, const float *point, double limit)
 	return false;
 }
 
+/*
+ * Is one planned point no greater in any estimate, and one no less?  The intervals
+ * alone also take in the corners, and a plan that goes by the sum or the product of
+ * two estimates changes along a diagonal.
+ */
+static bool
+IsBetweenPoints(const Evidence *evidence, const float *point)
+{
+	bool		below = false;
+	bool		above = false;
+
+	for (int n = evidence->npoints - 1; n >= 0 && !(below && above); n--)
+	{
+		const float *planned = NthPoint(evidence, evidence->points, n);
+
+		below |= IsInside(point, planned, evidence->high, NO_MARGIN, evidence->dimensions);
+		above |= IsInside(point, evidence->low, planned, NO_MARGIN, evidence->dimensions);
+	}
+	return below && above;
+}
+
 /* The intervals that the evidence would have with one more point. */
 static void
 Stretch(const Evidence *evidence, const float *point, Box *box)
@@ -123,7 +146,7 @@ TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 {
 	memcpy(evidence->low, box->low, PointSize(evidence));
 	memcpy(evidence->high, box->high, PointSize(evidence));
-	if (IsNearSome(evidence, point, MIN_DISTANCE))
+	if (IsNearSome(evidence, point, MIN_DISTANCE) && (!evidence->strict || IsBetweenPoints(evidence, point)))
 		return;
 	if (evidence->npoints == MAX_POINTS)
 	{
@@ -137,7 +160,8 @@ TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 
 /*
  * Make the evidence of one point, in the current context.  A delicate plan may do
- * far more work than another of the same estimated cost, so it gets no margin.
+ * far more work than another of the same estimated cost, so it gets no margin
+ * and no corners.
  */
 Evidence *
 MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
@@ -148,6 +172,7 @@ MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
 	Assert(dimensions >= 0 && dimensions <= MAX_ESTIMATES);
 	evidence->dimensions = dimensions;
 	evidence->margin = delicate ? NO_MARGIN : MARGIN;
+	evidence->strict = delicate && dimensions > 1;
 	evidence->low = palloc((2 + MAX_POINTS + MAX_REFUTED) * PointSize(evidence));
 	evidence->high = NthPoint(evidence, evidence->low, 1);
 	evidence->points = NthPoint(evidence, evidence->high, 1);
@@ -161,7 +186,7 @@ bool
 EvidenceCovers(const Evidence *evidence, const float *point)
 {
 	return IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions) &&
-		IsNearSome(evidence, point, MAX_DISTANCE);
+		IsNearSome(evidence, point, MAX_DISTANCE) && (!evidence->strict || IsBetweenPoints(evidence, point));
 }
 
 /* The least and the most that stock would take the plan to cost, at a point that is covered. */
