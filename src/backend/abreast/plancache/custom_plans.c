@@ -23,8 +23,8 @@
 /* Stock tries a generic plan after so many custom ones. */
 #define STOCK_CUSTOM_PLANS 5
 
-/* How far a class's costs can be out, since its tables may have grown by a tenth. */
-#define COST_DRIFT 1.1
+/* With a generic plan of so many times the custom ones' cost, an error in those hardly matters. */
+#define CLEAR_CHOICE_FACTOR 4
 
 /* This statement's next plan is to be stock's. */
 static CachedPlanSource *skipped;
@@ -64,33 +64,24 @@ MakeGeneric(CachedPlanSource *source, CachedPlan *plan)
 
 /*
  * Stock chooses between generic and custom plans by the average cost of the custom
- * ones, and GetCachedPlan() will count the class's cost.  Correct that to the least
- * that these values could have cost, so that the generic plan never comes sooner than
- * on stock.  Returns false if it might then come later, as that can be put right only
- * by planning (PLANCACHE-18).
+ * ones.  Could a slightly different average change its mind (PLANCACHE-18)?
  */
 static bool
+ChoiceIsClose(CachedPlanSource *source)
+{
+	return source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
+		source->generic_cost * (double) source->num_custom_plans < CLEAR_CHOICE_FACTOR * source->total_custom_cost;
+}
+
+/* GetCachedPlan() will count the class's cost in that average.  Correct it to these values'. */
+static void
 CountCost(CachedPlanSource *source, Choice *choice)
 {
 	PlanClass  *class = choice->class;
-	Prepared   *prepared;
-	Cost		least;
-	Cost		most;
 
-	if (class->evidence == NULL)
-		return true;
-	BracketCost(class->evidence, ReadingFor(class, choice)->point, &least, &most);
-
-	if (source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
-		(prepared = FindPrepared(source, false)) != NULL)
-	{
-		if (COST_DRIFT * (source->total_custom_cost + prepared->uncounted + (most - least)) >
-			source->generic_cost * (double) source->num_custom_plans)
-			return false;
-		prepared->uncounted += most - least;
-	}
-	source->total_custom_cost += least - linitial_node(PlannedStmt, class->plan->stmt_list)->planTree->total_cost;
-	return true;
+	if (class->evidence != NULL)
+		source->total_custom_cost += LeastCost(class->evidence, ReadingFor(class, choice)->point) -
+			linitial_node(PlannedStmt, class->plan->stmt_list)->planTree->total_cost;
 }
 
 static CachedPlan *
@@ -107,8 +98,9 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	if (choice->class == NULL && source->is_valid && (is_entry || choice->flattened || choice->weigh || choice->learn))
 		stmts = PlanAndLearn(shape, source->query_string, params, choice, &reason);
 
-	if (choice->class != NULL && source->is_valid && CountCost(source, choice))
+	if (choice->class != NULL && source->is_valid)
 	{
+		CountCost(source, choice);
 		CountStatement(shape, query_id, choice->class->level, REASON_NONE);
 		CheckChoice(shape, choice);
 		plan = ChosenPlan(choice, owner);
@@ -116,8 +108,7 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	else
 	{
 		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL, query_id,
-					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE,
-					   choice->class == NULL ? reason : source->is_valid ? REASON_RANGE : REASON_CHANGED);
+					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE, choice->class ? REASON_CHANGED : reason);
 		choice->class = NULL;
 		if (stmts != NIL)
 			plan = MakeTransientPlan(stmts, owner);
@@ -134,7 +125,7 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 static CachedPlan *
 PreparedPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner)
 {
-	Choice		choice = {NULL};
+	Choice		choice = {.needs_cost = ChoiceIsClose(source)};
 	Shape	   *shape;
 
 	if (params == NULL || !KeepsCustomPlans(source))

@@ -16,8 +16,6 @@
  */
 #include "postgres.h"
 
-#include <float.h>
-
 #include "internal.h"
 
 /*
@@ -34,7 +32,7 @@
  */
 #define MAX_DISTANCE	2.0
 
-/* A planned point that is this near another widens the intervals, and takes no room. */
+/* A planned point that is this near another widens the intervals, and displaces none. */
 #define MIN_DISTANCE	1.15
 
 /* So many points cover at least a range of ten to one, and far more if they are spread out. */
@@ -146,7 +144,8 @@ TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 {
 	memcpy(evidence->low, box->low, PointSize(evidence));
 	memcpy(evidence->high, box->high, PointSize(evidence));
-	if (IsNearSome(evidence, point, MIN_DISTANCE) && (!evidence->strict || IsBetweenPoints(evidence, point)))
+	if (IsNearSome(evidence, point, evidence->npoints < MAX_POINTS ? 1.0 : MIN_DISTANCE) &&
+	    (!evidence->strict || IsBetweenPoints(evidence, point)))
 		return;
 	if (evidence->npoints == MAX_POINTS)
 	{
@@ -189,24 +188,26 @@ EvidenceCovers(const Evidence *evidence, const float *point)
 		IsNearSome(evidence, point, MAX_DISTANCE) && (!evidence->strict || IsBetweenPoints(evidence, point));
 }
 
-/* The least and the most that stock would take the plan to cost, at a point that is covered. */
-void
-BracketCost(const Evidence *evidence, const float *point, Cost *least, Cost *most)
+/* Has this very point been planned, so that its cost is known? */
+bool
+EvidenceHasPoint(const Evidence *evidence, const float *point)
 {
-	double		nearest = DBL_MAX;
+	return IsNearSome(evidence, point, 1.0);
+}
+
+/* The least that stock would take the plan to cost, at a point that is covered. */
+Cost
+LeastCost(const Evidence *evidence, const float *point)
+{
+	int			nearest = 0;
 
 	Assert(evidence->npoints > 0);
-	*least = *most = 0;
-	for (int n = 0; n < evidence->npoints; n++)
+	for (int n = 1; n < evidence->npoints; n++)
 	{
-		double		distance = Distance(evidence, point, n);
-
-		if (distance >= nearest)
-			continue;
-		nearest = distance;
-		*least = evidence->costs[n] / distance;
-		*most = evidence->costs[n] * distance;
+		if (Distance(evidence, point, n) < Distance(evidence, point, nearest))
+			nearest = n;
 	}
+	return evidence->costs[nearest] / Distance(evidence, point, nearest);
 }
 
 /* Does a box leave all these points out?  If one is within the margin, that goes. */

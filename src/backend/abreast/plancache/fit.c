@@ -78,7 +78,7 @@ static bool
 HasEvidence(PlanClass *class, Choice *choice, const float *point)
 {
 	choice->weigh = true;
-	return EvidenceCovers(class->evidence, point) &&
+	return (choice->needs_cost ? EvidenceHasPoint(class->evidence, point) : EvidenceCovers(class->evidence, point)) &&
 		(class->nsuspects == 0 || FindSuspect(class->suspects, ChoiceHash(class->shape, choice)) == NULL);
 }
 

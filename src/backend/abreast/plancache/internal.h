@@ -422,7 +422,8 @@ typedef struct Evidence Evidence;
 extern Evidence *MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate);
 extern bool EvidenceCovers(const Evidence *evidence, const float *point);
 extern bool AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals);
-extern void BracketCost(const Evidence *evidence, const float *point, Cost *least, Cost *most);
+extern bool EvidenceHasPoint(const Evidence *evidence, const float *point);
+extern Cost LeastCost(const Evidence *evidence, const float *point);
 extern bool RefuteEvidence(Evidence *evidence, const float *point);
 
 /* sizes.c */
@@ -541,11 +542,12 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
-/* The search for a plan for one execution.  The caller sets the first two fields. */
+/* The search for a plan for one execution.  The caller sets the first three fields. */
 typedef struct Choice
 {
 	ParamListInfo values;
 	const TextMatch *match;		/* NULL if the shape has no template */
+	bool		needs_cost;		/* will only a point that was planned do? */
 	bool		flattened;		/* are some of them no longer the caller's? */
 	uint32		hash;			/* of the values, or 0 until it is needed */
 
@@ -679,8 +681,6 @@ typedef struct Prepared
 	CachedPlanSource *source;
 	MemoryContextCallback freed;
 	Shape		shape;			/* zeroed until PreparedShape() */
-	Cost		uncounted;		/* how much more its hits may have cost than
-								 * stock was told */
 	struct Doubts *doubts;		/* of its generic plan, or NULL */
 } Prepared;
 
