@@ -15,9 +15,11 @@ from .script import Execution, Replies, Script, Step
 from .server import Server
 from .statement import Statement
 
+# Each method is set either way, since a suite may have turned off the only other one.
+METHODS = "seqscan indexscan indexonlyscan bitmapscan sort incremental_sort hashagg hashjoin nestloop mergejoin".split()
 OTHER_PLANS = [
     wire.query("SET LOCAL statement_timeout = '2s'; SET LOCAL plan_cache_mode = force_custom_plan"
-               + "".join(f"; SET LOCAL enable_{method} = off" for method in methods.split()))
+               + "".join(f"; SET LOCAL enable_{method} = {method not in methods.split()}" for method in METHODS))
     for methods in ("indexscan indexonlyscan bitmapscan", "seqscan bitmapscan", "seqscan indexscan indexonlyscan",
                     "sort incremental_sort", "hashagg hashjoin", "nestloop mergejoin", "hashjoin mergejoin")]
 
