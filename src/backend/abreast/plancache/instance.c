@@ -102,8 +102,10 @@ FillNode(Node *node, Instance *instance)
 	}
 	else if (found >= 0 && IsA(node, Const))
 	{
-		ParamExternData *value = &instance->values->params[instance->shape->inputs[found].id - 1];
+		ParamExternData *value;
 
+		Assert(instance->values != NULL);
+		value = &instance->values->params[instance->shape->inputs[found].id - 1];
 		Assert(value->ptype == ((Const *) node)->consttype && !value->isnull);
 		((Const *) node)->constvalue = value->value;
 	}
