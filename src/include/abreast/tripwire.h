@@ -30,6 +30,7 @@ struct Tripwire
 	uint64		subjects_freed; /* the subject is there while this is current */
 	int64		limit;			/* in pages */
 	uint32		values;			/* their hash, if the setter needs it */
+	bool		filled;			/* did the run stop at its count of rows? */
 };
 
 extern PGDLLIMPORT Tripwire NextTripwire;
@@ -65,12 +66,15 @@ TripwireBegin(Tripwire *wire, QueryDesc *queryDesc)
 }
 
 static inline void
-TripwireEnd(const Tripwire *wire, QueryDesc *queryDesc, int64 pages_before)
+TripwireEnd(Tripwire *wire, QueryDesc *queryDesc, uint64 count, int64 pages_before)
 {
 	int64		pages = PagesTouched() - pages_before;
 
 	if (unlikely(pages > wire->limit) && wire->subjects_freed == TripwireSubjectsFreed)
+	{
+		wire->filled = count != 0 && queryDesc->estate->es_processed >= count;
 		wire->trip(wire, queryDesc, pages);
+	}
 }
 
 #endif							/* ABREAST_TRIPWIRE_H */

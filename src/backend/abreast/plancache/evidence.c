@@ -145,7 +145,7 @@ TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 	memcpy(evidence->low, box->low, PointSize(evidence));
 	memcpy(evidence->high, box->high, PointSize(evidence));
 	if (IsNearSome(evidence, point, evidence->npoints < MAX_POINTS ? 1.0 : MIN_DISTANCE) &&
-	    (!evidence->strict || IsBetweenPoints(evidence, point)))
+		(!evidence->strict || IsBetweenPoints(evidence, point)))
 		return;
 	if (evidence->npoints == MAX_POINTS)
 	{

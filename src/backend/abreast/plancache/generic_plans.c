@@ -14,6 +14,9 @@
  * - Proven values get fresh plans.  So do others of their class, if its plan is cheap
  *	 even at its worst.  If their plans are not cheap, they are confirmed again in time.
  *
+ * Pages do not show planning, nor a loop over rows in memory.  So fresh plans must
+ * also take less of the processor's time than the generic one, with their planning.
+ *
  * Any other values keep the generic plan.  None of this enters stock's averages, and
  * whatever fails raises the number of pages that it takes to try again (PLANCACHE-17).
  *
@@ -26,9 +29,13 @@
  */
 #include "postgres.h"
 
+#include <sys/resource.h>
+
 #include "access/detoast.h"
 #include "internal.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "tcop/pquery.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
 
@@ -59,6 +66,16 @@
 /* Values that are larger, or in a TOAST table, would cost too much to hash for each execution. */
 #define MAX_VALUE_SIZE	2048
 
+/* Planning would lock the indexes of each relation, so a plan with more stays as it is. */
+#define MAX_RELATIONS	100
+
+/*
+ * One reading of the time can be out.  So a probe that was slower, but by less than
+ * this factor, is made again up to so many times, and proven values may lose that much.
+ */
+#define TIME_NOISE		4
+#define MAX_PROBES		3
+
 /* How far a suspect has got. */
 typedef enum Stage
 {
@@ -72,6 +89,8 @@ typedef struct Finding
 {
 	Stage		stage;
 	int64		fresh_pages;	/* of the last fresh plan that was measured */
+	int64		fresh_time;		/* in microseconds */
+	int			probes;
 	int64		spent;			/* by fresh plans, since it was proven */
 } Finding;
 
@@ -81,6 +100,9 @@ typedef struct Doubts
 	MemoryContextCallback freed;
 	int64		ceiling;		/* pages that are no worse than a fresh plan's */
 	int64		saved_ceiling;	/* from before the probe in progress */
+	int64		started;		/* ProcessorTime() as an execution began */
+	int64		generic_time;	/* of the last one that was confirmed */
+	int64		time_saved;		/* by others than the generic plan, lately */
 	List	   *sizes;			/* of tables, when they were last seen to grow */
 
 	/* The rest is forgotten when this comes to 0. */
@@ -117,6 +139,23 @@ static bool replan_generic = true;
 
 /* How many statements have suspects. */
 int			PlanCacheDoubts;
+
+static int64
+ProcessorTime(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (int64) (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * USECS_PER_SEC +
+		usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+}
+
+/* Is this only a portal's first batch?  That says nothing of the whole. */
+static bool
+IsUnfinished(const Tripwire *wire, QueryDesc *queryDesc)
+{
+	return wire->filled && ActivePortal != NULL && ActivePortal->queryDesc == queryDesc;
+}
 
 static void
 SetPatience(Doubts *doubts, int64 patience)
@@ -237,6 +276,28 @@ BeginChoice(CachedPlanSource *source, ParamListInfo params, Choice *choice)
 	return shape;
 }
 
+/* The generic plan has run again for values whose fresh plan touched far fewer pages. */
+static void
+Confirm(Doubts *doubts, Suspect *suspect, int64 pages)
+{
+	Finding    *finding = FindingOf(doubts, suspect);
+	int64		time = ProcessorTime() - doubts->started;
+
+	if (finding->fresh_time < time)
+	{
+		AbreastCount(&ReplanCounters, REPLAN_ESCAPES);
+		finding->stage = STAGE_PROVEN;
+		finding->spent = 0;
+		suspect->pages = pages;
+		doubts->generic_time = time;
+		doubts->time_saved = TIME_NOISE * time;
+	}
+	else if (finding->fresh_time < TIME_NOISE * time && finding->probes < MAX_PROBES)
+		finding->stage = STAGE_TRIPPED;
+	else
+		doubts->ceiling = Max(doubts->ceiling, pages);
+}
+
 /* The generic plan has touched so many pages for these values. */
 static void
 NoteSuspect(Doubts *doubts, uint32 values, int64 pages)
@@ -246,12 +307,7 @@ NoteSuspect(Doubts *doubts, uint32 values, int64 pages)
 	RenewPatience(doubts, pages);
 	if (suspect != NULL && FindingOf(doubts, suspect)->stage == STAGE_CONFIRMING &&
 		FindingOf(doubts, suspect)->fresh_pages <= pages / GAIN_FACTOR)
-	{
-		AbreastCount(&ReplanCounters, REPLAN_ESCAPES);
-		FindingOf(doubts, suspect)->stage = STAGE_PROVEN;
-		FindingOf(doubts, suspect)->spent = 0;
-		suspect->pages = pages;
-	}
+		Confirm(doubts, suspect, pages);
 
 	for (int i = 0; i < MAX_SUSPECTS && suspect == NULL; i++)
 	{
@@ -261,8 +317,14 @@ NoteSuspect(Doubts *doubts, uint32 values, int64 pages)
 			i == MAX_SUSPECTS - 1)
 		{
 			suspect = &doubts->suspects[doubts->next];
-			*suspect = (Suspect) {values, pages};
-			FindingOf(doubts, suspect)->stage = STAGE_TRIPPED;
+			*suspect = (Suspect)
+			{
+				values, pages
+			};
+			*FindingOf(doubts, suspect) = (Finding)
+			{
+				STAGE_TRIPPED
+			};
 		}
 	}
 }
@@ -277,7 +339,8 @@ GenericPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 
 	/* one that has run just once may never run again */
 	if (!MayReplan(source) || source->num_generic_plans < 2 || source->gplan == NULL ||
-		linitial(source->gplan->stmt_list) != queryDesc->plannedstmt)
+		linitial(source->gplan->stmt_list) != queryDesc->plannedstmt ||
+		list_length(queryDesc->plannedstmt->rtable) > MAX_RELATIONS || PlanHasForeignTable(queryDesc->plannedstmt))
 		return;
 	doubts = GetDoubts(source);
 	if (pages <= MIN_PAGES + TRIP_FACTOR * doubts->ceiling)
@@ -289,7 +352,8 @@ GenericPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 		RenewPatience(doubts, pages);
 		doubts->outgrown = true;
 	}
-	else if (pages > PLANNING_PAGES && (shape = BeginChoice(source, queryDesc->params, &choice)) != NULL)
+	else if (pages > PLANNING_PAGES && !IsUnfinished(wire, queryDesc) &&
+			 (shape = BeginChoice(source, queryDesc->params, &choice)) != NULL)
 		NoteSuspect(doubts, ChoiceHash(shape, &choice), pages);
 	else if (!doubts->outgrown)
 		doubts->ceiling = pages / TRIP_FACTOR;
@@ -314,26 +378,33 @@ PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
 					source, MIN_PAGES, 0);
 }
 
-/* What stood in for the generic plan has not been cheap. */
+/* Another plan has stood in for the generic one. */
 static void
-EscapeTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
+EscapeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 {
 	Doubts	   *doubts = MayReplan(wire->subject) ? GetDoubts(wire->subject) : NULL;
 	Suspect    *suspect = doubts != NULL && wire->values != 0 ? FindSuspect(doubts->suspects, wire->values) : NULL;
+	int64		time;
 
-	if (suspect != NULL && pages <= suspect->pages / 2)
+	if (doubts == NULL)
+		return;
+	time = ProcessorTime() - doubts->started;
+	doubts->time_saved = Min(doubts->time_saved + doubts->generic_time - time, TIME_NOISE * doubts->generic_time);
+
+	if (doubts->time_saved < 0 || (pages > MIN_PAGES && (suspect == NULL || pages > suspect->pages / 2)))
+	{
+		/* it has not done far less, so all values go back to the generic plan */
+		doubts->ceiling = Max(doubts->ceiling, Max(pages, suspect != NULL ? suspect->pages : 0));
+		SetPatience(doubts, 0);
+	}
+	else if (pages > MIN_PAGES)
 	{
 		Finding    *finding = FindingOf(doubts, suspect);
 
 		finding->fresh_pages = pages;
+		finding->fresh_time = time;
 		if ((finding->spent += pages) > CONFIRM_FACTOR * suspect->pages)
 			finding->stage = STAGE_PROBED;
-	}
-	else if (doubts != NULL)
-	{
-		/* it has not even done far less, so all values go back to the generic plan */
-		doubts->ceiling = Max(doubts->ceiling, pages);
-		SetPatience(doubts, 0);
 	}
 }
 
@@ -345,13 +416,15 @@ ProbeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 
 	if (suspect == NULL)
 		return;
-	if (pages > suspect->pages / GAIN_FACTOR)
+	if (pages > suspect->pages / GAIN_FACTOR || IsUnfinished(wire, queryDesc))
 		doubts->ceiling = Max(doubts->ceiling, pages);
 	else
 	{
 		doubts->ceiling = doubts->saved_ceiling;
 		FindingOf(doubts, suspect)->stage = STAGE_PROBED;
 		FindingOf(doubts, suspect)->fresh_pages = pages;
+		FindingOf(doubts, suspect)->fresh_time = ProcessorTime() - doubts->started;
+		FindingOf(doubts, suspect)->probes++;
 	}
 }
 
@@ -362,7 +435,7 @@ ProbeEnded(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 static bool
 IsPromising(PlannedStmt *fresh, PlannedStmt *generic, int64 pages)
 {
-	return pages > (int64) PLANNING_PAGES * list_length(fresh->rtable) &&
+	return pages > (int64) PLANNING_PAGES * list_length(fresh->rtable) && !fresh->parallelModeNeeded &&
 		fresh->planTree->total_cost < (Cost) pages && FullCost(fresh) < (Cost) (TRIP_FACTOR * pages) &&
 		!PlansAgree(generic, fresh, NULL, NULL);
 }
@@ -400,7 +473,7 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *sus
 
 	WatchDatabaseOwner();
 	changes = CatalogChanges;
-	fresh = PlanHasForeignTable(generic) ? NULL : PlanAfresh(shape, choice->values);
+	fresh = PlanAfresh(shape, choice->values);
 	if (fresh == NULL || !source->is_valid || !IsPromising(fresh, generic, suspect->pages))
 	{
 		doubts->ceiling = Max(doubts->ceiling, suspect->pages);
@@ -416,8 +489,7 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *sus
 	ReleaseClass();
 	plan = MakeTransientPlan(list_make1(fresh), owner);
 	AbreastCount(&ReplanCounters, proven ? REPLAN_HITS : REPLAN_PROBES);
-	SetTripwire(linitial(plan->stmt_list), proven ? EscapeTripped : ProbeEnded, source,
-				proven ? MIN_PAGES : -1, suspect->values);
+	SetTripwire(linitial(plan->stmt_list), proven ? EscapeEnded : ProbeEnded, source, -1, suspect->values);
 	return plan;
 }
 
@@ -432,17 +504,48 @@ ServeByClass(CachedPlanSource *source, Shape *shape, Choice *choice, Suspect *pr
 		AbreastCount(&ReplanCounters, REPLAN_HITS);
 		CountStatement(shape, shape->query->queryId, choice->class->level, REASON_NONE);
 		CheckChoice(shape, choice);
+		GetDoubts(source)->started = ProcessorTime();
 		plan = ChosenPlan(choice, owner);
-		SetTripwire(linitial(plan->stmt_list), EscapeTripped, source, MIN_PAGES, proven != NULL ? proven->values : 0);
+		SetTripwire(linitial(plan->stmt_list), EscapeEnded, source, -1, proven != NULL ? proven->values : 0);
 	}
 	ReleaseClass();
 	return plan;
+}
+
+/*
+ * Replace the generic plan, if the planner would now choose another.  Stock must not
+ * make it, for it would compare the new cost with custom ones from before the growth.
+ */
+static void
+MakeAgain(CachedPlanSource *source, Shape *shape)
+{
+	CachedPlan *old = source->gplan;
+	uint64		changes = CatalogChanges;
+	PlannedStmt *fresh = PlanAfresh(shape, makeParamList(0));
+	CachedPlan *plan;
+
+	if (fresh == NULL || fresh->transientPlan || changes != CatalogChanges || !old->is_valid ||
+		PlansAgree(linitial_node(PlannedStmt, old->stmt_list), fresh, NULL, NULL))
+		return;
+
+	plan = MakeTransientPlan(list_make1(fresh), NULL);
+	plan->planRoleId = GetUserId();
+	plan->dependsOnRole = source->dependsOnRLS || fresh->dependsOnRole;
+	plan->generation = ++source->generation;
+	plan->refcount = 1;
+	source->gplan = plan;
+
+	/* no invalidation can reach it now (EXECUTOR-1) */
+	old->is_valid = false;
+	ReleaseCachedPlan(old, NULL);
+	AbreastCount(&ReplanCounters, REPLAN_REMADE);
 }
 
 /* Move a suspect on, now that its values have come again.  Returns true if they are to have a fresh plan. */
 static bool
 Advance(Doubts *doubts, Suspect *suspect)
 {
+	doubts->started = ProcessorTime();
 	switch (FindingOf(doubts, suspect)->stage)
 	{
 		case STAGE_TRIPPED:
@@ -488,9 +591,8 @@ LeaveGenericPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner o
 	{
 		if (LockForPlanning(source->gplan))
 		{
-			AbreastCount(&ReplanCounters, REPLAN_REMADE);
-			source->gplan->is_valid = false;
 			SetPatience(doubts, 0);
+			MakeAgain(source, PreparedShape(prepared, params != NULL ? params->numParams : 0));
 		}
 		return NULL;
 	}

@@ -127,13 +127,11 @@ PlanLocks(PlannedStmt *stmt, Query *query)
 	return list_copy_tail(context.locks, held);
 }
 
-/*
- * Take the locks that planning a statement again would wait for, as its generic plan
- * needs only the indexes that it uses.  Returns false if one is not free.
- */
-bool
-LockForPlanning(CachedPlan *plan)
+static bool
+LockIndexes(void *arg)
 {
+	CachedPlan *plan = arg;
+
 	foreach_node(RangeTblEntry, rte, linitial_node(PlannedStmt, plan->stmt_list)->rtable)
 	{
 		Relation	table;
@@ -153,6 +151,16 @@ LockForPlanning(CachedPlan *plan)
 		}
 	}
 	return plan->is_valid;
+}
+
+/*
+ * Take the locks that planning a statement again would wait for, as its generic plan
+ * needs only the indexes that it uses.  Takes none if one is not free.
+ */
+bool
+LockForPlanning(CachedPlan *plan)
+{
+	return RunGuarded(LockIndexes, plan, true);
 }
 
 /* Give back the first so many. */

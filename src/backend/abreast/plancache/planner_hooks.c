@@ -370,7 +370,8 @@ Replan(void *arg)
 }
 
 /*
- * The custom plan of a prepared statement, where stock would not have made one.
+ * The plan of a prepared statement, where stock would not have made one.  With an
+ * empty list of values it is a generic one.
  * Returns NULL if that would run a user's code, or has anything to report.
  */
 PlannedStmt *

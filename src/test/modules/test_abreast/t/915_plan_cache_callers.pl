@@ -92,4 +92,23 @@ cmp_ok(
 	sum($stock->pages('prepared', $drain, ([0]) x 10)),
 	'but once it is gone, the generic plan stays');
 
+# For a tenant that the statistics do not know, a fresh plan loops over two CTEs.
+$stock->query_safe(
+	q{CREATE TABLE wide AS SELECT i AS k, 1 + i % 2 AS tenant, repeat('x', 200) AS pad FROM generate_series(1, 12000) i;
+	CREATE INDEX ON wide (tenant);
+	ANALYZE wide});
+my $pairs = 'WITH a AS MATERIALIZED (SELECT k FROM wide WHERE tenant = $1), b AS MATERIALIZED (SELECT k FROM wide WHERE tenant = $1) '
+  . 'SELECT count(*) FROM a JOIN b USING (k)';
+$client->send_as('prepared', $pairs, 1) foreach 1 .. 7;
+$stock->query_safe("GRANT SELECT ON wide TO PUBLIC; INSERT INTO wide SELECT i, 7, '' FROM generate_series(1, 2000) i");
+my %count = $client->counted('replan_generic', sub { $client->send_as('prepared', $pairs, 7) foreach 1 .. 8 });
+is("@count{qw(probes escapes)}", '1 0', 'a plan that touches fewer pages and takes far longer is no escape');
+
+$stock->query_safe('CREATE TABLE tiny (id int PRIMARY KEY); INSERT INTO tiny SELECT generate_series(1, 5); ANALYZE tiny');
+my $by_key = settle('SELECT count(*) FROM tiny WHERE id = $1');
+$stock->query_safe('INSERT INTO tiny SELECT generate_series(6, 20000)');
+%count = $client->counted('replan_generic', sub { $client->send_as('prepared', $by_key, $_) foreach 1 .. 10 });
+is($count{remade} . ' ' . $client->query_safe("SELECT custom_plans FROM pg_prepared_statements WHERE statement ~ 'tiny'"),
+	'1 5', 'a generic plan that is made again is not weighed against the old custom ones');
+
 done_testing();
