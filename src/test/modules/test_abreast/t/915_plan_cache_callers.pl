@@ -94,13 +94,17 @@ cmp_ok(
 
 # For a tenant that the statistics do not know, a fresh plan loops over two CTEs.
 $stock->query_safe(
-	q{CREATE TABLE wide AS SELECT i AS k, 1 + i % 2 AS tenant, repeat('x', 200) AS pad FROM generate_series(1, 12000) i;
+	q{CREATE TABLE wide AS SELECT i AS k, 1 + i % 2 AS tenant, repeat('x', 400) AS pad FROM generate_series(1, 20000) i;
 	CREATE INDEX ON wide (tenant);
 	ANALYZE wide});
 my $pairs = 'WITH a AS MATERIALIZED (SELECT k FROM wide WHERE tenant = $1), b AS MATERIALIZED (SELECT k FROM wide WHERE tenant = $1) '
   . 'SELECT count(*) FROM a JOIN b USING (k)';
 $client->send_as('prepared', $pairs, 1) foreach 1 .. 7;
-$stock->query_safe("GRANT SELECT ON wide TO PUBLIC; INSERT INTO wide SELECT i, 7, '' FROM generate_series(1, 2000) i");
+
+# This makes the session forget what the custom plans touched.
+$stock->query_safe('GRANT SELECT ON wide TO PUBLIC');
+$client->send_as('prepared', $pairs, 1);
+$stock->query_safe("INSERT INTO wide SELECT i, 7, repeat('x', 400) FROM generate_series(1, 2000) i");
 my %count = $client->counted('replan_generic', sub { $client->send_as('prepared', $pairs, 7) foreach 1 .. 8 });
 is("@count{qw(probes escapes)}", '1 0', 'a plan that touches fewer pages and takes far longer is no escape');
 
