@@ -103,6 +103,11 @@ $client->warm('simple', $secret, ["'{7}'"], ["'{8}'"]);
 is(level('simple', $secret, "'{1}'"), 'estimate', 'and under row security it does not');
 $client->query_safe('RESET ROLE');
 
+my $dropped = 'SELECT v FROM t WHERE id = 1 AND (a = 1 / $1 OR true)';
+$client->warm('simple', $dropped, [1], [2]);
+is($client->served('simple', $dropped, 3) . ', ' . error_of($client->send_as('simple', $dropped, 0)),
+	'v1 by bounded, division by zero', 'an operand that is not in the plan still fails as on stock');
+
 # Portals of one class each have their own operands, for as long as they last.
 my $greeting = sub { "SELECT upper(\$1) || v, '$_[0]' FROM t WHERE id = 7" };
 $client->send_as('unnamed', $greeting->("w$_"), "'x$_'") foreach 1 .. 24;
