@@ -42,6 +42,7 @@ class StatementTest(unittest.TestCase):
 
     def test_only_an_outer_sort_orders_the_rows(self):
         self.assertTrue(Statement("SELECT a FROM t ORDER BY a").is_ordered)
+        self.assertFalse(Statement("SELECT a FROM t ORDER BY p <-> '0,0'").is_ordered)
         self.assertFalse(Statement("SELECT rank() OVER (ORDER BY a) FROM t").is_ordered)
         self.assertFalse(Statement("INSERT INTO u SELECT a FROM t ORDER BY a").is_ordered)
 
