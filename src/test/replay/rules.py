@@ -24,8 +24,9 @@ OWN_STATE = re.compile(r"""\b(
 # With large values these run long, and the dictionaries cannot even be cancelled.
 GROWS = re.compile(r"ts_lexize|spell|generate_series|recursive|repeat|[lr]pad|factorial|array_fill|gen_salt", re.I)
 
-# psql names an object by the oid that it had in the recording, and each server may have given that oid to another.
-RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*'\d{5,}'", re.S)
+# psql names an object by the oid that it had in the recording, in its own queries and through its variables.
+# Each server may have given that oid to another.
+RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*'\d{5,}'|(?:oid|relid)\s*=\s*\d{5,}", re.S)
 
 CALL = re.compile(r'(\w+)"?\s*\(')
 

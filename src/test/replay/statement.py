@@ -85,7 +85,7 @@ class Statement:
         self.shape = (*self.pieces, *(literal.is_string for literal in self.literals))
         verb = next((word for word in self.words if word in WRITES or word in ("select", "values", "table")), "")
         self.is_write = verb in WRITES
-        # SP-GiST places its entries partly at random, so stock itself has no fixed order for equal distances.
+        # GiST and SP-GiST place entries partly at random, so stock itself has no fixed order for equal distances.
         by_distance = "<->" in text.lower().partition("order")[2]
         self.is_ordered = "order" in self.words and not self.is_write and not by_distance
 
