@@ -11,7 +11,9 @@ HARMLESS = {"nextval", "currval", "lastval", "setval", "random", "random_normal"
 FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7", "array_shuffle", "array_sample"}
 
 # Random in a way that no seed fixes, and with so few outcomes that two runs of stock often agree.
-UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes", re.I | re.S)
+# Which of equally near rows are within a limit depends on where an index happened to place them.
+UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes|normal_rand"
+                      r"|order\s+by.*<->.*\blimit\b", re.I | re.S)
 
 # A function of the suites might run a string with one of these as a command.
 REACHES_OUT = re.compile(r"\b(copy|program|subscription|dblink\w*|load|alter\s+system)\b|/proc/self|\.so\b", re.I)
