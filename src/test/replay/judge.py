@@ -69,6 +69,8 @@ class Judge:
             expected, found = answer(stock[i], ordered), answer(ours[i], ordered)
             if expected == found:
                 counts["the same"] += 1
+            elif (b"E", {"C": "54001"}) in expected:
+                counts["left out: stock runs out of stack"] += 1  # another build may have room to go on
             elif not self.rules.may_compare(execution.text):
                 counts["left out: volatile, or about the server"] += 1
             else:

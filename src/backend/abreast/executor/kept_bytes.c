@@ -78,6 +78,8 @@ CompareAddressWithChunk(const void *address, const void *element)
 static ChunkCopy *
 FindChunk(KeptBytes *copy, const void *address)
 {
+	if (address == NULL)
+		return NULL;
 	return bsearch(address, copy->chunks, copy->nchunks, sizeof(ChunkCopy), CompareAddressWithChunk);
 }
 
