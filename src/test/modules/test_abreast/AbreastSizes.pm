@@ -13,6 +13,7 @@ use Exporter 'import';
 use Test::More;
 
 our @EXPORT = qw(
+  start_without_bgwriter
   declare_test_file
   file_query
   on_file
@@ -24,6 +25,13 @@ our @EXPORT = qw(
   create_toasted
   add_toast_pages
 );
+
+# A server for a test that expects a lookup to leave an entry.  Writing a page of
+# a fork that has none opens a bracket, and a lookup stores nothing meanwhile.
+sub start_without_bgwriter
+{
+	return start_primary(@_, 'bgwriter_lru_maxpages = 0');
+}
 
 sub declare_test_file
 {

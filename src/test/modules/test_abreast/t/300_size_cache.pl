@@ -12,7 +12,7 @@ use AbreastTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_primary('main', 'max_files_per_process = 64');
+my $node = start_without_bgwriter('main', 'max_files_per_process = 64');
 declare_test_file($node);
 my $segment = segment_blocks($node);
 my $folder = $node->data_dir . '/base/'

@@ -15,10 +15,7 @@ plan skip_all => 'the build has no injection points'
   unless have_injection_points();
 
 # One bucket, so that two files are sure to compete for a way.
-my $node = start_primary(
-	'main',
-	'abreast.size_cache_entries = 1',
-	'bgwriter_lru_maxpages = 0');
+my $node = start_without_bgwriter('main', 'abreast.size_cache_entries = 1');
 declare_test_file($node);
 
 my ($paused, $other) = map { open_session($node) } 1 .. 2;

@@ -12,7 +12,7 @@ use AbreastTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $primary = start_primary('primary', 'allow_in_place_tablespaces = on');
+my $primary = start_without_bgwriter('primary', 'allow_in_place_tablespaces = on');
 
 sub sql { return $primary->safe_psql('postgres', shift); }
 

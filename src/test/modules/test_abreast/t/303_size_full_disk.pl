@@ -15,7 +15,7 @@ use POSIX ();
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_primary('main');
+my $node = start_without_bgwriter('main');
 
 sub sql { return $node->safe_psql('postgres', shift); }
 
