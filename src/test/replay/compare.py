@@ -7,6 +7,7 @@ from . import wire
 FIRST_USER_OID = 16384
 TEMPORARY = re.compile(rb"(?<=_temp_)\d+")  # the name of a temporary schema has the number of its backend
 IN_WORKER = re.compile(rb"(?:\0W|\n)parallel worker(?=[\0\n])")  # which process meets an error first is chance
+TIME_TAKEN = re.compile(rb"CPU: user: [\d.]+ s, system: [\d.]+ s, elapsed: [\d.]+ s")
 NEGATIVE_NAN, NAN = b"\0\0\0\x08\xff\xf8" + bytes(6), b"\0\0\0\x08\x7f\xf8" + bytes(6)  # binary float8 columns
 Answer = list[tuple[bytes, object]]
 
@@ -33,7 +34,7 @@ def answer(reply: bytes, ordered: bool) -> Answer:
             values = [value and TEMPORARY.sub(b"0", value) for value in wire.columns(body)]
             body = body[:2] + wire.counted(values)
         elif kind in b"EN":
-            body = IN_WORKER.sub(b"", TEMPORARY.sub(b"0", body))
+            body = TIME_TAKEN.sub(b"", IN_WORKER.sub(b"", TEMPORARY.sub(b"0", body)))
         if kind == b"D":
             body = body.replace(NEGATIVE_NAN, NAN)  # the compiler's options decide the sign of a NaN
         if kind in b"Dd":

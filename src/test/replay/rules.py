@@ -2,6 +2,7 @@
 import re
 
 from .script import Recording
+from .statement import DISTANCE
 
 # The volatile built-in functions whose results depend only on what the session has sent.
 HARMLESS = {"nextval", "currval", "lastval", "setval", "random", "random_normal", "setseed", "set_config", "system",
@@ -12,8 +13,9 @@ FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7
 
 # Random in a way that no seed fixes, and with so few outcomes that two runs of stock often agree.
 # Which of equally near rows are within a limit depends on where an index happened to place them.
+# Whether two roundings of the present time are equal depends on the time.
 UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes|normal_rand"
-                      r"|order\s+by.*<->.*\blimit\b", re.I | re.S)
+                      rf"|order\s+by.*({DISTANCE}).*\blimit\b|\(\d+\)[\w\s]*'\s*now\s*'", re.I | re.S)
 
 # A function of the suites might run a string with one of these as a command.
 REACHES_OUT = re.compile(r"\b(copy|program|subscription|dblink\w*|load|alter\s+system)\b|/proc/self|\.so\b", re.I)

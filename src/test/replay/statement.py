@@ -12,6 +12,9 @@ TOKEN = re.compile(r"""
   | (?P<word> [^\W\d][\w$]* | "(?:[^"]|"")*" )
   | (?P<sign> . )""", re.X | re.S)
 
+# The operators by which GiST and SP-GiST can order rows, cube's among them.
+DISTANCE = "<->|<#>|<=>|~>"
+
 QUERIES = {"select", "values", "table", "with", "execute"}
 WRITES = {"insert", "update", "delete", "merge"}
 
@@ -86,7 +89,7 @@ class Statement:
         verb = next((word for word in self.words if word in WRITES or word in ("select", "values", "table")), "")
         self.is_write = verb in WRITES
         # GiST and SP-GiST place entries partly at random, so stock itself has no fixed order for equal distances.
-        by_distance = "<->" in text.lower().partition("order")[2]
+        by_distance = re.search(DISTANCE, text.lower().partition("order")[2])
         self.is_ordered = "order" in self.words and not self.is_write and not by_distance
 
     def is_query_or_write(self) -> bool:

@@ -38,6 +38,11 @@ class AnswerTest(unittest.TestCase):
                          answer(rows("pg_temp_10.t") + error(s="pg_temp_10"), True))
         self.assertNotEqual(answer(rows("pg_temp_9.t"), True), answer(rows("pg_temp_9.u"), True))
 
+    def test_the_time_that_a_command_took_is_not_compared(self):
+        took = "CPU: user: 0.00 s, system: 0.00 s, elapsed: %s s"
+        self.assertEqual(answer(error(M="a", D=took % "0.00"), True), answer(error(M="a", D=took % "0.01"), True))
+        self.assertNotEqual(answer(error(M="a", D=took % "0.00"), True), answer(error(M="b", D=took % "0.00"), True))
+
     def test_columns_differ_by_their_types_but_not_by_the_oids_of_tables(self):
         self.assertEqual(answer(column(table=20000), False), answer(column(table=20001), False))
         for other in (column(kind=20), column(modifier=8), column(table=20000)):
@@ -54,6 +59,12 @@ class JudgeTest(unittest.TestCase):
         judge.second = second
         judge.by_other_plans[0, 0, 1] = [other_plan] if other_plan else []
         return [difference.execution for difference in judge.convict(suspects, Counter())]
+
+    def test_what_stock_leaves_to_chance_is_no_difference(self):
+        for chance, certain in (("SELECT c FROM t ORDER BY c~>(-5) LIMIT 5", "SELECT c~>1 FROM t ORDER BY c LIMIT 5"),
+                                ("SELECT d = timestamp(1) with time zone 'now '", "SELECT d = timestamp 'now'")):
+            self.assertEqual(self.wrong(chance, rows("1"), rows("1"), rows("2")), [])
+            self.assertEqual(self.wrong(certain, rows("1"), rows("1"), rows("2")), [1])
 
     def test_a_difference_counts_only_if_stock_repeats_itself(self):
         self.assertEqual(self.wrong("SELECT a", rows("1"), rows("1"), rows("2")), [1])
