@@ -201,6 +201,9 @@ MakeEstimates(Learning *learning)
 	{
 		Estimate   *estimate = NULL;
 
+		/* the planner has not started again since the note (PLANCACHE-16) */
+		Assert(note->rel == NULL || note->rel == note->root->simple_rel_array[note->rel->relid]);
+
 		if (note->followed && list_length(learning->estimates) < MAX_ESTIMATES &&
 			((note->kind == NOTE_EQUALITY && MakeEqualityEstimate(note, learning->context, &estimate)) ||
 			 MakeEstimate(note, trial->hints, learning->context, &estimate, &trial->indexes)))

@@ -288,6 +288,15 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *
 
 		if (!NodesAreAlike(stock_node, node))
 			return false;
+
+		/*
+		 * Before 18.7 the planner counts our parameters in a key as the
+		 * executor's own of the same numbers.  Memoize then keeps rows that a
+		 * change of those has made wrong (PLANCACHE-7).
+		 */
+		if (replacer != NULL && IsA(node, Memoize) &&
+			!bms_equal(((Memoize *) stock_node)->keyparamids, ((Memoize *) node)->keyparamids))
+			return false;
 		foreach_ptr(NodePointer, field, replacer ? PlanExpressions(node) : NIL)
 		{
 			Node	  **stock_field = (Node **) ((char *) stock_node + ((char *) field - (char *) node));
