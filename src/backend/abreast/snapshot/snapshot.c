@@ -54,6 +54,13 @@ static AbreastCounterGroup SnapshotCounters = {
 #define MAX_FAILURES		3
 #define SPINS_PER_ATTEMPT	64
 
+/*
+ * After this many spoiled scans in a row, a reader goes straight to the lock for
+ * one rebuild.  Each further one doubles that, up to a limit (SNAPSHOT-9).
+ */
+#define BACKOFF_AFTER		(2 * MAX_FAILURES)
+#define MAX_DOUBLINGS		6
+
 /* xactCompletionCount is a plain uint64, and we must read it whole. */
 #define LockFreeEnabled() \
 	(HAVE_WHOLE_8BYTE_LOADS && abreast_lockfree_snapshots && !SnapshotCheckHoldsLock)
@@ -80,6 +87,10 @@ static pg_atomic_uint64 *sequence;
  * installed, or zero (SNAPSHOT-6).
  */
 static SnapshotLine *attempts;
+
+/* These are private, so that backing off shares no cache line (SNAPSHOT-9). */
+static int	spoiled_in_a_row;
+static int	rebuilds_to_lock;
 
 static void
 SnapshotDefineSettings(void)
@@ -359,6 +370,20 @@ NoteFailure(SnapshotScan *scan)
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_RETRIED);
 }
 
+/* A whole scan has been wasted.  Back off if that keeps happening (SNAPSHOT-9). */
+static void
+NoteSpoiledScan(SnapshotScan *scan)
+{
+	NoteFailure(scan);
+
+	spoiled_in_a_row = Min(spoiled_in_a_row + 1, BACKOFF_AFTER + MAX_DOUBLINGS);
+	if (spoiled_in_a_row >= BACKOFF_AFTER)
+	{
+		rebuilds_to_lock = 1 << (spoiled_in_a_row - BACKOFF_AFTER);
+		scan->failures = MAX_FAILURES;
+	}
+}
+
 /*
  * Get ready to scan the ProcArray into the snapshot.  If this sets
  * scan->locked, it has taken ProcArrayLock, which SnapshotScanEnd() releases.
@@ -378,6 +403,12 @@ SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 	scan->in_recovery = RecoveryInProgress();
 	lock_free = LockFreeEnabled() &&
 		(!scan->in_recovery || abreast_lockfree_standby_snapshots);
+
+	if (unlikely(rebuilds_to_lock > 0) && lock_free && scan->failures == 0)
+	{
+		rebuilds_to_lock--;
+		lock_free = false;
+	}
 
 	while (lock_free && scan->failures < MAX_FAILURES)
 	{
@@ -430,10 +461,11 @@ SnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 
 	if (!SnapshotScanIsCurrent(scan) || !InstallXmin(xmin, completions))
 	{
-		NoteFailure(scan);
+		NoteSpoiledScan(scan);
 		return false;
 	}
 
+	spoiled_in_a_row = 0;
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_REBUILT);
 	if (scan->in_recovery)
 		AbreastCount(&StandbyCounters, STANDBY_REBUILT);
