@@ -38,6 +38,11 @@ extern void SizeChangeEnd(void);
 extern void SizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork);
 extern void SizeCacheForgetDatabase(Oid database);
 
+extern void SizeCacheSetAside(void);
+extern void SizeCacheWithhold(RelFileLocator locator);
+extern void SizeCacheWithholdAll(void);
+extern void SizeCacheResume(void);
+
 extern uint32 SizeCacheBuckets(void);
 extern int	SizeCacheCopyBucket(uint32 number, CachedSize *sizes);
 extern bool SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
@@ -46,6 +51,9 @@ extern bool SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
 extern BlockNumber NBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork);
 extern int	UnlinkFirstSegment(const char *path, RelFileLocator locator);
 extern bool RemoveDatabaseDirectory(const char *path, Oid database);
+
+/* size_locks.c; see also relsize_locks.h */
+extern void SizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork);
 
 /* heap_batches.c */
 extern uint32 HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted,

@@ -8,6 +8,7 @@ OBJS = \
 	heap_batches.o \
 	size_cache.o \
 	size_changes.o \
-	size_files.o
+	size_files.o \
+	size_locks.o
 
 include $(top_srcdir)/src/backend/common.mk

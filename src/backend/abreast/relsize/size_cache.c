@@ -18,8 +18,10 @@
 
 #include "abreast/core.h"
 #include "abreast/relsize.h"
+#include "access/xlogutils.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "nodes/bitmapset.h"
 #include "size_files.h"
 #include "storage/md.h"
 #include "storage/procnumber.h"
@@ -27,6 +29,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 #include "utils/injection_point.h"
+#include "utils/memutils.h"
 
 typedef enum SizeCacheCounter
 {
@@ -114,6 +117,16 @@ static uint32 nbuckets;			/* zero if the cache is off */
 static uint32 bracket_first;
 static uint32 bracket_count;
 
+/*
+ * This is nbuckets once this process has found that it may believe entries, and
+ * otherwise zero.  So a hit needs no test of its own for that (RELSIZE-11).
+ */
+static uint32 trusted_buckets;
+static bool set_aside;
+
+/* The buckets in which it withholds sizes, by one more bracket (RELSIZE-12). */
+static Bitmapset *withheld;
+
 static void
 SizeCacheDefineSettings(void)
 {
@@ -173,20 +186,20 @@ IsCacheable(RelFileLocatorBackend rlocator)
 }
 
 static inline uint32
-BucketNumber(RelFileLocator locator, ForkNumber fork)
+BucketNumber(RelFileLocator locator, ForkNumber fork, uint32 count)
 {
 	uint64		file = (uint64) locator.dbOid << 32 | locator.relNumber;
 	uint64		place = (uint64) locator.spcOid * (MAX_FORKNUM + 1) + fork;
 	uint64		hash = murmurhash64(file + place * UINT64CONST(0x9e3779b97f4a7c15));
 
 	/* scale to the range, which is cheaper than dividing */
-	return ((hash >> 32) * nbuckets) >> 32;
+	return ((hash >> 32) * count) >> 32;
 }
 
 static inline SizeBucket *
 BucketFor(RelFileLocator locator, ForkNumber fork)
 {
-	return &buckets[BucketNumber(locator, fork)].bucket;
+	return &buckets[BucketNumber(locator, fork, nbuckets)].bucket;
 }
 
 static inline int
@@ -347,7 +360,31 @@ Miss(SMgrRelation reln, ForkNumber fork, SizeBucket *bucket, SizeLookup seen)
 	if (seen.way < 0 &&
 		!TryFill(bucket, seen.state, reln->smgr_rlocator.locator, fork, nblocks))
 		AbreastCount(&SizeCacheCounters, SIZES_FILLS_ABANDONED);
+
+	/* The file may have been changed from outside. */
+	if (seen.way >= 0 && seen.nblocks != nblocks)
+		SizeCacheForget(reln->smgr_rlocator, fork);
 	return nblocks;
+}
+
+/* A lookup by a process that may not believe entries, or has yet to find out. */
+static pg_noinline BlockNumber
+LookUpWithoutTrust(SMgrRelation reln, ForkNumber fork)
+{
+	RelFileLocator locator = reln->smgr_rlocator.locator;
+	SizeBucket *bucket;
+
+	if (!IsCacheable(reln->smgr_rlocator))
+		return mdnblocks(reln, fork);
+
+	if (!set_aside && !InRecovery)
+	{
+		trusted_buckets = nbuckets;
+		return SizeCacheNBlocks(reln, fork);
+	}
+
+	bucket = BucketFor(locator, fork);
+	return Miss(reln, fork, bucket, LookUp(bucket, locator, fork));
 }
 
 /* Is each segment with a block open (RELSIZE-6)?  An empty fork needs its first. */
@@ -382,10 +419,10 @@ SizeCacheNBlocks(SMgrRelation reln, ForkNumber fork)
 	SizeBucket *bucket;
 	SizeLookup	seen;
 
-	if (!IsCacheable(reln->smgr_rlocator))
-		return mdnblocks(reln, fork);
+	if (trusted_buckets == 0 || SmgrIsTemp(reln))
+		return LookUpWithoutTrust(reln, fork);
 
-	bucket = BucketFor(locator, fork);
+	bucket = &buckets[BucketNumber(locator, fork, trusted_buckets)].bucket;
 	seen = LookUp(bucket, locator, fork);
 	if (seen.way < 0 || !SegmentsAreOpen(reln, fork, seen.nblocks))
 		return Miss(reln, fork, bucket, seen);
@@ -423,7 +460,7 @@ SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
 	if (!IsCacheable(rlocator))
 		return;
 
-	number = BucketNumber(rlocator.locator, fork);
+	number = BucketNumber(rlocator.locator, fork, nbuckets);
 	bucket = &buckets[number].bucket;
 
 	LockBucket(bucket);
@@ -507,6 +544,65 @@ SizeCacheForgetDatabase(Oid database)
 {
 	SizeChangeBeginDatabase(database);
 	SizeChangeEnd();
+}
+
+/*
+ * Have this process ask the kernel for every size, until SizeCacheResume().
+ */
+void
+SizeCacheSetAside(void)
+{
+	set_aside = true;
+	trusted_buckets = 0;
+}
+
+static void
+WithholdBucket(uint32 number)
+{
+	MemoryContext old_context;
+
+	Assert(set_aside);
+	if (bms_is_member(number, withheld))
+		return;
+
+	old_context = MemoryContextSwitchTo(TopMemoryContext);
+	withheld = bms_add_member(withheld, number);
+	MemoryContextSwitchTo(old_context);
+	pg_atomic_fetch_add_u64(&buckets[number].bucket.state, ONE_BRACKET);
+}
+
+/*
+ * Have every process ask the kernel for the size of a main fork, until we call
+ * SizeCacheResume().
+ */
+void
+SizeCacheWithhold(RelFileLocator locator)
+{
+	RelFileLocatorBackend rlocator = {locator, INVALID_PROC_NUMBER};
+
+	WithholdBucket(BucketNumber(locator, MAIN_FORKNUM, nbuckets));
+	SizeCacheForget(rlocator, MAIN_FORKNUM);
+}
+
+/* The same for all files.  The last bucket is first, so the set grows once. */
+void
+SizeCacheWithholdAll(void)
+{
+	for (uint32 i = nbuckets; i > 0; i--)
+		WithholdBucket(i - 1);
+	SizeCacheForgetDatabase(InvalidOid);
+}
+
+void
+SizeCacheResume(void)
+{
+	int			number = -1;
+
+	while ((number = bms_next_member(withheld, number)) >= 0)
+		pg_atomic_fetch_sub_u64(&buckets[number].bucket.state, ONE_BRACKET);
+	bms_free(withheld);
+	withheld = NULL;
+	set_aside = false;
 }
 
 /*

@@ -3,9 +3,9 @@
  * test_sizes.c
  *	  Direct calls to the storage manager, for the tests of the size cache.
  *
- * These work on files that no catalog knows of, take no locks and send no
- * invalidations.  So a test can arrange what is otherwise a rare race, such as a
- * backend that holds the descriptor of a file that has gone.
+ * test_file() works on files that no catalog knows of, takes no locks and sends
+ * no invalidations.  So a test can arrange what is otherwise a rare race, such as
+ * a backend that holds the descriptor of a file that has gone.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -19,6 +19,7 @@
 #include "abreast/relsize.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/md.h"
 #include "utils/builtins.h"
 
@@ -71,4 +72,23 @@ test_file(PG_FUNCTION_ARGS)
 	else
 		elog(ERROR, "unknown action \"%s\"", action);
 	PG_RETURN_NULL();
+}
+
+PG_FUNCTION_INFO_V1(test_session_lock);
+
+/*
+ * test_session_lock(relation regclass, hold bool) RETURNS void
+ *
+ * Takes or releases an ExclusiveLock that outlives transactions.
+ */
+Datum
+test_session_lock(PG_FUNCTION_ARGS)
+{
+	LockRelId	relation = {.relId = PG_GETARG_OID(0),.dbId = MyDatabaseId};
+
+	if (PG_GETARG_BOOL(1))
+		LockRelationIdForSession(&relation, ExclusiveLock);
+	else
+		UnlockRelationIdForSession(&relation, ExclusiveLock);
+	PG_RETURN_VOID();
 }

@@ -262,8 +262,10 @@ SKIP:
 	skip 'the self-check needs assertions', 1
 	  unless sql('SHOW debug_assertions') eq 'on';
 
+	# A miss would remove the entry, so the file is opened by a write.
 	resize_from_outside($file, 8192);
-	$node->psql('postgres', join(';', (file_query('size', $file)) x 2));
+	$node->psql('postgres',
+		file_query('write_block', $file, 0) . ';' . file_query('size', $file));
 	ok( $node->log_contains(
 			qr/PANIC:  size cache has 3 blocks .* but the files have 1/),
 		'the self-check stops a wrong hit');

@@ -1,0 +1,21 @@
+/*-------------------------------------------------------------------------
+ *
+ * relsize_locks.h
+ *	  What the lock manager tells the cache of relation sizes.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/relsize_locks.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_RELSIZE_LOCKS_H
+#define ABREAST_RELSIZE_LOCKS_H
+
+#include "storage/lock.h"
+
+extern void SizeCacheLockGranted(const LOCALLOCKTAG *lock);
+extern void SizeCachePreparedLockEnds(TransactionId xid, const LOCKTAG *tag,
+									  LOCKMODE mode);
+
+#endif							/* ABREAST_RELSIZE_LOCKS_H */
