@@ -10,6 +10,7 @@ OBJS = \
 	catalog_versions.o \
 	counters.o \
 	hot_arrays.o \
+	later_release.o \
 	registry.o \
 	stack_depth.o \
 	startup_log.o

@@ -1,0 +1,293 @@
+/*-------------------------------------------------------------------------
+ *
+ * later_release.c
+ *	  Keeps a database read-only if PostgreSQL 18.7 or later has marked it.
+ *
+ * Those releases keep a version in the options of each column that they create,
+ * and stamp composite values with it.  An older server keeps neither up, so what
+ * it writes in such a database can be unreadable when the cluster goes back.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/later_release.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#if PG_VERSION_NUM < 180007
+
+#include "abreast/later_release.h"
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/pg_attribute.h"
+#include "commands/dbcommands.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "storage/shmem.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/injection_point.h"
+#include "utils/relmapper.h"
+#include "utils/snapmgr.h"
+
+#define MARK	"pg_attver="
+
+/*
+ * The databases that are known to have no mark are in a hash table with linear
+ * probing.  A database that finds no room displaces another, whose next new
+ * writer then looks again.
+ */
+#define UNMARKED_SLOTS	8192
+#define MAX_PROBES		32
+
+static pg_atomic_uint32 *unmarked;
+
+bool		my_database_is_unmarked = false;
+
+Size
+LaterReleaseShmemSize(void)
+{
+	return UNMARKED_SLOTS * sizeof(pg_atomic_uint32);
+}
+
+void
+LaterReleaseShmemInit(void)
+{
+	bool		found;
+
+	unmarked = ShmemInitStruct("Abreast Unmarked Databases",
+							   LaterReleaseShmemSize(), &found);
+	if (!found)
+	{
+		for (int i = 0; i < UNMARKED_SLOTS; i++)
+			pg_atomic_init_u32(&unmarked[i], InvalidOid);
+	}
+}
+
+static pg_atomic_uint32 *
+UnmarkedSlot(Oid database, int probe)
+{
+	return &unmarked[(murmurhash32(database) + probe) % UNMARKED_SLOTS];
+}
+
+static bool
+IsKnownUnmarked(Oid database)
+{
+	for (int probe = 0; probe < MAX_PROBES; probe++)
+	{
+		if (pg_atomic_read_u32(UnmarkedSlot(database, probe)) == database)
+			return true;
+	}
+	return false;
+}
+
+static void
+RememberUnmarked(Oid database)
+{
+	for (int probe = 0; probe < MAX_PROBES; probe++)
+	{
+		uint32		unused = InvalidOid;
+
+		if (pg_atomic_compare_exchange_u32(UnmarkedSlot(database, probe),
+										   &unused, database))
+			return;
+	}
+	pg_atomic_write_u32(UnmarkedSlot(database, 0), database);
+}
+
+/* Does a row of pg_attribute have the mark?  That catalog has no TOAST table. */
+static bool
+ColumnIsMarked(HeapTuple row, TupleDesc desc)
+{
+	bool		isnull;
+	Datum		options = heap_getattr(row, Anum_pg_attribute_attoptions, desc, &isnull);
+	ArrayIterator iterator;
+	Datum		option;
+	bool		marked = false;
+
+	if (isnull)
+		return false;
+
+	iterator = array_create_iterator(DatumGetArrayTypeP(options), 0, NULL);
+	while (!marked && array_iterate(iterator, &option, &isnull))
+		marked = !isnull && strncmp(TextDatumGetCString(option), MARK, strlen(MARK)) == 0;
+	array_free_iterator(iterator);
+	return marked;
+}
+
+/*
+ * Does a locked page of pg_attribute have a mark?  A prepared transaction's rows
+ * count, since it may yet commit (CORE-4).
+ */
+static bool
+PageIsMarked(Buffer buffer, TupleDesc desc)
+{
+	Page		page = BufferGetPage(buffer);
+	OffsetNumber last = PageGetMaxOffsetNumber(page);
+	SnapshotData dirty;
+
+	InitDirtySnapshot(dirty);
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
+	{
+		ItemId		item = PageGetItemId(page, offset);
+		HeapTupleData row;
+
+		if (!ItemIdIsNormal(item))
+			continue;
+
+		row.t_data = (HeapTupleHeader) PageGetItem(page, item);
+		row.t_len = ItemIdGetLength(item);
+		row.t_tableOid = AttributeRelationId;
+		ItemPointerSet(&row.t_self, BufferGetBlockNumber(buffer), offset);
+		if (ColumnIsMarked(&row, desc) &&
+			HeapTupleSatisfiesVisibility(&row, &dirty, buffer))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Search a database's pg_attribute, which the caller has locked.  It need not be
+ * our database, so this reads the pages without the relation cache.
+ */
+static bool
+CatalogIsMarked(Oid database, Oid tablespace, TupleDesc desc)
+{
+	char	   *path = GetDatabasePath(database, tablespace);
+	RelFileLocator locator = {
+		.spcOid = tablespace,
+		.dbOid = database,
+		.relNumber = RelationMapOidToFilenumberForDatabase(path, AttributeRelationId),
+	};
+	BlockNumber nblocks = smgrnblocks(smgropen(locator, INVALID_PROC_NUMBER), MAIN_FORKNUM);
+	BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKREAD);
+	bool		marked = false;
+
+	INJECTION_POINT("abreast-looking-for-marks", NULL);
+	for (BlockNumber block = 0; block < nblocks && !marked; block++)
+	{
+		Buffer		buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = ReadBufferWithoutRelcache(locator, MAIN_FORKNUM, block,
+										   RBM_NORMAL, strategy, true);
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		marked = PageIsMarked(buffer, desc);
+		UnlockReleaseBuffer(buffer);
+	}
+	FreeAccessStrategy(strategy);
+	pfree(path);
+	return marked;
+}
+
+/*
+ * Only the absence of a mark is remembered, and that can change only by replay
+ * (CORE-4).
+ */
+static bool
+DatabaseIsMarked(Oid database, Oid tablespace)
+{
+	LockRelId	catalog = {.relId = AttributeRelationId,.dbId = database};
+	Relation	our_catalog;
+	bool		marked = false;
+
+	Assert(!RecoveryInProgress());
+	if (IsKnownUnmarked(database))
+		return false;
+
+	our_catalog = table_open(AttributeRelationId, AccessShareLock);
+	LockRelationId(&catalog, AccessShareLock);
+
+	/* The first writers take turns, so that only one of them has to look. */
+	LockSharedObject(AttributeRelationId, database, 0, ExclusiveLock);
+	if (!IsKnownUnmarked(database))
+	{
+		marked = CatalogIsMarked(database, tablespace, RelationGetDescr(our_catalog));
+		if (!marked)
+			RememberUnmarked(database);
+	}
+	UnlockSharedObject(AttributeRelationId, database, 0, ExclusiveLock);
+
+	UnlockRelationId(&catalog, AccessShareLock);
+	table_close(our_catalog, AccessShareLock);
+	return marked;
+}
+
+static bool
+MyDatabaseIsMarked(void)
+{
+	/* Nothing can be written during recovery, and a mark may yet arrive. */
+	if (my_database_is_unmarked || IsBootstrapProcessingMode() || RecoveryInProgress())
+		return false;
+
+	my_database_is_unmarked = !DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
+	return !my_database_is_unmarked;
+}
+
+/* Add the cause and the way out to a report. */
+static int
+errmarked(void)
+{
+	errdetail("The database has columns with the option \"pg_attver\". This server is built on PostgreSQL %d.%d, and what it wrote there could be unreadable to later releases.",
+			  PG_VERSION_NUM / 10000, PG_VERSION_NUM % 10000);
+	return errhint("Run the cluster with PostgreSQL 18.7 or later, or with Abreast built on such a release.");
+}
+
+/*
+ * Refuse to go on with a write in a marked database (CORE-3).
+ *
+ * Autovacuum is let through.  It drops abandoned temporary tables before it
+ * vacuums anything, and so an error there would end all vacuuming.
+ */
+void
+PreventWriteIfMarked(void)
+{
+	if (!AmAutoVacuumWorkerProcess() && MyDatabaseIsMarked())
+		ereport(ERROR,
+				errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("database \"%s\" is read-only because PostgreSQL 18.7 or later has changed it",
+					   get_database_name(MyDatabaseId)),
+				errmarked());
+}
+
+/*
+ * Refuse a marked template, which the caller has locked.  Its copy could not be
+ * written, and might get the OID of a dropped database that had no mark.
+ */
+void
+PreventCopyIfMarked(Oid database, Oid tablespace, const char *name)
+{
+	if (DatabaseIsMarked(database, tablespace))
+		ereport(ERROR,
+				errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot copy database \"%s\" because PostgreSQL 18.7 or later has changed it",
+					   name),
+				errmarked());
+}
+
+/*
+ * Must ANALYZE pass over a relation?  Statistics can hold composite values, and
+ * an error would stop a VACUUM that analyzes too.
+ */
+bool
+SkipAnalyzeIfMarked(Relation relation)
+{
+	if (!MyDatabaseIsMarked())
+		return false;
+
+	if (!AmAutoVacuumWorkerProcess())
+		ereport(WARNING,
+				errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("skipping analyze of \"%s\" because PostgreSQL 18.7 or later has changed this database",
+					   RelationGetRelationName(relation)),
+				errmarked());
+	return true;
+}
+
+#endif							/* PG_VERSION_NUM < 180007 */
