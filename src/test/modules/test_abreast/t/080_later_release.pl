@@ -150,6 +150,12 @@ $node->wait_for_log(qr/is read-only $cause/, $log_offset);
 $node->safe_psql('marked', 'ALTER SUBSCRIPTION feed DISABLE');
 is($node->safe_psql('marked', 'SELECT count(*) FROM fed'), 0, 'a subscription applies nothing');
 
+# The manual gives this query.
+my $has_marks = "SELECT EXISTS (SELECT FROM pg_attribute, unnest(attoptions) AS option
+	WHERE starts_with(option, 'pg_attver='))";
+is_deeply([ map { $node->safe_psql($_, $has_marks) } qw(marked plain) ],
+	[qw(t f)], 'a query tells the two kinds of database apart');
+
 # What still works
 is($node->safe_psql('marked', 'SELECT count(*), sum((p).b) FROM t'),
 	'100|5050', 'the rows can be read, and are as they were');
