@@ -12,6 +12,17 @@ run_tools() {
 		python3 -B -m unittest discover -v -s "$source/src/test/replay/tests" -t "$source/src/test"
 }
 
+prepare_pin() {
+	"$config/packages" build check
+	"$config/assemble"
+	give_to_server "$work/home"
+}
+
+run_pin() {
+	UPSTREAM=$work/upstream SCRATCH=$work/obj/pin SERVER_USER=$server_user \
+		python3 -B -m unittest discover -v -s "$source/src/test/pin"
+}
+
 prepare_replay() {
 	local name
 	[[ ${SEED:-1} =~ ^[0-9]+(\ +[0-9]+)*$ ]] || die "SEED must be whole numbers with spaces between, not \"$SEED\""

@@ -14,8 +14,8 @@ upstream_targets = docs html man world world-bin install-docs install-world \
 
 .PHONY: all install run stop check check-world bench lint format tree patches \
 	check-sizes check-clients check-dropin check-deb check-aarch64 check-sqlsmith \
-	check-kernel check-sanitized check-recipes check-replay check-source torture \
-	sabotage dist deb image pin clean distclean $(upstream_targets)
+	check-kernel check-sanitized check-pin check-recipes check-replay check-source torture \
+	sabotage dist deb image pin review reviewed clean distclean $(upstream_targets)
 
 # Each recipe is parallel inside, and they share one source tree.
 .NOTPARALLEL:
@@ -61,6 +61,9 @@ check-clients:
 check-dropin:
 	@$(config)/check dropin
 
+check-pin:
+	@$(config)/check pin
+
 check-aarch64:
 	@$(config)/check aarch64
 
@@ -93,6 +96,14 @@ image: deb
 
 pin:
 	@$(config)/pin '$(VERSION)' $(SHA256)
+
+review:
+	@$(config)/assemble review.differences
+	@$(config)/assemble review.state
+
+reviewed:
+	@$(config)/assemble review.record '$(or $(MECHANISMS),$(error name what you have reviewed, as in: make reviewed MECHANISMS=all))'
+	@$(config)/assemble review.state
 
 bench:
 	@$(config)/bench

@@ -21,8 +21,8 @@ printf 'world-bin:\\n\\t@echo built at level $(MAKELEVEL)\\n' >GNUmakefile
 """
 
 
-def make_tarball(path, version="18.6", alpha=ALPHA):
-    files = {"configure": CONFIGURE % version, "src/alpha.c": alpha, "src/beta.c": "{\nx\n}\n" * 5}
+def make_tarball(path, version="18.6", alpha=ALPHA, more=()):
+    files = {"configure": CONFIGURE % version, "src/alpha.c": alpha, "src/beta.c": "{\nx\n}\n" * 5, **dict(more)}
     with tarfile.open(path, "w:bz2") as tar:
         for name, text in files.items():
             entry = tarfile.TarInfo(f"postgresql-{version}/{name}")

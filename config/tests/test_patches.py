@@ -2,7 +2,7 @@
 
 import random
 
-from series import Weave
+from patching import Weave
 
 from .project import ALPHA, ProjectCase, make_tarball
 

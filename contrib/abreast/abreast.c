@@ -14,7 +14,6 @@
 
 #include "abreast/core.h"
 #include "abreast/plancache.h"
-#include "abreast/shmem.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"

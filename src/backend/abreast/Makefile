@@ -4,9 +4,14 @@ subdir = src/backend/abreast
 top_builddir = ../../..
 include $(top_builddir)/src/Makefile.global
 
-SUBDIRS = $(sort $(patsubst $(srcdir)/%/Makefile,%,$(wildcard $(srcdir)/*/Makefile)))
+include $(srcdir)/this_build.mk
+
+folders = $(sort $(patsubst $(srcdir)/%/Makefile,%,$(wildcard $(srcdir)/*/Makefile)))
+SUBDIRS = $(filter-out $(folders_left_out),$(folders))
 
 include $(top_srcdir)/src/backend/common.mk
+
+objfiles.txt: $(srcdir)/this_build.mk
 
 all: all_off.conf
 

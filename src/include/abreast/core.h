@@ -69,8 +69,8 @@ extern void AbreastResetCounters(void);
 
 /*
  * All that the rest of the server needs to know of a mechanism.  The makefile
- * writes all_off.conf from the lines that set "setting" and "off", so each has
- * a line to itself.  The functions after define_settings may be NULL.
+ * and config/parts.py read the lines that set "setting" and "off", so those
+ * come first, and each has a line to itself.  The functions may be NULL.
  */
 typedef struct AbreastMechanism
 {
@@ -99,6 +99,16 @@ extern void AbreastShmemInit(void);
 extern bool MechanismIsTurnedOn(const AbreastMechanism *mechanism);
 extern const char *MechanismObstacle(const AbreastMechanism *mechanism);
 
+/* switches.c */
+extern void NoteSwitch(const AbreastMechanism *mechanism);
+extern void TurnOffByDefault(const AbreastMechanism *mechanism);
+extern bool ParseSwitchWord(const char *name, const char *value, int *result);
+
+/* withheld.c */
+extern void DefineLeftOutSettings(void);
+extern const char *WhyLeftOut(const AbreastMechanism *mechanism);
+extern const char *WhyStandingDown(const AbreastMechanism *mechanism);
+
 /* stack_depth.c */
 extern ssize_t AbreastStackAllowance(ssize_t bytes);
 
@@ -112,6 +122,10 @@ extern Size HotArrayStride(const char *name);
 #define StaticAssertWholeLines(type) \
 	StaticAssertDecl(sizeof(type) % PG_CACHE_LINE_SIZE == 0, \
 					 #type " must be a whole number of cache lines")
+
+/* aligned_shmem.c */
+extern Size ShmemAlignedSize(Size size, Size alignment);
+extern void *ShmemAllocAligned(Size size, Size alignment);
 
 /* patched into shmem.c */
 extern void *ShmemInitStructAligned(const char *name, Size size,

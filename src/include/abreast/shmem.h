@@ -50,10 +50,6 @@ MultiXactSlotsNeedEnding(void)
 	return used || !abreast_separate_cache_lines;
 }
 
-/* alignment.c */
-extern Size ShmemAlignedSize(Size size, Size alignment);
-extern void *ShmemAllocAligned(Size size, Size alignment);
-
 /* cache_lines.c */
 extern Size ShmTocSlack(Size nkeys);
 extern Size ShmTocPadding(uintptr_t chunk, Size *slack);

@@ -5,6 +5,7 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
+	aligned_shmem.o \
 	cache_memory.o \
 	cache_totals.o \
 	catalog_versions.o \
@@ -13,6 +14,8 @@ OBJS = \
 	later_release.o \
 	registry.o \
 	stack_depth.o \
-	startup_log.o
+	startup_log.o \
+	switches.o \
+	withheld.o
 
 include $(top_srcdir)/src/backend/common.mk

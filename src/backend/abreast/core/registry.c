@@ -29,7 +29,9 @@ const AbreastMechanism *const AbreastMechanisms[] = {
  *
  * The settings are custom variables, as an extension's are.  So stock PostgreSQL
  * accepts a configuration file that holds them, and its table of settings,
- * which extensions can see, is unchanged.
+ * which extensions can see, is unchanged.  The prefix is reserved only when the
+ * preloaded libraries are loaded, as an extension's is, so that a name which we
+ * do not know gets a warning and does not keep the server from starting.
  */
 void
 AbreastDefineSettings(void)
@@ -38,17 +40,22 @@ AbreastDefineSettings(void)
 	Assert(!process_shared_preload_libraries_in_progress);
 	process_shared_preload_libraries_in_progress = true;
 
+	DefineLeftOutSettings();
 	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{
 		const AbreastMechanism *mechanism = AbreastMechanisms[i];
 
+		if (WhyLeftOut(mechanism))
+			continue;
 		for (int j = 0; j < lengthof(mechanism->counters) && mechanism->counters[j]; j++)
 			RegisterCounterGroup(mechanism->counters[j]);
 		mechanism->define_settings();
+		NoteSwitch(mechanism);
+		if (WhyStandingDown(mechanism))
+			TurnOffByDefault(mechanism);
 	}
 
 	process_shared_preload_libraries_in_progress = false;
-	MarkGUCPrefixReserved("abreast");
 }
 
 Size
@@ -85,15 +92,17 @@ MechanismIsTurnedOn(const AbreastMechanism *mechanism)
 	char		name[NAMEDATALEN];
 
 	snprintf(name, sizeof(name), "abreast.%s", mechanism->setting);
-	return strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
+	return !WhyLeftOut(mechanism) && strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
 }
 
 /*
- * Why a mechanism that is turned on does nothing in this process, or NULL.
- * Shared memory must exist.
+ * Why a mechanism does nothing in this process, or NULL if it works or has
+ * merely been turned off.  Shared memory must exist.
  */
 const char *
 MechanismObstacle(const AbreastMechanism *mechanism)
 {
-	return mechanism->obstacle && MechanismIsTurnedOn(mechanism) ? mechanism->obstacle() : NULL;
+	if (MechanismIsTurnedOn(mechanism))
+		return mechanism->obstacle ? mechanism->obstacle() : NULL;
+	return WhyLeftOut(mechanism) ? WhyLeftOut(mechanism) : WhyStandingDown(mechanism);
 }

@@ -16,8 +16,8 @@
 #include "lib/stringinfo.h"
 
 /*
- * Each mechanism goes by the name of its setting.  One that is turned on and is
- * still not in use has the reason after its name.
+ * Each mechanism goes by the name of its setting.  One that is not in use has
+ * the reason after its name, unless the user has merely turned it off.
  */
 void
 AbreastLogMechanisms(void)

@@ -5,7 +5,6 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	alignment.o \
 	cache_lines.o \
 	collapse.o \
 	huge_pages.o \

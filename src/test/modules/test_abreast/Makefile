@@ -1,11 +1,5 @@
 # src/test/modules/test_abreast/Makefile
 
-MODULE_big = test_abreast
-OBJS = $(sort $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/*.c)))
-PGFILEDESC = "test_abreast - tests of Abreast's mechanisms"
-
-TAP_TESTS = 1
-
 EXTRA_INSTALL = \
 	contrib/abreast \
 	contrib/amcheck \
@@ -21,6 +15,16 @@ EXTRA_INSTALL = \
 subdir = src/test/modules/test_abreast
 top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
+include $(top_srcdir)/src/backend/abreast/this_build.mk
+
+# The tests expect every mechanism to be on.
+ifeq ($(mechanisms_are_whole),yes)
+MODULE_big = test_abreast
+OBJS = $(sort $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/*.c)))
+PGFILEDESC = "test_abreast - tests of Abreast's mechanisms"
+TAP_TESTS = 1
+endif
+
 include $(top_srcdir)/contrib/contrib-global.mk
 
 export enable_injection_points

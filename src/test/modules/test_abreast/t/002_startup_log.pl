@@ -2,7 +2,8 @@
 # Copyright (c) 2026, The Abreast Project
 
 # The log says which mechanisms are in use, each line of the installed
-# all_off.conf turns just its own mechanism off, and the new waits have names.
+# all_off.conf turns just its own mechanism off, "off" does so too, an unknown
+# setting gets a warning, and the new waits have names.
 
 use strict;
 use warnings FATAL => 'all';
@@ -60,6 +61,30 @@ foreach my $name (sort keys %off)
 	# One that needs it may say so, but none may stop without a reason.
 	is(join(' ', grep { $state->{$_} eq 'off' } sort keys %$state), '', 'and no other');
 }
+
+my @numeric = grep { $off{$_} ne 'off' } sort keys %off;
+my $numbers = "SELECT string_agg(current_setting('abreast.' || n), ' ') FROM unnest('{@{[ join ',', @numeric ]}}'::text[]) n";
+logged_with('');
+my $usual = $node->safe_psql('postgres', $numbers);
+my $by_word = logged_with(join "\n", map { "abreast.$_ = off" } @numeric);
+is(join(' ', @$by_word{@numeric}), join(' ', ('off') x @numeric), '"off" turns off each switch that is a number');
+is($node->safe_psql('postgres', "SET abreast.plan_cache_entries = ON; SHOW abreast.plan_cache_entries"),
+	2048, 'a session can turn one on by the word');
+like(
+	($node->psql('postgres', "SET abreast.executor_reuse_limit = off"))[2],
+	qr/invalid value for parameter/,
+	'a number that is no switch takes no word');
+logged_with(join "\n", map { "abreast.$_ = 'True'" } @numeric);
+is($node->safe_psql('postgres', $numbers), $usual, 'a word for "on" gives the default');
+
+$node->append_conf('postgresql.auto.conf', "abreast.hot_page = off\nwork_mem = 5MB");
+my $offset = -s $node->logfile;
+$node->reload;
+$node->wait_for_log(qr/invalid configuration parameter name "abreast.hot_page"/, $offset);
+ok($node->poll_query_until('postgres', 'SHOW work_mem', '5MB'), 'a reload names an unknown setting, and goes on');
+is_deeply(logged_with('abreast.hot_page = off'), $default, 'it does not keep the server from starting');
+ok($node->log_contains(qr/WARNING:  invalid configuration parameter name "abreast.hot_page"/, $offset),
+	'and gets a warning');
 
 is_deeply(logged_with("include '$all_off'"), { map { $_ => 'off' } keys %off }, 'the whole file turns all off');
 

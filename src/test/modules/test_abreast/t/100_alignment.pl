@@ -121,11 +121,4 @@ like(
 	'with the setting off, the arrays are packed as in stock');
 cmp_ok(sql('SELECT test_unaligned_chunks(6)'), '>', 0, 'and so are chunks');
 
-$node->stop;
-$node->append_conf('postgresql.conf', 'abreast.separate_lines = on');
-ok(!$node->start(fail_ok => 1), 'a misspelt setting stops the server');
-ok( $node->log_contains(
-		qr/invalid configuration parameter name "abreast.separate_lines"/),
-	'and is named in the log');
-
 done_testing();

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * alignment.c
+ * aligned_shmem.c
  *	  Shared memory at an address that is a multiple of a given alignment.
  *
  * A structure's place in shared memory depends on the size of all before it,
@@ -10,13 +10,13 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/shmem/alignment.c
+ *	  src/backend/abreast/core/aligned_shmem.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "abreast/shmem.h"
+#include "abreast/core.h"
 #include "storage/pg_shmem.h"
 #include "storage/shmem.h"
 
@@ -44,7 +44,7 @@ ShmemAlignedSize(Size size, Size alignment)
 				 errdetail("The alignment must be a power of two, and at most %zu.",
 						   limit)));
 
-	/* allow for the worst place, and ShmemAlloc() starts on a line (SHMEM-1) */
+	/* allow for the worst place, and ShmemAlloc() starts on a line (CORE-5) */
 	return TYPEALIGN_DOWN(PG_CACHE_LINE_SIZE,
 						  add_size(size, Max(alignment, PG_CACHE_LINE_SIZE) - 1));
 }

@@ -1,0 +1,108 @@
+/*-------------------------------------------------------------------------
+ *
+ * left_out.c
+ *	  Stands in for the functions of the mechanisms that this build leaves out.
+ *
+ * The extension's SQL is the same in every build.  The views of a mechanism that
+ * is absent look as they do when it is off.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  contrib/abreast/left_out.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/btree.h"
+#include "abreast/buffer.h"
+#include "abreast/memory.h"
+#include "abreast/plancache.h"
+#include "abreast/relsize.h"
+#include "abreast/shmem.h"
+#include "abreast/this_build.h"
+
+#ifdef ABREAST_WITHOUT_BTREE
+void
+BtreeCacheUsage(int64 *pages, int64 *bytes)
+{
+	*pages = *bytes = 0;
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_BUFFER
+int			NumSweepPartitions = 0;
+
+void
+SweepDescribePartition(int partno, SweepPartitionInfo *info)
+{
+	elog(ERROR, "there is no sweep partition %d", partno);
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_MEMORY
+void
+GetMallocState(MallocState *state)
+{
+	*state = (MallocState)
+	{
+		.status = "left out"
+	};
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_PLANCACHE
+List *
+PlanCacheServerUsage(int procno)
+{
+	return NIL;
+}
+
+List *
+PlanCacheSessionStatements(void)
+{
+	return NIL;
+}
+
+void
+PlanCacheResetUsage(void)
+{
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_RELSIZE
+uint32
+SizeCacheBuckets(void)
+{
+	return 0;
+}
+
+int
+SizeCacheCopyBucket(uint32 number, CachedSize *sizes)
+{
+	return 0;
+}
+
+bool
+SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
+{
+	return false;
+}
+
+void
+SizeCacheForgetDatabase(Oid database)
+{
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_SHMEM
+void
+GetHugePagesState(HugePagesState *state)
+{
+	*state = (HugePagesState)
+	{
+		.status = "left out"
+	};
+}
+#endif

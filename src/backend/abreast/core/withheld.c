@@ -1,0 +1,83 @@
+/*-------------------------------------------------------------------------
+ *
+ * withheld.c
+ *	  The mechanisms that this build leaves out, and those that stand down.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/withheld.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/core.h"
+#include "abreast/this_build.h"
+#include "utils/guc.h"
+
+typedef struct Withheld
+{
+	const char *setting;
+	const char *reason;
+	const char *off;
+} Withheld;
+
+/* The registry needs a descriptor for each mechanism, even if its code is absent. */
+#define BARE_DESCRIPTOR(descriptor, setting, off, reason) const AbreastMechanism descriptor = {setting, off};
+#define LEFT_OUT_ROW(descriptor, setting, off, reason) {setting, reason, off},
+#define STANDING_DOWN_ROW(setting, reason) {setting, reason, NULL},
+#define SETTING_ROW(setting) setting,
+
+FOR_EACH_LEFT_OUT_MECHANISM(BARE_DESCRIPTOR)
+
+/* Each of these ends with a NULL setting. */
+static const Withheld left_out[] = {FOR_EACH_LEFT_OUT_MECHANISM(LEFT_OUT_ROW) {0}};
+static const Withheld standing_down[] = {FOR_EACH_MECHANISM_STANDING_DOWN(STANDING_DOWN_ROW) {0}};
+static const char *const left_out_settings[] = {FOR_EACH_LEFT_OUT_SETTING(SETTING_ROW) NULL};
+
+/* The setting's row, or the empty one at the end. */
+static const Withheld *
+FindWithheld(const Withheld *row, const char *setting)
+{
+	while (row->setting != NULL && strcmp(row->setting, setting) != 0)
+		row++;
+	return row;
+}
+
+/*
+ * Accept any value, from any user, for the settings of the code that is absent.
+ * Configurations and applications that set them then work with every build.
+ */
+void
+DefineLeftOutSettings(void)
+{
+	static char names[lengthof(left_out_settings)][NAMEDATALEN];
+	static char *values[lengthof(left_out_settings)];
+
+	for (int i = 0; left_out_settings[i] != NULL; i++)
+	{
+		const char *off = FindWithheld(left_out, left_out_settings[i])->off;
+
+		snprintf(names[i], NAMEDATALEN, "abreast.%s", left_out_settings[i]);
+		DefineCustomStringVariable(names[i],
+								   "Has no effect, because this build leaves its mechanism out.",
+								   NULL,
+								   &values[i],
+								   off ? off : "",
+								   PGC_USERSET, 0,
+								   NULL, NULL, NULL);
+	}
+}
+
+const char *
+WhyLeftOut(const AbreastMechanism *mechanism)
+{
+	return FindWithheld(left_out, mechanism->setting)->reason;
+}
+
+const char *
+WhyStandingDown(const AbreastMechanism *mechanism)
+{
+	return FindWithheld(standing_down, mechanism->setting)->reason;
+}
