@@ -14,7 +14,8 @@ MACRO = r"^#[ \t]*define[ \t]+(\w+)(?:\\\n|[^\n])*\n"
 TOKEN = re.compile(rf"(?s){COMMENT}|({STRING}|\w+|->|\+\+|--|&&|\|\||[^\s\\]|\\(?!\n))")
 
 # It ends with a closing brace in the first column, or else with the first semicolon before any such brace opens.
-DEFINITION = re.compile(rf"(?ms)^#(?:\\\n|[^\n])*\n|^(?P<head>[A-Za-z_][^;{{]*)(?:;|\{{(?:[^\n]*\}};|.*?^\}}(?P<tail>[^\n]*)))")
+DEFINITION = re.compile(r"(?ms)^#(?:\\\n|[^\n])*\n|"
+                        r"^(?P<head>[A-Za-z_][^;{]*)(?:;|\{(?:[^\n]*\};|.*?^\}(?P<tail>[^\n]*)))")
 
 
 def digest(text: str) -> str:

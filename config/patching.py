@@ -59,7 +59,9 @@ def misfit(text: bytes, hunk: list[bytes]) -> str | None:
     """Why a hunk does not fit in exactly one place.  git would take the nearest of several."""
     text = b"\n" + text
     old = side(hunk, b"+") if text.endswith(b"\n") else side(hunk, b"+")[:-1]
-    return "does not fit" if old not in text else "fits in several places" if text.find(old) != text.rfind(old) else None
+    if old not in text:
+        return "does not fit"
+    return "fits in several places" if text.find(old) != text.rfind(old) else None
 
 
 def misfits(text: bytes, hunks: bytes) -> bool:

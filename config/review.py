@@ -4,7 +4,7 @@ Each folder of src/backend/abreast has a file rests_on.  Under a line such as "[
 path in PostgreSQL's tree, a name or "*", and a sum.  The section "[core]" concerns every mechanism.  The section
 "[always]" has what the folder replaces even when it is off, so "make pin" leaves the folder out if any of that changes.
 
-build/reviewed keeps the reviewed texts by their sums, so that differences can be shown after the older release has gone.
+build/reviewed keeps the reviewed texts by their sums, so that differences can be shown once that release has gone.
 """
 
 import functools
@@ -183,7 +183,7 @@ def completed(folder: str, hooks: set[tuple[str, str]], reviewed_now: bool) -> s
 
 
 def completed_lists(reviewed_now: list[str]) -> dict[str, bytes]:
-    """A folder answers for its own patches, and for those that stand alone and that it needs.  core answers for none."""
+    """A folder other than core answers for its own patches, and for those that stand alone and that it needs."""
     hooks, every = hooked(), parts.all_parts()
     texts = {}
     for folder in parts.folders():

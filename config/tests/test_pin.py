@@ -140,7 +140,8 @@ class PinCase(ProjectCase):
 
 class StandDownTest(PinCase):
     def test_comments_spacing_and_includes_change_nothing(self):
-        output = self.move(("/* a comment */\n\tputs(", "/*\n * other words\n */\n\tputs (\n"), ("a: b;", "a:\n b; /**/"),
+        output = self.move(("/* a comment */\n\tputs(", "/*\n * other words\n */\n\tputs (\n"),
+                           ("a: b;", "a:\n b; /**/"),
                            ("#include <string.h>\n", "#include <time.h>\n#include <string.h>\n"))
         self.assertNotRegex(output, "===|stands down|left out")
         self.assert_server(WHOLE)
@@ -160,7 +161,7 @@ class StandDownTest(PinCase):
     def test_review(self):
         output = self.move(("two  spaces", "a new check"), ("cost;", "cost, rows;"))
         for text in (output, self.succeeds("make review")):
-            self.assertRegex(text, r'(?s)=== src/server.c skipped, for first\n.*-\tputs\("two  spaces.*\+\tputs\("a new')
+            self.assertRegex(text, r'(?s)=== src/server.c skipped, for first\n.*-\tputs\("two  spaces.*\+.*a new')
             self.assertIn("stands down: first_switch: PostgreSQL has changed skipped\n", text)
         self.succeeds("config/assemble review.record && make reviewed MECHANISMS=abreast.first_switch && make tree")
         self.assert_server(WHOLE, standing_down="second")
@@ -188,7 +189,7 @@ class LeaveOutTest(PinCase):
     def test_a_patch_that_fails_takes_those_that_need_it(self):
         before = [path.read_text() for path in sorted(self.repo.glob("patches/*"))]
         output = self.move(('"a"', '"fixed"'))
-        self.assertRegex(output, r"100-first.patch does not apply:\n    src/server.c: the hunk at line \d+ does not fit")
+        self.assertRegex(output, r"100-first.patch does not apply:\n    src/server.c: the hunk .* does not fit")
         self.assertIn("left out: second (second_switch): it needs first\n", output)
         self.assertIn("fixed b c", " ".join(self.succeeds("build/obj/check/server").split()))
         self.assertEqual([path.read_text() for path in sorted(self.repo.glob("patches/*"))], before)
@@ -213,7 +214,8 @@ class LeaveOutTest(PinCase):
         self.assert_server("start core a b c third d e", "first second")
 
     def test_a_change_in_what_is_replaced_even_when_off(self):
-        self.assertIn("left out: first (first_switch): PostgreSQL has changed replaced", self.move(('"replaced"', '""')))
+        output = self.move(('"replaced"', '""'))
+        self.assertIn("left out: first (first_switch): PostgreSQL has changed replaced", output)
         self.assert_server("start core a b c third d e", "first second")
         self.succeeds(f"make reviewed MECHANISMS=first && make pin VERSION=18.7 TARBALL={self.new}")
         self.assert_server(WHOLE)

@@ -15,12 +15,13 @@ AS_SERVER = ["setpriv", "--reuid", os.environ["SERVER_USER"]] if os.getuid() == 
 # The release keeps its number, so that ccache has most of its objects.
 VERSION = re.findall(r"PACKAGE_VERSION='(.*)'", (UPSTREAM / "configure").read_text())[0]
 
-# A new check, which speaks only of one number, so that the regression tests do not see it.
-CHECK = '\tif (%s)\n\t\telog(NOTICE, "checked");\n'
+# The caches keep no work that has reported anything, so the new check is silent at first.
+CHECK = """static int calls;
+if (strcmp(stmt->relation->relname, "planted") == 0 && ++calls == 40) elog(NOTICE, "checked");
+"""
 PLANTED = [
-    ("executor/nodeLimit.c", r"(?=\tAssert\(!\(eflags & EXEC_FLAG_MARK\)\);)",
-     CHECK % "node->limitCount && IsA(node->limitCount, Const) && ((Const *) node->limitCount)->constvalue == 424242"),
-    ("parser/analyze.c", r"(?=\tqry->commandType = CMD_DELETE;)", CHECK % '!strcmp(stmt->relation->relname, "t424242")'),
+    ("parser/analyze.c", r"(?=\tqry->commandType = CMD_DELETE;)", "\t{\n" + CHECK + "\t}\n"),
+    ("executor/nodeLimit.c", r"(?=\tAssert\(!\(eflags & EXEC_FLAG_MARK\)\);)", "\tCHECK_FOR_INTERRUPTS();\n"),
     ("access/transam/subtrans.c", r"(?m)^\{$", "{ /* only a comment */\n"),
     ("storage/lmgr/lwlock.c", r"(?=\tLWLockDisownInternal\(lock\);\n\n)", "\tAssert(lock != NULL);\n"),
     ("executor/nodeSeqscan.c", r"\Z", "pg_attribute_unused() static int FilterScan;\n"),
@@ -46,7 +47,8 @@ class PinTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         shutil.rmtree(SCRATCH, ignore_errors=True)
-        shutil.copytree(SOURCE, REPO, ignore=lambda folder, _: ["build", ".git", "GNUmakefile"] * (folder == str(SOURCE)))
+        own = {str(SOURCE): ["build", ".git", "GNUmakefile"]}
+        shutil.copytree(SOURCE, REPO, ignore=lambda folder, _: own.get(folder, []))
         release = shutil.copytree(UPSTREAM, SCRATCH / "release")
         for name, old, new in PLANTED:
             file = release / "src/backend" / name
@@ -76,7 +78,7 @@ class PinTest(unittest.TestCase):
         (DATA / "log").unlink(missing_ok=True)
         self.program("pg_ctl", "start", "--log", DATA / "log")
         self.addCleanup(self.program, "pg_ctl", "stop")
-        self.sql("CREATE EXTENSION IF NOT EXISTS abreast; CREATE TABLE IF NOT EXISTS t424242 (k int PRIMARY KEY)")
+        self.sql("CREATE EXTENSION IF NOT EXISTS abreast; CREATE TABLE IF NOT EXISTS planted (k int PRIMARY KEY)")
         self.assertNotIn("WARNING", log := (DATA / "log").read_text())
         return re.findall("mechanisms in use: .*", log)[0]
 
@@ -86,17 +88,19 @@ class PinTest(unittest.TestCase):
     def mechanism(self, setting):
         return self.sql(f"SELECT turned_on, obstacle FROM abreast_mechanisms WHERE setting = 'abreast.{setting}'")
 
-    def checks(self):
-        """How many of 50 analyses, and of 50 starts of an executor, reach the planted checks."""
-        scripts = ("DELETE FROM t424242 WHERE k = 1;" * 50,
-                   "PREPARE p AS SELECT k FROM t424242 LIMIT 424242;" + "EXECUTE p;" * 50)
-        return [self.sql(script).count("checked") for script in scripts]
+    def skips(self):
+        """Does a repeated statement miss the check in its analysis, and that in the start of its executor?"""
+        output = self.sql("SET abreast.plan_cache_check = off;" + "DELETE FROM planted WHERE k = 1;" * 50
+                          + "PREPARE p AS SELECT k FROM planted LIMIT 1;" + "EXECUTE p;" * 50
+                          + "SELECT session FROM abreast_counters WHERE mechanism = 'executor_reuse'"
+                          + " AND counter = 'hits'")
+        return ["checked" not in output, int(output.split()[-1]) > 0]
 
     def test_1_pin_says_what_it_did(self):
         self.assertEqual(re.findall(r"(?m)^left out: (\w+) \(.*\): (.*)", self.output),
                          [("btree", "it needs hotpage"), ("buffer", "it needs hotpage"),
                           ("hotpage", "patch 450 does not apply"), ("scanfilter", "it does not compile")])
-        self.assertRegex(self.output, r'(?s)=== src/backend/executor/nodeLimit.c.*\n\+\t\telog\(NOTICE, "checked"')
+        self.assertRegex(self.output, r'(?s)=== src/backend/executor/nodeLimit.c.*\n\+\tCHECK_FOR_INTERRUPTS')
         self.assertNotIn("subtrans.c", self.output)
 
     def test_2_no_fix_is_lost(self):
@@ -105,12 +109,12 @@ class PinTest(unittest.TestCase):
                                r".*hot_pages \(left out: patch 450 does not apply\)")
         self.assertEqual(self.mechanism("hot_pages"), "f|left out: patch 450 does not apply")
         self.assertRegex(self.mechanism("plan_cache_entries"), r"^f\|stands down: PostgreSQL has changed .*parser")
-        self.assertEqual(self.checks(), [50, 50])
+        self.assertEqual(self.skips(), [False, False])
 
     def test_3_a_setting_turns_it_on_until_it_is_removed(self):
-        self.start("abreast.plan_cache_entries = on\nabreast.executor_reuse = on\nabreast.plan_cache_check = off\n")
+        self.start("abreast.plan_cache_entries = on\nabreast.executor_reuse = on\n")
         self.assertEqual(self.mechanism("plan_cache_entries"), "t|")
-        self.assertLess(self.checks()[0], 50)
+        self.assertEqual(self.skips(), [True, True])
         self.assertEqual(self.sql("""
             ALTER SYSTEM RESET ALL; SELECT pg_reload_conf();
             SELECT 'SELECT pg_sleep(0.01 * (current_setting(''abreast.executor_reuse'') = ''on'')::int)'
