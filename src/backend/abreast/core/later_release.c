@@ -39,21 +39,25 @@
 #define MARK	"pg_attver="
 
 /*
- * The databases that are known to have no mark are in a hash table with linear
- * probing.  A database that finds no room displaces another, whose next new
- * writer then looks again.
+ * A hash table with linear probing tells how far each database has been
+ * searched.  A slot has the database's OID in its upper half, and in its lower
+ * half the number of leading pages of pg_attribute that have no mark.
+ *
+ * Whatever is stored there is true, so a slot needs no lock.  A race, or a
+ * database that finds no room and displaces another, only repeats some work.
  */
-#define UNMARKED_SLOTS	8192
+#define SEARCH_SLOTS	8192
 #define MAX_PROBES		32
+#define ALL_PAGES		InvalidBlockNumber
 
-static pg_atomic_uint32 *unmarked;
+static pg_atomic_uint64 *searches;
 
 bool		my_database_is_unmarked = false;
 
 Size
 LaterReleaseShmemSize(void)
 {
-	return UNMARKED_SLOTS * sizeof(pg_atomic_uint32);
+	return SEARCH_SLOTS * sizeof(pg_atomic_uint64);
 }
 
 void
@@ -61,44 +65,45 @@ LaterReleaseShmemInit(void)
 {
 	bool		found;
 
-	unmarked = ShmemInitStruct("Abreast Unmarked Databases",
+	searches = ShmemInitStruct("Abreast Unmarked Databases",
 							   LaterReleaseShmemSize(), &found);
 	if (!found)
 	{
-		for (int i = 0; i < UNMARKED_SLOTS; i++)
-			pg_atomic_init_u32(&unmarked[i], InvalidOid);
+		for (int i = 0; i < SEARCH_SLOTS; i++)
+			pg_atomic_init_u64(&searches[i], 0);
 	}
 }
 
-static pg_atomic_uint32 *
-UnmarkedSlot(Oid database, int probe)
+/* The slot that a database has, or else the one that it should take. */
+static pg_atomic_uint64 *
+SearchSlot(Oid database)
 {
-	return &unmarked[(murmurhash32(database) + probe) % UNMARKED_SLOTS];
-}
+	uint32		hash = murmurhash32(database);
 
-static bool
-IsKnownUnmarked(Oid database)
-{
 	for (int probe = 0; probe < MAX_PROBES; probe++)
 	{
-		if (pg_atomic_read_u32(UnmarkedSlot(database, probe)) == database)
-			return true;
+		pg_atomic_uint64 *slot = &searches[(hash + probe) % SEARCH_SLOTS];
+		Oid			owner = pg_atomic_read_u64(slot) >> 32;
+
+		if (owner == database || !OidIsValid(owner))
+			return slot;
 	}
-	return false;
+	return &searches[hash % SEARCH_SLOTS];
+}
+
+static BlockNumber
+UnmarkedPages(Oid database)
+{
+	uint64		value = pg_atomic_read_u64(SearchSlot(database));
+
+	return value >> 32 == database ? (BlockNumber) value : 0;
 }
 
 static void
-RememberUnmarked(Oid database)
+RememberUnmarkedPages(Oid database, BlockNumber pages)
 {
-	for (int probe = 0; probe < MAX_PROBES; probe++)
-	{
-		uint32		unused = InvalidOid;
-
-		if (pg_atomic_compare_exchange_u32(UnmarkedSlot(database, probe),
-										   &unused, database))
-			return;
-	}
-	pg_atomic_write_u32(UnmarkedSlot(database, 0), database);
+	if (pages > UnmarkedPages(database))
+		pg_atomic_write_u64(SearchSlot(database), (uint64) database << 32 | pages);
 }
 
 /* Does a row of pg_attribute have the mark?  That catalog has no TOAST table. */
@@ -155,6 +160,9 @@ PageIsMarked(Buffer buffer, TupleDesc desc)
 /*
  * Search a database's pg_attribute, which the caller has locked.  It need not be
  * our database, so this reads the pages without the relation cache.
+ *
+ * It passes over the pages that any search has done.  So searches that run at
+ * once share the work, and those that a timeout cuts short add up.
  */
 static bool
 CatalogIsMarked(Oid database, Oid tablespace, TupleDesc desc)
@@ -167,12 +175,17 @@ CatalogIsMarked(Oid database, Oid tablespace, TupleDesc desc)
 	};
 	BlockNumber nblocks = smgrnblocks(smgropen(locator, INVALID_PROC_NUMBER), MAIN_FORKNUM);
 	BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKREAD);
+	BlockNumber block = 0;
 	bool		marked = false;
 
-	INJECTION_POINT("abreast-looking-for-marks", NULL);
-	for (BlockNumber block = 0; block < nblocks && !marked; block++)
+	for (;;)
 	{
+		BlockNumber done = UnmarkedPages(database);
 		Buffer		buffer;
+
+		block = Max(block, done);
+		if (block >= nblocks)
+			break;
 
 		CHECK_FOR_INTERRUPTS();
 		buffer = ReadBufferWithoutRelcache(locator, MAIN_FORKNUM, block,
@@ -180,7 +193,15 @@ CatalogIsMarked(Oid database, Oid tablespace, TupleDesc desc)
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		marked = PageIsMarked(buffer, desc);
 		UnlockReleaseBuffer(buffer);
+		if (marked)
+			break;
+
+		RememberUnmarkedPages(database, ++block);
+		INJECTION_POINT("abreast-looking-for-marks", NULL);
 	}
+	if (!marked)
+		RememberUnmarkedPages(database, ALL_PAGES);
+
 	FreeAccessStrategy(strategy);
 	pfree(path);
 	return marked;
@@ -195,25 +216,15 @@ DatabaseIsMarked(Oid database, Oid tablespace)
 {
 	LockRelId	catalog = {.relId = AttributeRelationId,.dbId = database};
 	Relation	our_catalog;
-	bool		marked = false;
+	bool		marked;
 
 	Assert(!RecoveryInProgress());
-	if (IsKnownUnmarked(database))
+	if (UnmarkedPages(database) == ALL_PAGES)
 		return false;
 
 	our_catalog = table_open(AttributeRelationId, AccessShareLock);
 	LockRelationId(&catalog, AccessShareLock);
-
-	/* The first writers take turns, so that only one of them has to look. */
-	LockSharedObject(AttributeRelationId, database, 0, ExclusiveLock);
-	if (!IsKnownUnmarked(database))
-	{
-		marked = CatalogIsMarked(database, tablespace, RelationGetDescr(our_catalog));
-		if (!marked)
-			RememberUnmarked(database);
-	}
-	UnlockSharedObject(AttributeRelationId, database, 0, ExclusiveLock);
-
+	marked = CatalogIsMarked(database, tablespace, RelationGetDescr(our_catalog));
 	UnlockRelationId(&catalog, AccessShareLock);
 	table_close(our_catalog, AccessShareLock);
 	return marked;
@@ -223,7 +234,8 @@ static bool
 MyDatabaseIsMarked(void)
 {
 	/* Nothing can be written during recovery, and a mark may yet arrive. */
-	if (my_database_is_unmarked || IsBootstrapProcessingMode() || RecoveryInProgress())
+	if (my_database_is_unmarked || !OidIsValid(MyDatabaseId) ||
+		IsBootstrapProcessingMode() || RecoveryInProgress())
 		return false;
 
 	my_database_is_unmarked = !DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);

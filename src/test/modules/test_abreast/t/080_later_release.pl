@@ -189,14 +189,45 @@ is(stderr_of($node, 'undone', 'DELETE FROM t'), '', "an aborted one's does not")
 
 SKIP:
 {
-	skip 'this build has no injection points', 1 unless have_injection_points();
+	skip 'this build has no injection points', 5 unless have_injection_points();
+
+	# The point is reached once for each page that is found to have no mark.
+	my $point = "'abreast-looking-for-marks'";
+	my $pages_searched = sub {
+		return scalar(() = stderr_of($node, @_) =~ /looking-for-marks/g);
+	};
+	my $pages = $node->safe_psql('plain',
+		"SELECT pg_relation_size('pg_attribute') / current_setting('block_size')::int");
 
 	$node->restart;
-	$node->safe_psql('postgres',
-		"SELECT injection_points_attach('abreast-looking-for-marks', 'notice')");
-	my @looks = map { scalar(() = stderr_of($node, 'plain', $_) =~ /looking-for-marks/g) }
-	  'TABLE t', 'DELETE FROM t; DELETE FROM t', 'DELETE FROM t';
-	is_deeply(\@looks, [ 0, 1, 0 ], 'only the first write to a database looks for marks');
+	$node->safe_psql('postgres', "SELECT injection_points_attach($point, 'notice')");
+	is_deeply(
+		[
+			map { $pages_searched->('plain', $_) } 'TABLE t',
+			'DELETE FROM t; DELETE FROM t', 'DELETE FROM t'
+		],
+		[ 0, $pages, 0 ],
+		'only the first write to a database looks for marks');
+
+	cmp_ok($pages_searched->('marked', 'ANALYZE t'), '>', 0, 'a mark takes a search');
+	is($pages_searched->('marked', 'ANALYZE'), 0, 'which is not repeated for each table');
+
+	# The error stands for a statement_timeout that is shorter than the search.
+	$node->restart;
+	$node->safe_psql('postgres', "SELECT injection_points_attach($point, 'error')");
+	stderr_of($node, 'plain', 'DELETE FROM t;' x $pages);
+	is(stderr_of($node, 'plain', 'DELETE FROM t'), '', 'searches that are cut short add up');
+
+	$node->restart;
+	my $stalled = $node->background_psql('undone');
+	$node->safe_psql('postgres', "SELECT injection_points_attach($point, 'wait')");
+	$stalled->query_until(qr/started/, "\\echo started\nDELETE FROM t;\n");
+	$node->wait_for_event('client backend', 'abreast-looking-for-marks');
+	$node->safe_psql('postgres', "SELECT injection_points_detach($point)");
+	is(stderr_of($node, 'undone', "SET lock_timeout = 1; INSERT INTO fed VALUES (1)"),
+		'', "a writer does not wait for another's search");
+	$node->safe_psql('postgres', "SELECT injection_points_wakeup($point)");
+	$stalled->quit;
 }
 
 done_testing();
