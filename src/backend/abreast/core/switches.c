@@ -48,9 +48,9 @@ NoteSwitch(const AbreastMechanism *mechanism)
 
 	if (setting->vartype == PGC_INT)
 		numeric_switches[num_numeric_switches++] = (NumericSwitch)
-		{
-			setting->name, ((struct config_int *) setting)->boot_val, pg_strtoint32(mechanism->off)
-		};
+	{
+		setting->name, ((struct config_int *) setting)->boot_val, pg_strtoint32(mechanism->off)
+	};
 }
 
 /*
