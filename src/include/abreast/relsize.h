@@ -42,6 +42,8 @@ extern void SizeCacheSetAside(void);
 extern void SizeCacheWithhold(RelFileLocator locator);
 extern void SizeCacheWithholdAll(void);
 extern void SizeCacheResume(void);
+extern void SizeCacheRecordPrepared(int slot, TransactionId xid);
+extern void SizeCacheForgetPrepared(int slot, TransactionId xid);
 
 extern uint32 SizeCacheBuckets(void);
 extern int	SizeCacheCopyBucket(uint32 number, CachedSize *sizes);

@@ -15,7 +15,8 @@
 #include "storage/lock.h"
 
 extern void SizeCacheLockGranted(const LOCALLOCKTAG *lock);
-extern void SizeCachePreparedLockEnds(TransactionId xid, const LOCKTAG *tag,
-									  LOCKMODE mode);
+extern void SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc);
+extern void SizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
+									  const LOCKTAG *tag, LOCKMODE mode);
 
 #endif							/* ABREAST_RELSIZE_LOCKS_H */

@@ -18,6 +18,7 @@
 
 #include "abreast/core.h"
 #include "abreast/relsize.h"
+#include "access/twophase.h"
 #include "access/xlogutils.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -108,10 +109,24 @@ typedef struct SizeLookup
 	BlockNumber nblocks;
 } SizeLookup;
 
+/*
+ * The buckets in which a prepared transaction's process withheld sizes
+ * (RELSIZE-13).  Only the process that has locked the transaction uses this.
+ */
+#define MAX_PREPARED_BUCKETS	30
+
+typedef struct PreparedBuckets
+{
+	TransactionId xid;			/* invalid if they are not known */
+	int			count;
+	uint32		numbers[MAX_PREPARED_BUCKETS];
+} PreparedBuckets;
+
 static int	size_cache_entries = -1;
 
 static PaddedSizeBucket *buckets;
 static uint32 nbuckets;			/* zero if the cache is off */
+static PreparedBuckets *prepared;	/* max_prepared_xacts of them */
 
 /* The buckets on which this process has a bracket open (RELSIZE-7). */
 static uint32 bracket_first;
@@ -156,7 +171,10 @@ SizeCacheBuckets(void)
 static Size
 SizeCacheShmemSize(void)
 {
-	return mul_size(SizeCacheBuckets(), sizeof(PaddedSizeBucket));
+	if (SizeCacheBuckets() == 0)
+		return 0;
+	return add_size(mul_size(SizeCacheBuckets(), sizeof(PaddedSizeBucket)),
+					mul_size(max_prepared_xacts, sizeof(PreparedBuckets)));
 }
 
 static void
@@ -170,6 +188,7 @@ SizeCacheShmemInit(void)
 
 	buckets = ShmemInitStructAligned("Abreast Size Cache", SizeCacheShmemSize(),
 									 PG_CACHE_LINE_SIZE, &found);
+	prepared = (PreparedBuckets *) &buckets[nbuckets];
 	if (!found)
 	{
 		memset(buckets, 0, SizeCacheShmemSize());
@@ -492,25 +511,28 @@ SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork, BlockNumber end)
 		SizeChangeBegin(reln->smgr_rlocator, fork);
 }
 
+/* Remove a database's entries from a bucket, or with InvalidOid all of them. */
+static void
+PurgeBucket(SizeBucket *bucket, Oid database, uint64 bracket)
+{
+	LockBucket(bucket);
+	for (int way = 0; way < SIZES_PER_BUCKET; way++)
+	{
+		if (WayIsUsed(bucket, way) &&
+			(!OidIsValid(database) || bucket->entries[way].locator.dbOid == database))
+			Invalidate(bucket, way);
+	}
+	UnlockBucket(bucket, bracket);
+}
+
 /*
- * The same for all of a database's files, or with InvalidOid for all files.
+ * Open a bracket on all of a database's files, or with InvalidOid on all files.
  */
 void
 SizeChangeBeginDatabase(Oid database)
 {
 	for (uint32 i = 0; i < nbuckets; i++)
-	{
-		SizeBucket *bucket = &buckets[i].bucket;
-
-		LockBucket(bucket);
-		for (int way = 0; way < SIZES_PER_BUCKET; way++)
-		{
-			if (WayIsUsed(bucket, way) &&
-				(!OidIsValid(database) || bucket->entries[way].locator.dbOid == database))
-				Invalidate(bucket, way);
-		}
-		UnlockBucket(bucket, ONE_BRACKET);
-	}
+		PurgeBucket(&buckets[i].bucket, database, ONE_BRACKET);
 	NoteBracket(0, nbuckets);
 }
 
@@ -603,6 +625,51 @@ SizeCacheResume(void)
 	bms_free(withheld);
 	withheld = NULL;
 	set_aside = false;
+}
+
+/*
+ * Record the buckets in which we withhold sizes, for the transaction that we
+ * are preparing.  "slot" is its number among the prepared ones.
+ */
+void
+SizeCacheRecordPrepared(int slot, TransactionId xid)
+{
+	PreparedBuckets *record = &prepared[slot];
+	int			number = -1;
+
+	Assert(slot >= 0 && slot < max_prepared_xacts);
+	record->xid = InvalidTransactionId;
+	record->count = 0;
+	while ((number = bms_next_member(withheld, number)) >= 0)
+	{
+		if (record->count == MAX_PREPARED_BUCKETS)
+			return;
+		record->numbers[record->count++] = number;
+	}
+	record->xid = xid;
+}
+
+/*
+ * Drop the entries of the files that a prepared transaction has locked.  With no
+ * record of them, as after a restart, drop all those of our database.
+ */
+void
+SizeCacheForgetPrepared(int slot, TransactionId xid)
+{
+	PreparedBuckets *record = &prepared[slot];
+
+	Assert(slot >= 0 && slot < max_prepared_xacts);
+	if (record->xid != xid)
+		SizeCacheForgetDatabase(MyDatabaseId);
+	else
+	{
+		for (int i = 0; i < record->count; i++)
+			PurgeBucket(&buckets[record->numbers[i]].bucket, MyDatabaseId, 0);
+	}
+
+	/* Its other locks leave nothing more to do. */
+	record->xid = xid;
+	record->count = 0;
 }
 
 /*

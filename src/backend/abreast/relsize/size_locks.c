@@ -25,6 +25,7 @@
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "utils/inval.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
@@ -175,18 +176,28 @@ SizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork)
 		SizeCacheForget(rlocator, fork);
 }
 
+static int
+PreparedSlot(PGPROC *proc)
+{
+	return GetNumberFromPGProc(proc) - FIRST_PREPARED_XACT_PROC_NUMBER;
+}
+
+/* This process is about to hand its locks to a prepared transaction. */
+void
+SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
+{
+	if (noted_locks != NULL)
+		SizeCacheRecordPrepared(PreparedSlot(proc), xid);
+}
+
 /*
  * A prepared transaction is about to release a lock.  No process has withheld a
- * size for it, and the catalogs cannot be read here (RELSIZE-13).
+ * size for it since PREPARE, and the catalogs cannot be read here (RELSIZE-13).
  */
 void
-SizeCachePreparedLockEnds(TransactionId xid, const LOCKTAG *tag, LOCKMODE mode)
+SizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
+						  const LOCKTAG *tag, LOCKMODE mode)
 {
-	static TransactionId last_xid = InvalidTransactionId;
-
-	if (AllowsAppending(tag, mode) && xid != last_xid)
-	{
-		SizeCacheForgetDatabase(MyDatabaseId);
-		last_xid = xid;
-	}
+	if (AllowsAppending(tag, mode) && SizeCacheBuckets() > 0)
+		SizeCacheForgetPrepared(PreparedSlot(proc), xid);
 }

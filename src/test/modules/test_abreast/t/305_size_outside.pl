@@ -136,6 +136,27 @@ subtest 'appended under a lock' => sub {
 		is(pages_seen($reader), 2, "between PREPARE and $end PREPARED");
 	}
 
+	# No process has withheld a size for the first, and too many for the second.
+	my $many = 'LOCK ' . join(', ', map { "many_$_" } 1 .. 100);
+	sql(join '', map { "CREATE TABLE many_$_ (k int);" } 1 .. 100);
+	foreach my $case ([ 'a restart', 'SELECT' ], [ 'many locks', $many ])
+	{
+		my ($name, $more) = @$case;
+		$file = new_table();
+		sql("$lock IN EXCLUSIVE MODE; $more; PREPARE TRANSACTION 'p'");
+		if ($name eq 'a restart')
+		{
+			$_->quit foreach $loader, $reader;
+			$node->restart;
+			($loader, $reader) = map { open_session($node) } 1 .. 2;
+			$reader->query_safe('PREPARE count_rows AS SELECT count(*) FROM t');
+		}
+		pages_seen($reader);
+		append_page($file);
+		sql("COMMIT PREPARED 'p'");
+		is(pages_seen($reader), 2, "a prepared transaction, after $name");
+	}
+
 	# The table gets another file, which others can read while the lock is held.
 	new_table();
 	$loader->query_safe("SELECT test_session_lock('t', true); TRUNCATE t");
@@ -200,6 +221,10 @@ subtest 'the cache stays in use' => sub {
 	cmp_ok($hits->($reader), '>', 0, 'but by others, beside the lock of VACUUM');
 	$loader->query_safe('COMMIT');
 	cmp_ok($hits->($loader), '>', 0, 'and by the holder afterwards');
+
+	$loader->query_safe(
+		"BEGIN; LOCK donor; PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p'");
+	is(entry(), 1, "a prepared transaction's lock leaves other tables' entries");
 };
 
 sizes_are_right($node, 'at the end');
