@@ -3,6 +3,7 @@
 It goes by PostgreSQL's layout, in which only what lies outside any function starts in the first column.
 """
 
+import bisect
 import functools
 import hashlib
 import re
@@ -24,7 +25,7 @@ def digest(text: str) -> str:
 
 def blanked(text: str) -> str:
     """The text with spaces for its comments and for what its strings hold, so that every position stays."""
-    return re.sub(rf"(?s){COMMENT}|{STRING}", lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    return re.sub(rf"(?s){COMMENT}|{STRING}", lambda found: " " * len(found[0]), text)
 
 
 def names_in(head: str, tail: str | None, has_body: bool) -> list[str]:
@@ -36,8 +37,20 @@ def names_in(head: str, tail: str | None, has_body: bool) -> list[str]:
     return re.findall(r"(\w+)\s*(?:\[[^;]*)?$", head) + re.findall(r"(\w+)\s*(?:\[[^;]*)?;", tail or "")
 
 
+def conditions_at(code: str, text: str) -> list[tuple[int, str]]:
+    """Each place where the preprocessor's conditions change, and the directives that are in force from there on."""
+    stack: list[str] = []
+    places = [(0, "")]
+    for found in re.finditer(r"(?m)^#[ \t]*(if|el|endif)(?:\\\n|[^\n])*\n", code):
+        directive = text[found.start():found.end()]
+        stack = stack[:-1] if found[1] == "endif" else [*stack, directive] if found[1] == "if" else \
+            [*stack[:-1], "".join(stack[-1:]) + directive]
+        places.append((found.end(), "".join(stack)))
+    return places
+
+
 def definitions(text: str) -> dict[str, str]:
-    """The text of each function, type, variable and macro.  One with several forms has them all."""
+    """The text of each function, type, variable and macro, with its conditions.  One with several forms has all."""
     code = blanked(text)
     spans = [(found[1], found.span()) for found in re.finditer(f"(?m){MACRO}", code)]
     for found in DEFINITION.finditer(code):
@@ -45,8 +58,10 @@ def definitions(text: str) -> dict[str, str]:
             has_body = code[found.end("head")] == "{"
             spans += [(name, found.span()) for name in set(names_in(found["head"], found["tail"], has_body))]
     texts: dict[str, str] = {}
+    conditions = conditions_at(code, text)
     for name, (start, end) in spans:
-        texts[name] = texts.get(name, "") + text[start:end].rstrip("\n") + "\n"
+        in_force = conditions[bisect.bisect_right(conditions, start, key=lambda place: place[0]) - 1][1]
+        texts[name] = texts.get(name, "") + in_force + text[start:end].rstrip("\n") + "\n"
     return texts
 
 
@@ -55,7 +70,23 @@ def definitions_in(file: Path) -> dict[str, str]:
     return definitions(file.read_text("latin-1"))
 
 
-def source_of(top: Path, path: str, name: str) -> str | None:
+@functools.cache
+def helpers_in(file: Path) -> dict[str, set[str]]:
+    """For each definition of a C file, the static functions and the macros of that file which it names."""
+    code = {name: blanked(text) for name, text in definitions_in(file).items()}
+    private = {name for name, text in code.items()
+               if re.search(rf"(?m)^static [^;{{=]*^{name}\(|^#[ \t]*define[ \t]+{name}\b", text)}
+    return {name: set(re.findall(r"\w+", text)) & private for name, text in code.items()}
+
+
+def with_helpers(file: Path, name: str) -> list[str]:
+    found = {name}
+    while more := {helper for user in found for helper in helpers_in(file)[user]} - found:
+        found |= more
+    return [name, *sorted(found - {name})]
+
+
+def source_of(top: Path, path: str, name: str, helpers: bool) -> str | None:
     """The text of a definition, or with the name "*" that of a file or of a folder's code.  None if there is none."""
     place = top / path
     if name == "*" and place.is_dir():
@@ -63,4 +94,8 @@ def source_of(top: Path, path: str, name: str) -> str | None:
                        for file in sorted(place.rglob("*.[chyl]")))
     if not place.is_file():
         return None
-    return place.read_text("latin-1") if name == "*" else definitions_in(place).get(name)
+    if name == "*":
+        return place.read_text("latin-1")
+    if name not in (texts := definitions_in(place)):
+        return None
+    return "\n".join(texts[one] for one in (with_helpers(place, name) if helpers else [name]))

@@ -36,14 +36,15 @@ class Part:
     needs: set[str] = field(default_factory=set)
     patches: set[str] = field(default_factory=set)
     mechanisms: list[Mechanism] = field(default_factory=list)
-    settings: list[str] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)  # who may change each
 
 
 def folder_part(folder: str, may_use: str) -> Part:
     code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/*.c")))
     descriptors = re.findall(r'(?m)^const AbreastMechanism (\w+) = \{\n\t\.setting = "(\w+)",\n\t\.off = "(\w+)"', code)
+    settings = re.findall(r'(?s)DefineCustom\w+\("abreast\.(\w+)".*?\b(PGC_\w+)', code)
     return Part(True, {"core", *re.findall(r"\w+", may_use)} - {folder}, set(),
-                [Mechanism(*found) for found in descriptors], re.findall(r'DefineCustom\w+\("abreast\.(\w+)"', code))
+                [Mechanism(*found) for found in descriptors], dict(settings))
 
 
 @functools.cache

@@ -68,15 +68,14 @@ def misfits(text: bytes, hunks: bytes) -> bool:
     return any(misfit(text, hunk) for _, hunk in hunks_of(hunks))
 
 
-def loosely(name: str, text: bytes, hunk: list[bytes]) -> bytes | None:
-    """Apply a hunk with as much of its context as fits in one place, if its place cannot change what C code does."""
+def fitted(name: str, text: bytes, hunk: list[bytes]) -> bytes | None:
+    """Apply a hunk where it alone fits.  A part of its context will do if its place cannot change what C code does."""
     changes = [i for i, line in enumerate(hunk) if line[:1] in b"+-"]
-    if not changes or name.endswith((".c", ".h")) and not all(hunk[i].startswith(b"+#include ") for i in changes):
-        return None
-    cuts = itertools.product(range(changes[0] + 1), range(changes[-1] + 1, len(hunk) + 1))
-    for part in sorted((hunk[start:end] for start, end in cuts), key=len, reverse=True):
-        if side(part, b"+").strip() and not misfit(text, part):
-            return (b"\n" + text).replace(side(part, b"+"), side(part, b"-"))[1:]
+    loose = not name.endswith((".c", ".h")) or all(hunk[i].startswith(b"+#include ") for i in changes)
+    cuts = itertools.product(range(changes[0] + 1), range(changes[-1] + 1, len(hunk) + 1)) if changes and loose else []
+    for part in [hunk, *sorted((hunk[start:end] for start, end in cuts), key=len, reverse=True)]:
+        if (old := side(part, b"+")).strip() and old in b"\n" + text and not misfit(text, part):
+            return (b"\n" + text).replace(old, side(part, b"-"))[1:]
     return None
 
 
@@ -107,18 +106,21 @@ class Patch:
         """Apply what fits to texts, which start as PostgreSQL's files, and describe what does not."""
         if gone := [name for name in self.hunks if ".." in Path(name).parts or not (UPSTREAM / name).is_file()]:
             return [f"{name} is not a file of PostgreSQL's" for name in gone]
-        files = {name: texts[name] if name in texts else (UPSTREAM / name).read_bytes() for name in self.hunks}
-        unfit = [(name, start, hunk, why) for name in files for start, hunk in hunks_of(self.hunks[name])
-                 if (why := misfit(files[name], hunk))]
-        files[self.file] = self.text
-        status, report = git(["apply", "--reject", "--whitespace=nowarn", self.file], files) if self.hunks else (0, b"")
-        faults = [report.decode(errors="replace")] if status and not unfit else []
-        for name, start, hunk, why in unfit:
-            if why == "does not fit" and (text := loosely(name, files[name], hunk)):
-                files[name] = text
-            else:
-                faults.append(f"{name}: the hunk at line {start} {why}")
-        texts.update({name: files[name] for name in self.hunks})
+        for name in self.hunks.keys() - texts.keys():
+            texts[name] = (UPSTREAM / name).read_bytes()
+        if self.hunks and not any(misfits(texts[name], hunks) for name, hunks in self.hunks.items()):
+            files = {name: texts[name] for name in self.hunks} | {self.file: self.text}
+            if git(["apply", "--whitespace=nowarn", self.file], files)[0] == 0:
+                texts.update({name: files[name] for name in self.hunks})
+                return []
+
+        faults = []
+        for name, hunks in self.hunks.items():
+            for start, hunk in hunks_of(hunks):
+                if text := fitted(name, texts[name], hunk):
+                    texts[name] = text
+                else:
+                    faults.append(f"{name}: the hunk at line {start} {misfit(texts[name], hunk) or 'does not fit'}")
         return faults
 
 

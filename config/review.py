@@ -27,6 +27,7 @@ class Entry:
     folder: str
     settings: list[str]
     always: bool
+    with_helpers: bool
     path: str
     name: str
     sum: str
@@ -40,7 +41,7 @@ class Entry:
         return self.path.removeprefix("src/backend/") if self.name == "*" else self.name
 
     def source(self) -> str | None:
-        return source_of(UPSTREAM, self.path, self.name)
+        return source_of(UPSTREAM, self.path, self.name, self.with_helpers)
 
 
 def list_of(folder: str) -> Path:
@@ -59,9 +60,10 @@ def parsed(folder: str, text: str) -> list[Entry | str]:
     every = [mechanism.setting for part in parts.all_parts().values() for mechanism in part.mechanisms]
     items: list[Entry | str] = []
     settings: list[str] = []
-    always = False
+    always = is_hooked = False
     for number, line in enumerate(text.splitlines(), 1):
         where = f"{list_of(folder).relative_to(SOURCE)}, line {number}"
+        is_hooked = is_hooked or line == HOOKED.rstrip()
         if section := re.fullmatch(r"\[(.*)\]", line.strip()):
             always = section[1] == "always"
             settings = own if always else every if section[1] == folder == "core" else section[1].split()
@@ -70,7 +72,7 @@ def parsed(folder: str, text: str) -> list[Entry | str]:
         if section or line.strip()[:1] in ("", "#"):
             items.append(line)
         elif settings and (entry := re.fullmatch(r"(\S+)\s+(\w+|\*)\s*(\w*)", line.strip())):
-            items.append(Entry(folder, settings, always, entry[1], entry[2], entry[3]))
+            items.append(Entry(folder, settings, always, not always and not is_hooked, entry[1], entry[2], entry[3]))
         else:
             die(f'{where}: an entry is a path and a name, and comes after a line such as "[{own[0]}]"')
     return items
@@ -87,10 +89,10 @@ def known_sums() -> dict[str, str]:
 
 
 def sum_of(entry: Entry) -> str:
-    if entry.key not in known_sums():
+    if (key := f"{entry.key} {entry.with_helpers}") not in known_sums():
         source = entry.source()
-        known_sums()[entry.key] = "gone" if source is None else digest(source)
-    return known_sums()[entry.key]
+        known_sums()[key] = "gone" if source is None else digest(source)
+    return known_sums()[key]
 
 
 def changed() -> list[Entry]:
@@ -104,6 +106,8 @@ def standing_down() -> dict[str, str]:
     absent = {mechanism.setting for name in parts.left_out() for mechanism in parts.all_parts()[name].mechanisms}
     titles: dict[str, dict[str, None]] = {}
     for entry in changed():
+        if entry.always and entry.folder not in parts.left_out():
+            die(f'PostgreSQL has changed {entry.title}, which {entry.folder} replaces; run "make pin" to leave it out')
         for setting in sorted(set(entry.settings) - absent):
             titles.setdefault(setting, {})[entry.title] = None
     return {setting: f"PostgreSQL has changed {first}" + (f" and {len(rest)} more" if rest else "")
@@ -165,7 +169,7 @@ def hooked() -> dict[str, set[tuple[str, str]]]:
 def completed(folder: str, hooks: set[tuple[str, str]], reviewed_now: bool) -> str:
     """A list with every hooked definition, and with a sum in every entry."""
     part = parts.all_parts()[folder]
-    sums = {entry.key: entry.sum for entry in entries(folder)}
+    sums = {entry.key: entry.sum for entry in entries(folder) if not entry.with_helpers}
     text = text_of(folder).partition(HOOKED)[0].rstrip() + "\n"
     listed = {(item.path, item.name) for item in parsed(folder, text) if isinstance(item, Entry)}
     if missing := sorted(hook for hook in hooks if not {hook, (hook[0], "*")} & listed):
@@ -174,7 +178,7 @@ def completed(folder: str, hooks: set[tuple[str, str]], reviewed_now: bool) -> s
     lines = []
     for item in parsed(folder, text):
         if isinstance(item, Entry):
-            kept = "" if reviewed_now else item.sum or sums.get(item.key)
+            kept = "" if reviewed_now else item.sum or ("" if item.with_helpers else sums.get(item.key))
             if not kept and sum_of(item) == "gone":
                 die(f"{list_of(folder).relative_to(SOURCE)} lists {item.key}, and PostgreSQL has no such definition")
             item = f"{item.key} {kept or sum_of(item)}"

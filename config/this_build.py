@@ -23,7 +23,7 @@ def files() -> dict[str, bytes]:
                      [f'X({one.descriptor}, "{one.setting}", "{one.off}", {json.dumps("left out: " + reasons[name])})'
                       for name, part in absent.items() for one in part.mechanisms]),
                macro("FOR_EACH_LEFT_OUT_SETTING",
-                     [f'X("{name}")' for part in absent.values() for name in part.settings]),
+                     [f'X("{name}", {who})' for part in absent.values() for name, who in part.settings.items()]),
                macro("FOR_EACH_MECHANISM_STANDING_DOWN",
                      [f'X("{name}", {json.dumps("stands down: " + why)})' for name, why in standing_down])]
     makefile = ("# config/this_build.py writes this file.\n"

@@ -19,7 +19,10 @@ HEADER = """typedef struct Plan
 {
 \tint\t\t\tcost;
 } Plan;
-#define LIMIT 10
+#ifndef SMALL
+#define LIMIT /* one
+\tand two */ 10
+#endif
 extern int helper(int n);
 """
 SERVER = """#include <stdio.h>
@@ -36,8 +39,15 @@ helper(int n)
 }
 
 static void
+inner(void)
+{
+\tputs("inner");
+}
+
+static void
 skipped(void)
 {
+\tinner();
 \t/* a comment */
 \tputs("two  spaces");
 }
@@ -149,9 +159,17 @@ class StandDownTest(PinCase):
         sha256 = hashlib.sha256(self.new.read_bytes()).hexdigest()
         self.assertEqual(self.conf.read_text(), f"upstream_version=18.7\nupstream_sha256={sha256}\n")
 
+    def test_a_hook_at_the_end_of_a_file_that_has_grown(self):
+        self.edit(self.tree / "src/server.c", "\treturn 0;\n}\n", "\treturn 0;\n}\nint ours;\n")
+        self.edit(self.tree / "src/server.c", "#include <stdint.h>\n", "#include <stdint.h>\n#include <errno.h>\n")
+        self.succeeds("make patches PATCH=301")
+        self.move(("\treturn 0;\n}\n", "\treturn 0;\n}\nint theirs;\n"), ("<string.h>", "<strings.h>"))
+        self.assertRegex((self.tree / "src/server.c").read_text(), "(?s)<errno.h>.*int ours;\nint theirs;")
+
     def test_each_kind_of_change_is_noticed(self):
         for change, expected in ((("two  spaces", "two spaces"), "first"), (("cost;", "cost, rows;"), "second"),
-                                 (("a: b;", "a: c;"), "third"), (("LIMIT 10", "LIMIT 11"), "core first second third"),
+                                 (("a: b;", "a: c;"), "third"), (("*/ 10", "*/ 11"), "core first second third"),
+                                 (("SMALL", "LARGE"), "core first second third"), (('"inner"', '""'), "first"),
                                  (("static void\nalso_hooked", "void\nalso_hooked"), "second"),
                                  (("skipped", "renamed"), "first")):
             with self.subTest(change):
@@ -217,7 +235,8 @@ class LeaveOutTest(PinCase):
         output = self.move(('"replaced"', '""'))
         self.assertIn("left out: first (first_switch): PostgreSQL has changed replaced", output)
         self.assert_server("start core a b c third d e", "first second")
-        self.succeeds(f"make reviewed MECHANISMS=first && make pin VERSION=18.7 TARBALL={self.new}")
+        self.fails("rm config/left_out && make tree", 'run "make pin" to leave it out')
+        self.succeeds(f"config/assemble review.record first && make pin VERSION=18.7 TARBALL={self.new}")
         self.assert_server(WHOLE)
 
     def test_without_core_it_is_plain_postgresql(self):

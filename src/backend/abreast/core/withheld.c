@@ -27,7 +27,8 @@ typedef struct Withheld
 #define BARE_DESCRIPTOR(descriptor, setting, off, reason) const AbreastMechanism descriptor = {setting, off};
 #define LEFT_OUT_ROW(descriptor, setting, off, reason) {setting, reason, off},
 #define STANDING_DOWN_ROW(setting, reason) {setting, reason, NULL},
-#define SETTING_ROW(setting) setting,
+#define SETTING_ROW(setting, context) setting,
+#define CONTEXT_ROW(setting, context) context,
 
 FOR_EACH_LEFT_OUT_MECHANISM(BARE_DESCRIPTOR)
 
@@ -35,6 +36,8 @@ FOR_EACH_LEFT_OUT_MECHANISM(BARE_DESCRIPTOR)
 static const Withheld left_out[] = {FOR_EACH_LEFT_OUT_MECHANISM(LEFT_OUT_ROW) {0}};
 static const Withheld standing_down[] = {FOR_EACH_MECHANISM_STANDING_DOWN(STANDING_DOWN_ROW) {0}};
 static const char *const left_out_settings[] = {FOR_EACH_LEFT_OUT_SETTING(SETTING_ROW) NULL};
+
+static const GucContext left_out_contexts[] = {FOR_EACH_LEFT_OUT_SETTING(CONTEXT_ROW) PGC_INTERNAL};
 
 /* The setting's row, or the empty one at the end. */
 static const Withheld *
@@ -46,8 +49,9 @@ FindWithheld(const Withheld *row, const char *setting)
 }
 
 /*
- * Accept any value, from any user, for the settings of the code that is absent.
- * Configurations and applications that set them then work with every build.
+ * Accept any value for the settings of the code that is absent, from those who
+ * could otherwise set them.  Configurations and applications that do so then
+ * work with every build.
  */
 void
 DefineLeftOutSettings(void)
@@ -65,7 +69,7 @@ DefineLeftOutSettings(void)
 								   NULL,
 								   &values[i],
 								   off ? off : "",
-								   PGC_USERSET, 0,
+								   left_out_contexts[i], 0,
 								   NULL, NULL, NULL);
 	}
 }
