@@ -106,7 +106,7 @@ def standing_down() -> dict[str, str]:
     absent = {mechanism.setting for name in parts.left_out() for mechanism in parts.all_parts()[name].mechanisms}
     titles: dict[str, dict[str, None]] = {}
     for entry in changed():
-        if entry.always and entry.folder not in parts.left_out():
+        if entry.always and entry.sum and entry.folder not in parts.left_out():
             die(f'PostgreSQL has changed {entry.title}, which {entry.folder} replaces; run "make pin" to leave it out')
         for setting in sorted(set(entry.settings) - absent):
             titles.setdefault(setting, {})[entry.title] = None
