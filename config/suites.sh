@@ -35,30 +35,66 @@ run_replay() {
 		--protocols "${PROTOCOLS:-1}"
 }
 
-# Django's tests are only in its source package.  apt fetches that with lists of
-# its own, and checks the archive's signature.
+# Usage: source_apt RELEASE APT-GET-ARGUMENT...
+# Runs apt-get on the source packages of a Debian release, with lists of its own
+# in the current folder.  It checks the archive's signature.
+source_apt() {
+	mkdir -p lists/partial
+	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+		"$(debian_mirrors | sed -n 1p) $1 main" >sources.list
+	echo '#clear APT::Update;' >no-hooks.conf
+	apt-get -qq -c no-hooks.conf -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=- \
+		-o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD" -o APT::Update::Error-Mode=any "${@:2}" 2>apt.log ||
+		die "\"apt-get ${*:2}\" failed for the sources of $1: $(tail -n 3 apt.log)"
+}
+
+# Django's tests are only in its source package.
 fetch_django() (
 	folder=$work/obj/django
 	[ ! -f "$folder/tests/runtests.py" ] || exit 0
 	say "downloading Django's source package"
 	rm -rf "$folder" "$folder.new"
-	mkdir -p "$folder.new"/{lists/partial,unpacked}
+	mkdir -p "$folder.new/unpacked"
 	cd "$folder.new" || exit
 	# shellcheck source=/dev/null
-	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-		"$(debian_mirrors | sed -n 1p) $(. /etc/os-release && echo "$VERSION_CODENAME") main" >django.list
-	echo '#clear APT::Update;' >no-hooks.conf
-	apt=(apt-get -qq -c no-hooks.conf -o "Dir::Etc::sourcelist=$PWD/django.list" -o Dir::Etc::sourceparts=-
-		-o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD")
-	{ "${apt[@]}" update && "${apt[@]}" source --download-only python-django; } >apt.log 2>&1 ||
-		die "apt could not fetch the source package python-django: $(tail -n 3 apt.log)"
+	release=$(. /etc/os-release && echo "$VERSION_CODENAME")
+	source_apt "$release" update
+	source_apt "$release" source --download-only python-django >/dev/null
 	tar -xf python-django_*.orig.tar.gz --no-same-owner --strip-components=1 -C unpacked
 	mv unpacked "$folder"
 	rm -rf "$folder.new"
 )
 
+# Unpacks the authors' tarballs of the extensions that check-dropin builds, in
+# whichever versions Debian 14 has now.  It is the first to have them for
+# PostgreSQL 18.  A package that it has dropped gets no folder, and its test is skipped.
+fetch_extensions() (
+	folder=$work/obj/extensions
+	[ ! -d "$folder" ] || exit 0
+	say "downloading the source packages of pg_repack and pgaudit"
+	rm -rf "$folder.new"
+	mkdir -p "$folder.new/unpacked"
+	cd "$folder.new" || exit
+	source_apt forky update
+	# shellcheck disable=SC2016  # apt expands it
+	index=$(source_apt forky indextargets --format '$(FILENAME)' 'Identifier: Sources')
+	/usr/lib/apt/apt-helper cat-file "$index" >Sources || die "apt has no list of Debian's source packages"
+	for package in pg-repack pgaudit-18; do
+		grep -qxF "Package: $package" Sources || continue
+		source_apt forky source --download-only --tar-only --only-source "$package" >/dev/null
+		mkdir "unpacked/$package"
+		tar -xf "$(compgen -G "${package}_*.orig.tar.*" | grep -v '\.asc$')" --no-same-owner --no-same-permissions \
+			--strip-components=1 -C "unpacked/$package" || die "could not unpack the source of $package"
+	done
+	mv unpacked "$folder"
+	rm -rf "$folder.new"
+)
+
+# The builds come before any download, since unpacking PostgreSQL empties obj.
 prepare_clients() {
 	"$config/packages" build clients
+	"$config/build" --install release
+	"$config/build" --install stock
 	give_to_server "$work/home"
 	local manifest=$source/src/test/clients/package.json
 	if ! cmp -s "$manifest" "$work/obj/npm/installed.json"; then
@@ -69,8 +105,6 @@ prepare_clients() {
 		cp "$manifest" "$work/obj/npm/installed.json"
 	fi
 	fetch_django
-	"$config/build" --install release
-	"$config/build" --install stock
 }
 
 run_clients() {
@@ -86,6 +120,7 @@ prepare_dropin() {
 		"$config/build" --install "$name"
 	done
 
+	fetch_extensions
 	if [ ! -f "$work/obj/pgvector/lib/vector.so" ] && command -v micromamba >/dev/null; then
 		say "installing pgvector from conda-forge"
 		micromamba create --quiet --yes --always-copy --prefix "$work/obj/pgvector" --override-channels \
