@@ -6,7 +6,8 @@ OBJS = \
 	buffers.o \
 	memory.o \
 	plancache.o \
-	sizes.o
+	sizes.o \
+	without_catalog.o
 
 EXTENSION = abreast
 DATA = abreast--1.0.sql abreast--1.0--1.1.sql

@@ -45,12 +45,12 @@ class RecipeCase(ContainerCase):
 
 class TrialTest(RecipeCase):
     def test_standby_of_a_stock_primary_says_what_is_served(self):
-        standby, declare, report, end = recipe("Trying it on a standby")
+        standby, view, report, end = recipe("Trying it on a standby")
         self.start_main("stock")
         self.sql("CREATE FUNCTION gross(int) RETURNS int LANGUAGE sql RETURN $1 * 2", database="shop")
-        self.succeeds(standby + declare)
+        self.succeeds(standby + view)
         self.assertEqual((self.side(), self.side(5440)), ("stock", "Abreast"))
-        self.wait_for("SELECT to_regproc('abreast_usage') IS NOT NULL", port=5440, database="abreast_trial")
+        self.wait_for("SELECT to_regclass('pg_stat_statements') IS NOT NULL", port=5440, database="abreast_trial")
 
         for protocol, columns in (("simple", "abalance"), ("simple", "gross(abalance)"), ("prepared", "bid")):
             self.succeeds(f"printf '%s\\n' '\\set n random(1, 9999)' "
@@ -63,6 +63,17 @@ class TrialTest(RecipeCase):
                           "bid": ("300", "not planned on stock either")}, output)
         times = [int(time) for time in re.findall(r"(?m)^ *(\d+) \|", output)]
         self.assertEqual(times, sorted(times, reverse=True))
+
+        # The primary has nothing of ours, so stock can restore its dump in the middle of the trial.
+        self.succeeds("""
+            sudo -u postgres createdb -p 5432 copy
+            sudo -u postgres pg_dump -p 5432 -f /tmp/dump abreast_trial
+            sudo -u postgres psql -p 5432 -v ON_ERROR_STOP=1 -f /tmp/dump copy""")
+
+        # A cluster that already has the name keeps its files.
+        self.succeeds("touch /var/lib/postgresql/18/trial/mine")
+        self.assertNotEqual(self.system.run(f"set +e\n{standby}").returncode, 0)
+        self.succeeds("test -f /var/lib/postgresql/18/trial/mine")
 
         self.succeeds(end)
         self.assertNotIn("trial", self.succeeds("pg_lsclusters; sudo -u postgres psql -l"))
@@ -153,6 +164,9 @@ class BackupTest(RecipeCase):
         set_up, back_up, restore, on_stock, on_abreast = recipe("Backups")
         self.start_main("Abreast")
         self.sql("CREATE EXTENSION abreast; CREATE EXTENSION amcheck", database="shop")
+        self.succeeds("install -d -o postgres -g postgres /srv/space")
+        self.sql("CREATE TABLESPACE space LOCATION '/srv/space'; ALTER TABLE pgbench_history SET TABLESPACE space",
+                 database="shop")
         self.succeeds(set_up)
         digest = "SELECT count(*), sum(hashtext(a::text)) FROM pgbench_accounts AS a; " \
                  "SELECT count(*), sum(delta) FROM pgbench_history"
@@ -163,13 +177,20 @@ class BackupTest(RecipeCase):
             # These commits are only in the archive, and "check" waits until they are.
             self.pgbench("-n -t 200 shop")
             self.succeeds("sudo -u postgres pgbackrest --stanza=main check")
-            self.succeeds(restore + start)
+            original = self.sql(digest, 5432, "shop")
+            self.succeeds(restore)
+            self.assertEqual(self.sql(digest, 5432, "shop"), original, "the restore changed the running cluster")
+            self.succeeds(start)
             self.wait_for("SELECT NOT pg_is_in_recovery()", port=5441)
             self.assertEqual(self.side(5441), target)
-            self.assertEqual(self.sql(digest, 5441, "shop"), self.sql(digest, 5432, "shop"))
+            self.assertEqual(self.sql(digest, 5441, "shop"), original)
+            self.assertEqual(self.sql("SHOW archive_mode; SHOW max_logical_replication_workers", 5441), "off\n0")
             self.sql("DROP EXTENSION IF EXISTS abreast; SELECT bt_index_check('pgbench_accounts_pkey', true)",
                      5441, "shop")
             self.succeeds(start.replace(" start ", " stop ") + "pg_dropcluster 18 restored")
+            self.succeeds("systemctl restart postgresql")
+            self.assertEqual(self.side(), source)
+            self.assertEqual(self.sql(digest, 5432, "shop"), original, "the copy shared files with the original")
             if source == "Abreast":
                 self.sql("DROP EXTENSION abreast", database="shop")
                 self.succeeds(blocks("switching.md", "Move back")[0])
