@@ -47,8 +47,8 @@ sub build_and_test
 {
 	my ($side, $package, $prepare) = @_;
 	my ($install, $folder) = ("$scratch/$side", "$scratch/$side-$package");
-	system_or_bail('cp', '-R', installation($side), $install) unless -d $install;
-	system_or_bail('cp', '-R', "$ENV{ABREAST_WORK}/obj/extensions/$package", $folder);
+	system_or_bail('cp', '-RH', installation($side), $install) unless -d $install;
+	system_or_bail('cp', '-RH', "$ENV{ABREAST_WORK}/obj/extensions/$package", $folder);
 
 	my $node = PostgreSQL::Test::Cluster->new("${side}_$package", install_path => $install);
 	my ($built, $output) = make_in($node, $folder, 'install');

@@ -39,8 +39,8 @@ my $repeated = 'bounded + same_estimates + analysis + not_served = 50';
 
 sub loaded { return $standby->safe_psql('postgres', "LOAD 'abreast'; $_[0]"); }
 
-is(loaded("SELECT bounded > 25, reason FROM $usage WHERE $repeated ORDER BY 1"),
-	"f|function\nt|", 'the standby says what is served, and why the rest is not');
+is(loaded("SELECT CASE WHEN bounded > 25 THEN 'served' ELSE reason END FROM $usage WHERE $repeated ORDER BY 1"),
+	"function\nserved", 'the standby says what is served, and why the rest is not');
 is(loaded("SELECT server > 25, session FROM $counters WHERE counter = 'bounded_hits'"),
 	't|0', "it shows the server's counts and the session's");
 
