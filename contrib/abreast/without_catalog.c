@@ -75,7 +75,6 @@ ShowStatementUsage(void)
 				 errdetail("It takes the privileges of the role \"%s\".", "pg_read_all_stats")));
 
 	appendStringInfoChar(array, '[');
-#ifndef ABREAST_WITHOUT_PLANCACHE
 	for (int procno = 0; procno < MaxBackends; procno++)
 	{
 		List	   *usages = PlanCacheServerUsage(procno);
@@ -98,7 +97,6 @@ ShowStatementUsage(void)
 		list_free_deep(usages);
 		CHECK_FOR_INTERRUPTS();
 	}
-#endif
 	appendStringInfoChar(array, ']');
 	return array->data;
 }

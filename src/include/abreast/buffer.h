@@ -166,9 +166,4 @@ extern Size MappingTableSpareSize(void);
 #define HashHeaderSize(shared) \
 	(offsetof(HASHHDR, freeList) + ((shared) ? MAX_HASH_FREELISTS : 1) * sizeof(FreeListData))
 
-/* For aio_init.c.  Each backend's state has lines of its own (BUFFER-12). */
-#define AioBackendStride() BackendSlotStride(sizeof(PgAioBackend))
-#define AioBackendSlot(procno) \
-	((PgAioBackend *) ((char *) pgaio_ctl->backend_state + (procno) * AioBackendStride()))
-
 #endif							/* ABREAST_BUFFER_H */

@@ -16,6 +16,8 @@
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
+#include "storage/aio_internal.h"
+#include "storage/procnumber.h"
 #include "utils/array.h"
 #include "utils/injection_point.h"
 #include "utils/rel.h"
@@ -112,4 +114,11 @@ test_cleaning_order(PG_FUNCTION_ARGS)
 	for (int i = 0; i < NBuffers; i++)
 		buffers[i] = Int32GetDatum(SweepBufferAt((start + i) % NBuffers) + 1);
 	PG_RETURN_ARRAYTYPE_P(construct_array_builtin(buffers, NBuffers, INT4OID));
+}
+
+PG_FUNCTION_INFO_V1(test_aio_state_is_in_place);
+Datum
+test_aio_state_is_in_place(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(pgaio_my_backend == &pgaio_ctl->backend_state[MyProcNumber]);
 }

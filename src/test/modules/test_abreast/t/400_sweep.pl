@@ -27,6 +27,7 @@ sql('CREATE EXTENSION pg_buffercache; CREATE EXTENSION pg_prewarm');
 declare_function($node, $_)
   foreach (
 	'test_sweep_victims(int) RETURNS int[]',
+	'test_aio_state_is_in_place() RETURNS bool',
 	'test_cleaning_order() RETURNS int[]',
 	'test_read_block(regclass, int) RETURNS int');
 
@@ -45,8 +46,7 @@ foreach my $case ([ '128kB', 1 ], [ '16MB', 2 ], [ '160MB', 16 ])
 	is(sql('SELECT count(*) FROM abreast_sweep_partitions'),
 		$partitions, "a pool of $size has $partitions partitions");
 }
-is( sql("SELECT neighbours_share_line FROM abreast_shmem_layout WHERE name = 'AioBackend'"),
-	'f', 'neighbours share no line of AIO state');
+is(sql('SELECT test_aio_state_is_in_place()'), 't', "an extension finds a backend's AIO state by its number");
 
 my (undef, undef, $error) =
   $node->psql('postgres', 'ALTER SYSTEM SET abreast.sweep_partitions = 17');
