@@ -80,6 +80,9 @@ NoteFree(Size size)
 		MallocPolicyStep();
 }
 
+/* The extension includes this file even in a build that leaves the probes out. */
+#ifdef TRACE_POSTGRESQL_MCXT_BLOCK_ALLOC
+
 /* The same, with a probe, for any block but the one that holds the context. */
 static inline void
 NoteBlockMalloc(MemoryContext context, Size size)
@@ -106,6 +109,8 @@ NoteBlockRealloc(MemoryContext context, Size old_size, Size new_size)
 	else
 		NoteFree(old_size - new_size);
 }
+
+#endif
 
 /* For the probe that reports a new context. */
 static inline const char *

@@ -122,7 +122,9 @@ class PinTest(unittest.TestCase):
             SHOW abreast.plan_cache_entries; SHOW abreast.executor_reuse""").split(), ["t", "0", "off"])
 
     def test_4_with_every_mechanism_left_out(self):
-        self.assertRegex(make("check", "SUITES=regress", "WITHOUT=all"), r"\d{3} passed, 0 failed")
+        output = make("check", "SUITES=regress", "WITHOUT=all")
+        self.assertRegex(output, r"\d{3} passed, 0 failed")
+        self.assertNotIn("warning:", output)
         settings = re.findall(r"(?m)^\| `(abreast\.\w+)` \| `(\S+)`", (SOURCE / "doc/settings.md").read_text())
         self.assertGreater(len(settings), 30)
         line = self.start("".join(f"{name} = '{value}'\n" for name, value in settings))
