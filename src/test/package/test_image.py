@@ -18,6 +18,21 @@ VISIT = """
         -c "INSERT INTO visits VALUES (version() LIKE '%Abreast%')" -c 'TABLE visits' -c 'SHOW work_mem'
     pg_ctl -s stop
 """
+USE_MOUNTED = """
+    pg_ctl -s -l $PGDATA/log -o '-h ""' -t 300 start || { cat $PGDATA/log; exit 1; }
+    psql -XAtq -U $POSTGRES_USER postgres -v ON_ERROR_STOP=1 -c BEGIN -c 'CREATE EXTENSION mounted' \
+        -c 'CREATE TEXT SEARCH DICTIONARY words (TEMPLATE = synonym, SYNONYMS = mounted)' \
+        -c "SELECT round(miles('(0,0)', '(0,1)')), ts_lexize('words', 'pg'), to_tsvector('english', 'the cats')" \
+        -c "SELECT version() LIKE '%Abreast%'" -c ROLLBACK
+    pg_ctl -s stop
+"""
+MOUNTED = {
+    "extension/mounted.control": "default_version = 1",
+    "extension/mounted--1.sql": "CREATE FUNCTION miles(point, point) RETURNS float8 "
+                                "AS '$libdir/mounted', 'geo_distance' LANGUAGE C",
+    "tsearch_data/mounted.syn": "pg postgresql",
+    "tsearch_data/english.stop": "cats",
+}
 
 
 class ImageTest(unittest.TestCase):
@@ -44,10 +59,18 @@ class ImageTest(unittest.TestCase):
         described.pop("Labels", None)
         return described
 
-    def visit(self, image):
+    def mounts(self):
+        library = WORK / "obj/debian-mixed/usr/lib/postgresql/18/lib/earthdistance.so"
+        yield f"--volume={library}:/usr/lib/postgresql/18/lib/mounted.so:ro"
+        for name, text in MOUNTED.items():
+            file = STORE / Path(name).name
+            file.write_text(text + "\n")
+            yield f"--volume={file}:/usr/share/postgresql/18/{name}:ro"
+
+    def visit(self, image, script=VISIT, options=()):
         container = self.succeeds("buildah", "from", "--pull-never", image)
-        return self.succeeds("buildah", "run", "--volume", f"{STORE}/volume:/var/lib/postgresql", container, "--",
-                             *self.configuration(image)["Entrypoint"], "sh", "-ec", VISIT).split()
+        return self.succeeds("buildah", "run", "--volume", f"{STORE}/volume:/var/lib/postgresql", *options, container,
+                             "--", *self.configuration(image)["Entrypoint"], "sh", "-ec", script).split()
 
     def test_image_stands_in_for_its_base(self):
         shutil.rmtree(STORE, ignore_errors=True)
@@ -61,3 +84,5 @@ class ImageTest(unittest.TestCase):
         self.assertEqual(self.configuration("localhost/abreast"), self.configuration("localhost/base"))
         self.assertEqual(self.visit("localhost/abreast"), ["t", "7MB"])
         self.assertEqual(self.visit("localhost/base"), ["t", "f", "7MB"])
+        for image, on_abreast in (("localhost/base", "f"), ("localhost/abreast", "t")):
+            self.assertEqual(self.visit(image, USE_MOUNTED, self.mounts()), ["69|{postgresql}|'the':1", on_abreast])

@@ -2,12 +2,10 @@
 
 import os
 
-from manual import WORK, ContainerCase, blocks
+from manual import blocks
+from packages import LOG, PACKAGES, DebianCase, PackageCase, released
 
 STOCK = os.environ["STOCK_INSTALL"]
-PACKAGES = WORK / "dist"
-RELEASED = WORK / "obj/released/build/dist"
-LOG = "/var/log/postgresql/postgresql-18-main.log"
 
 # Debian 12 has no PostgreSQL 18, so our stock build stands where that would.
 STAND_IN = f"""
@@ -26,64 +24,12 @@ OUTSIDE = """
     done
 """
 
-# Debian's own package of the server, as its next version.
-NEWER_STOCK = """
-    cd /opt
-    dpkg-deb --raw-extract postgresql-18_*.deb newer
-    sed -i '/^Version:/s/$/+next/' newer/DEBIAN/control
-    echo next >>newer/usr/lib/postgresql/18/bin/postgres
-    sed -i '\\|bin/postgres$|d' newer/DEBIAN/md5sums
-    dpkg-deb -Znone --build newer newer.deb
-    apt-get install -y ./newer.deb
-"""
-
-
-class PackageCase(ContainerCase):
-    def follow(self, heading, block=0, folder=PACKAGES):
-        return self.succeeds(f"cd {folder}\n{blocks('switching.md', heading)[block]}")
-
-    def start_on_stock(self):
-        self.succeeds("pg_createcluster 18 main && systemctl daemon-reload && systemctl start postgresql@18-main")
-        self.sql("CREATE TABLE visits (version text)")
-        self.visits = 0
-        self.runs_on("stock")
-
-    def runs_on(self, side):
-        self.assertEqual(self.side(), side)
-        self.assertEqual(self.sql("SELECT count(*) FROM visits"), str(self.visits))
-        self.sql("INSERT INTO visits VALUES (version())")
-        self.visits += 1
-        self.assertRegex(self.succeeds("pg_lsclusters"), r"18 +main +5432 +online")
-
-    def is_down(self):
-        self.assertRegex(self.succeeds("pg_lsclusters"), r"18 +main +5432 +down")
-
-    def reload_reaches_the_server(self, entries):
-        self.sql(f"ALTER SYSTEM SET abreast.plan_cache_entries = {entries}")
-        self.succeeds("systemctl reload postgresql")
-        self.wait_for("SHOW abreast.plan_cache_entries", str(entries))
-
-    def start_conf(self, mode):
-        self.succeeds(f"echo '{mode} # a comment' >/etc/postgresql/18/main/start.conf; systemctl daemon-reload")
-
-    def features(self):
-        self.assertEqual(self.sql("""
-            BEGIN;
-            CREATE EXTENSION plperl; CREATE EXTENSION plpython3u; CREATE EXTENSION pltcl;
-            CREATE EXTENSION xml2; CREATE EXTENSION "uuid-ossp"; CREATE EXTENSION pgcrypto;
-            DO '1' LANGUAGE plperl; DO 'pass' LANGUAGE plpython3u;
-            SET jit_above_cost = 0; SET jit_inline_above_cost = 0; SET jit_optimize_above_cost = 0;
-            SELECT pg_jit_available(), sum(g * 2) FROM generate_series(1, 100) AS g;
-            SELECT enumvals FROM pg_settings WHERE name IN ('io_method', 'wal_compression') ORDER BY name;
-            ROLLBACK"""), "t|10100\n{sync,worker,io_uring}\n{pglz,lz4,zstd,on,off}")
-        self.assertNotRegex(self.succeeds("/usr/lib/abreast/18/bin/pg_config"), "-fprofile|-flto")
-
 
 class BesideTest(PackageCase):
     """On the Debian release that built the package."""
 
     def setUp(self):
-        self.make_system("debian", [STOCK, PACKAGES, RELEASED])
+        self.make_system("debian", [STOCK, PACKAGES, released("0.1")])
         self.succeeds(STAND_IN)
         self.system.boot()
         self.start_on_stock()
@@ -112,6 +58,11 @@ class BesideTest(PackageCase):
         self.reload_reaches_the_server(7)
         self.reboot()
         self.runs_on("Abreast")
+        self.assertIn("these clusters still need abreast-18: 18/main", self.fails("apt-get remove -y abreast-18"))
+        self.succeeds("pg_ctlcluster 18 main restart")
+        self.runs_on("Abreast")
+        self.assertEqual(self.sql("SELECT round(miles('(0,0)', '(0,1)')), to_tsvector('english', 'the cats')"),
+                         "69|'cat':2")
 
         self.follow("Move back")
         self.runs_on("stock")
@@ -120,12 +71,12 @@ class BesideTest(PackageCase):
         self.runs_on("stock")
 
         log = self.succeeds(f"cat {LOG}")
-        self.assertEqual(log.count("mechanisms in use"), 2)
+        self.assertEqual(log.count("mechanisms in use"), 3)
         self.assertNotRegex(log, "not properly shut down|WARNING|ERROR|PANIC")
 
     def test_unit_obeys_debians_files(self):
         self.follow("Install")
-        self.follow("Move to Abreast")
+        self.follow("Move to Abreast", manual="0.2")
         self.succeeds("systemctl stop postgresql; while systemctl list-jobs | grep -q abreast; do sleep 0.2; done")
         self.is_down()
         self.succeeds("""
@@ -149,9 +100,14 @@ class BesideTest(PackageCase):
         self.assertNotEqual(self.system.run("systemctl restart abreast-18@main").returncode, 0)
         self.is_down()
 
+        self.start_conf("auto")
+        self.succeeds("systemctl start abreast-18@main")
+        self.follow("Move back", manual="0.2")
+        self.runs_on("stock")
+
     def test_upgrade_from_the_first_release(self):
-        self.follow("Install", folder=RELEASED)
-        self.follow("Move to Abreast")
+        self.follow("Install", folder=released("0.1"))
+        self.follow("Move to Abreast", manual="0.2")
         self.sql("CREATE EXTENSION abreast")
         version = "SELECT extversion FROM pg_extension WHERE extname = 'abreast'"
         self.assertEqual(self.sql(version), "1.0")
@@ -174,13 +130,7 @@ class BesideTest(PackageCase):
         self.assertNotRegex(self.succeeds(f"cat {LOG}"), "not properly shut down|WARNING|ERROR|PANIC")
 
 
-class InPlaceTest(PackageCase):
-    """With Debian's own postgresql-18 and pgvector."""
-
-    def setUp(self):
-        self.make_system("debian-mixed", [PACKAGES])
-        self.system.boot()
-
+class InPlaceTest(DebianCase):
     def vectors_work(self):
         # Debian's bitcode for pgvector may come from a later LLVM than ours, which could not inline it.
         self.assertEqual(self.sql("""
@@ -201,7 +151,7 @@ class InPlaceTest(PackageCase):
         self.is_down()
         self.succeeds("pg_ctlcluster 18 main start")
 
-        self.succeeds(NEWER_STOCK)
+        self.upgrade_stock("echo next >>postgres")
         self.assertEqual(self.succeeds("tail -c 5 /usr/lib/postgresql/18/bin.stock/postgres"), "next")
         self.runs_on("Abreast")
         self.follow("Install")
@@ -223,6 +173,25 @@ class InPlaceTest(PackageCase):
         self.assertEqual(self.succeeds("dpkg-divert --list '/usr/lib/postgresql/*'; dpkg --verify postgresql-18 "
                                        "postgresql-client-18; find /usr -name '*abreast*' -o -name bin.stock"), "")
         self.assertNotRegex(self.succeeds(f"cat {LOG}"), "not properly shut down|WARNING|ERROR|PANIC")
+
+    def test_clients_stay_debians_after_an_upgrade_from_release_0_2(self):
+        self.start_on_stock()
+        self.sql("CREATE TABLE t (n int)")
+        copy = "printf '1\\n2\\n' | sudo -u postgres psql -X -c 'TRUNCATE t; COPY t FROM STDIN'"
+        on_stock = self.succeeds(copy)
+        self.assertIn("COPY 2", on_stock)
+        self.follow("Install", folder=released("0.2"), manual="0.2")
+        self.follow("In place of Debian's server", folder=released("0.2"), manual="0.2")
+
+        self.succeeds(f"apt-get install -y {PACKAGES}/abreast-18_*.deb {PACKAGES}/abreast-18-default_*.deb")
+        self.succeeds("systemctl restart postgresql")
+        self.runs_on("Abreast")
+        self.assertEqual(self.succeeds(copy), on_stock)
+        self.assertEqual(self.succeeds("dpkg --verify postgresql-client-18; dpkg -L postgresql-client-18 | grep divert "
+                                       "|| true"), "")
+        self.follow("The way back", manual="0.2")
+        self.runs_on("stock")
+        self.assertEqual(self.succeeds("dpkg-divert --list abreast-18-default; dpkg --verify postgresql-18"), "")
 
     def test_upgrade_of_an_older_cluster(self):
         self.succeeds(f"apt-get install -y {PACKAGES}/abreast-18_*.deb {PACKAGES}/abreast-18-default_*.deb")

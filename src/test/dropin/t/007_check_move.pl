@@ -46,6 +46,55 @@ check('stock', 0, 'back, without it', qr/can move/);
 $node->safe_psql('postgres', 'CREATE DATABASE closed ALLOW_CONNECTIONS false');
 check('stock', 0, 'a closed database', qr/^caution: database "closed": not checked/, qr/can move/);
 
+# A side's programs, but the server says that it is of another minor release.
+sub posing_as
+{
+	my ($side, $minor) = @_;
+	my $real = installation($side) . '/bin';
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+	symlink("$real/$_", "$folder/$_") or die "could not link to $_: $!" for qw(initdb pg_ctl);
+	append_to_file("$folder/postgres",
+		qq{#!/bin/sh\n[ "\$1" != --version ] || exec echo 'postgres (PostgreSQL) 18.$minor'\nexec '$real/postgres' "\$@"\n});
+	chmod(0755, "$folder/postgres") or die "could not make a program: $!";
+	return $folder;
+}
+
+my $minor = $node->safe_psql('postgres', 'SHOW server_version_num') % 100;
+my $older = $minor - 1;
+check(posing_as('stock', $older), 1, 'a step down', qr/is on PostgreSQL 18\.$minor and the target is 18\.$older; a step down/);
+check(posing_as('stock', $minor + 10), 0, 'a step up, to a number that sorts lower as text', qr/can move/);
+
+# From 18.7 on, no target is both old enough to mind the mark and new enough to be no step down.
+if ($minor < 7)
+{
+	$node->safe_psql($odd, "CREATE TYPE pair AS (a int, b int); CREATE TABLE tuned (n int); ALTER TABLE tuned ALTER n SET (n_distinct = 5)");
+	check('stock', 0, "a column's other options", qr/can move/);
+	$node->safe_psql($odd,
+		"UPDATE pg_attribute SET attoptions = '{n_distinct=5,pg_attver=1}' WHERE attrelid = 'pair'::regclass AND attnum = 2");
+	check('stock', 1, 'a column that 18.7 has marked',
+		qr/^problem: database "\Q$odd\E": PostgreSQL 18.7 or later has marked columns, as in public.pair/m);
+	check(posing_as('stock', 7), 0, 'that column, to 18.7', qr/can move/);
+	$node->safe_psql('postgres', 'DROP DATABASE "' . ($odd =~ s/"/""/gr) . '"');
+	$node->safe_psql('postgres', 'CREATE DATABASE "' . ($odd =~ s/"/""/gr) . '"');
+	$node->safe_psql($odd, 'CREATE EXTENSION amcheck');
+}
+
+# An installation finds its files from where its programs are, so a copy can have other files.
+my $edited = PostgreSQL::Test::Utils::tempdir();
+system_or_bail('cp', '-R', (map { installation('stock') . "/$_" } qw(bin lib share)), $edited);
+$node->safe_psql('postgres', "CREATE EXTENSION unaccent; ALTER DATABASE postgres SET timezone_abbreviations = 'India'");
+check("$edited/bin", 0, 'a copy of the files', qr/can move/);
+append_to_file("$edited/share/postgresql/$_->[0]", "$_->[1]\n")
+  for [ 'tsearch_data/english.stop', 'elephant' ], [ 'tsearch_data/unaccent.rules', "w\tv" ],
+  [ 'tsearch_data/hunspell_sample.affix', '# not in use' ], [ 'timezonesets/Default', 'OURS 3600' ];
+check(
+	"$edited/bin", 1, 'files that were edited',
+	qr/^problem: database "postgres": the dictionary english_stem would give other results .*copy .*english\.stop to/m,
+	qr/^problem: database "postgres": the dictionary unaccent would give other results .*unaccent\.rules/m,
+	qr/^problem: time zone abbreviations may change .*timezonesets\/Default differs/m,
+	qr/\A(?!.*hunspell)/s);
+$node->safe_psql('postgres', 'DROP EXTENSION unaccent; ALTER DATABASE postgres RESET ALL');
+
 system_or_bail(qw(openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=test),
 	'-keyout' => $node->data_dir . '/server.key', '-out' => $node->data_dir . '/server.crt');
 $node->append_conf('postgresql.conf',
