@@ -28,6 +28,7 @@ class RecipeCase(ContainerCase):
             ldconfig
             echo PGHOST=/var/run/postgresql >/etc/environment
             cp /mnt/debian/abreast-18@.service /mnt/debian/abreast-18.target /lib/systemd/system
+            cp -R /mnt/debian/libexec /usr/libexec/abreast-18
             cp /mnt/debian/abreast-18-generator /lib/systemd/system-generators""")
         self.system.boot()
 
