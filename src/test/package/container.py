@@ -16,12 +16,24 @@ UNIFIED = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
 class Container:
     def __init__(self, template, root, shared):
         """Copy the template to root. Each shared folder, given as PATH or PATH:INSIDE, appears there read-only."""
-        shutil.rmtree(root, ignore_errors=True)
-        subprocess.run(["cp", "-a", template, root], check=True)
         self.root = root
+        self._changes = Path(f"{root}.changes")
+        self.remove()
+        for folder in (root, self._changes / "upper", self._changes / "work"):
+            folder.mkdir(parents=True)
+        # An overlay saves copying a gigabyte for each test, but not every file system can bear one.
+        layers = f"lowerdir={template},upperdir={self._changes}/upper,workdir={self._changes}/work"
+        if subprocess.run(["mount", "-t", "overlay", "-o", layers, "overlay", root], capture_output=True).returncode:
+            subprocess.run(["cp", "-aT", template, root], check=True)
         self._nspawn = ["systemd-nspawn", "--quiet", "--register=no", "--keep-unit", "--link-journal=no",
                         f"--directory={root}", *(f"--bind-ro={folder}" for folder in shared)]
         self._booted = None
+
+    def remove(self):
+        if os.path.ismount(self.root):
+            subprocess.run(["umount", self.root], check=True)
+        for folder in (self.root, self._changes):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _init(self):
         children = Path(f"/proc/{self._booted.pid}/task/{self._booted.pid}/children").read_text().split()

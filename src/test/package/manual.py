@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import time
 import unittest
 from pathlib import Path
@@ -23,7 +22,7 @@ def blocks(page, heading):
 class ContainerCase(unittest.TestCase):
     def make_system(self, template, shared):
         self.system = Container(WORK / "obj" / template, WORK / "obj" / f"container-{type(self).__name__}", shared)
-        self.addCleanup(shutil.rmtree, self.system.root)
+        self.addCleanup(self.system.remove)
         self.addCleanup(self.system.halt)
 
     def reboot(self):

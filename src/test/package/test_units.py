@@ -28,7 +28,7 @@ class UnitTest(DebianCase):
 
     def keeps_everything(self, side):
         self.runs_on(side)
-        self.wait_for("SELECT state FROM pg_stat_replication WHERE application_name = 'pg_receivewal'", "streaming")
+        self.wait_for("SELECT state FROM pg_stat_replication WHERE application_name ~ 'receivewal'", "streaming")
         self.assertEqual(self.succeeds(f"systemctl is-active {BACKUPS}").split(), ["active"] * 4)
         limits = self.sql("SELECT pg_read_file('/proc/self/limits')")
         self.assertRegex(limits, r"Max core file size +5000 (?s:.*)Max open files +7777 ")
