@@ -49,8 +49,17 @@ class DictionaryTest(DebianCase):
     def test_upgrade_from_release_0_2_keeps_files_in_either_folder(self):
         self.follow("Install", folder=released("0.2"), manual="0.2")
         self.follow("Move to Abreast", manual="0.2")
+        self.assertEqual(self.sql("SELECT plain('wiki')"), "wiki")
         self.succeeds("echo pg mine >/usr/share/abreast/18/postgresql/tsearch_data/mine.syn")
         self.follow("Install")
         self.succeeds("systemctl restart postgresql")
         self.edits_are_in_force()
         self.assertEqual(self.dictionary_reads("mine"), "{mine}")
+
+        # That package has files where today's has links to Debian's folders.
+        self.succeeds(f"""
+            dpkg-deb --raw-extract {released("0.2")}/abreast-18_*.deb /opt/older
+            sed -i '/^Version:/s/$/~older/' /opt/older/DEBIAN/control
+            dpkg-deb -Znone --build /opt/older /opt/older.deb
+            dpkg -i /opt/older.deb
+            grep OURS {SHARE}/timezonesets/Default""")

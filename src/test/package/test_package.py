@@ -145,6 +145,7 @@ class InPlaceTest(DebianCase):
         self.features()
         self.succeeds("apt-get install -y /opt/postgresql-18-pgvector_*.deb")
         self.sql("CREATE EXTENSION vector; CREATE EXTENSION abreast")
+        self.assertEqual(self.sql("SHOW dynamic_library_path; SHOW extension_control_path"), "$libdir\n$system")
         self.vectors_work()
         self.reload_reaches_the_server(7)
         self.succeeds("pg_ctlcluster 18 main stop")
@@ -182,6 +183,7 @@ class InPlaceTest(DebianCase):
         self.assertIn("COPY 2", on_stock)
         self.follow("Install", folder=released("0.2"), manual="0.2")
         self.follow("In place of Debian's server", folder=released("0.2"), manual="0.2")
+        self.assertIn("Abreast", self.succeeds("psql --version"))
 
         self.succeeds(f"apt-get install -y {PACKAGES}/abreast-18_*.deb {PACKAGES}/abreast-18-default_*.deb")
         self.succeeds("systemctl restart postgresql")

@@ -55,6 +55,7 @@ class UnitTest(DebianCase):
         self.follow("Install", folder=released("0.2"), manual="0.2")
         self.follow("Move to Abreast", manual="0.2")
         self.reboot()
+        self.assertEqual(self.fails(f"systemctl is-active {BACKUPS}").split(), ["inactive"] * 4)
         self.follow("Install")
         self.sql("CREATE EXTENSION abreast")
         self.follow("Upgrade Abreast")
