@@ -58,8 +58,5 @@ class DictionaryTest(DebianCase):
 
         # That package has files where today's has links to Debian's folders.
         self.succeeds(f"""
-            dpkg-deb --raw-extract {released("0.2")}/abreast-18_*.deb /opt/older
-            sed -i '/^Version:/s/$/~older/' /opt/older/DEBIAN/control
-            dpkg-deb -Znone --build /opt/older /opt/older.deb
-            dpkg -i /opt/older.deb
+            dpkg -i {released("0.2")}/abreast-18_*.deb
             grep OURS {SHARE}/timezonesets/Default""")
