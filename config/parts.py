@@ -25,7 +25,6 @@ COMPILER_FAULT = re.compile(r"(?m)/tree/([\w/.+-]+):(\d+):.*(?:error:|undefined 
 
 @dataclass
 class Mechanism:
-    descriptor: str
     setting: str
     off: str
 
@@ -39,12 +38,17 @@ class Part:
     settings: dict[str, str] = field(default_factory=dict)  # who may change each
 
 
+def registry() -> list[Mechanism]:
+    text = (SOURCE / "src/include/abreast/registry.h").read_text()
+    return [Mechanism(*found) for found in re.findall(r"(?m)^ABREAST_MECHANISM\((\w+), *(\w+)\)", text)]
+
+
 def folder_part(folder: str, may_use: str) -> Part:
     code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/*.c")))
-    descriptors = re.findall(r'(?m)^const AbreastMechanism (\w+) = \{\n\t\.setting = "(\w+)",\n\t\.off = "(\w+)"', code)
+    defined = re.findall(r"(?m)^const AbreastDescriptor abreast_(\w+)_descriptor\b", code)
     settings = re.findall(r'(?s)DefineCustom\w+\("abreast\.(\w+)".*?\b(PGC_\w+)', code)
     return Part(True, {"core", *re.findall(r"\w+", may_use)} - {folder}, set(),
-                [Mechanism(*found) for found in descriptors], dict(settings))
+                [one for one in registry() if one.setting in defined], dict(settings))
 
 
 @functools.cache
@@ -138,7 +142,7 @@ def port() -> None:
 
 def suspects(file: str, number: int) -> set[str]:
     """The parts to blame for a fault in a line of the tree."""
-    if ours := re.fullmatch(r"src/(?:backend|include)/abreast/([a-z]+)\W.*", file):
+    if ours := re.fullmatch(r"src/(?:backend|include)/abreast/([a-z_]+)\W.*", file):
         return {ours[1]} & all_parts().keys()
     if not (UPSTREAM / file).is_file():
         return set()

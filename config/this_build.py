@@ -20,7 +20,7 @@ def files() -> dict[str, bytes]:
     header = ["/* config/this_build.py writes this file. */\n"]
     header += [f"#define ABREAST_WITHOUT_{name.upper()}\n" for name in absent]
     header += [macro("FOR_EACH_LEFT_OUT_MECHANISM",
-                     [f'X({one.descriptor}, "{one.setting}", "{one.off}", {json.dumps("left out: " + reasons[name])})'
+                     [f'X({one.setting}, "{one.off}", {json.dumps("left out: " + reasons[name])})'
                       for name, part in absent.items() for one in part.mechanisms]),
                macro("FOR_EACH_LEFT_OUT_SETTING",
                      [f'X("{name}", {who})' for part in absent.values() for name, who in part.settings.items()]),

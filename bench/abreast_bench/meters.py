@@ -111,15 +111,14 @@ class Instructions(Metered):
 
 
 def level_figure(window: Window, statements: int, counts: Mapping[tuple[str, str], int]) -> Figure:
-    """From the growth of each counter, by group and name, over so many statements that have a plan."""
+    """From the growth of each counter, by mechanism and name, over so many statements that have a plan."""
     def share(count: int) -> float:
         return 100 * count / statements
 
-    hits = {level: counts.get(("plan_cache", counter), 0) for counter, level in LEVELS.items()}
-    if not any(hits.values()):  # release 0.1 has the first level alone, and no counter for it
-        hits["bounded"] = counts.get(("plan_cache", "hits"), 0)
+    hits = {level: counts.get(("plan_cache_entries", counter), 0) for counter, level in LEVELS.items()}
     levels = {level: share(count) for level, count in hits.items()}
-    declines = Counter({name: count for (group, name), count in counts.items() if group == "plan_cache_declines"})
+    declines = Counter({name.removeprefix("declined_"): count for (mechanism, name), count in counts.items()
+                        if mechanism == "plan_cache_entries" and name.startswith("declined_")})
     kept = share(counts.get(("executor_reuse", "hits"), 0))
     note = ", ".join(f"{name} {value:.0f}%" for name, value in (*levels.items(), ("kept executor", kept)) if value)
     if reasons := [f"{name} {share(count):.0f}%" for name, count in (+declines).most_common(REASONS_SHOWN)]:

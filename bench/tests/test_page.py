@@ -56,7 +56,7 @@ class FilesTest(unittest.TestCase):
 
     def test_a_script_has_its_count_and_its_levels_on_one_line(self) -> None:
         window = Window("read-list")
-        served = level_figure(window, 10, {("plan_cache", "estimate_hits"): 9})
+        served = level_figure(window, 10, {("plan_cache_entries", "estimate_hits"): 9})
         text = self.written("--plain", self.results(
             "a", Row("shop-simple", "instructions", window.label("instructions"), stock=[200], abreast=[100]),
             Row("shop-simple", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})))

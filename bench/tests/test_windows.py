@@ -16,15 +16,11 @@ from abreast_bench.windows import Window
 
 class LevelsTest(unittest.TestCase):
     def test_the_third_level_plans_again(self) -> None:
-        figure = level_figure(Window("loop"), 200, {
-            ("plan_cache", "hits"): 180, ("plan_cache", "bounded_hits"): 100, ("plan_cache", "estimate_hits"): 50,
-            ("plan_cache", "analysis_hits"): 30, ("plan_cache_declines", "new"): 20,
-            ("plan_cache_declines", "size"): 0})
+        counts = {"hits": 180, "bounded_hits": 100, "estimate_hits": 50, "analysis_hits": 30, "declined_new": 20,
+                  "declined_size": 0}
+        figure = level_figure(Window("loop"), 200, {("plan_cache_entries", name): n for name, n in counts.items()})
         self.assertEqual((figure.label, figure.value), ("% not planned again, loop", 75))
         self.assertEqual(figure.note, "bounded 50%, same estimates 25%, analysis 15%; declined: new 10%")
-
-    def test_hits_without_levels_are_bounded(self) -> None:
-        self.assertEqual(level_figure(Window(), 10, {("plan_cache", "hits"): 3}).value, 30)
 
 
 class MetersTest(unittest.TestCase):

@@ -83,12 +83,9 @@ main(void)
 }
 """
 MECHANISM = """#include "server.h"
-typedef struct { char *setting, *off; } AbreastMechanism;
+typedef int AbreastDescriptor;
 int %(name)s(void) { return %(body)s; }
-const AbreastMechanism %(name)s_mechanism = {
-\t.setting = "%(name)s_switch",
-\t.off = "off",
-};
+const AbreastDescriptor abreast_%(name)s_switch_descriptor = 0;
 """
 FOLDERS = {
     "core": ("0", "", "0", "[core]\nsrc/server.h LIMIT"),
@@ -118,6 +115,9 @@ class PinCase(ProjectCase):
             (server / name / "rests_on").write_text(rests_on + "\n")
         (server / "README").write_text("".join(f"| {name}/ | {number}xx | code | {uses} |\n"
                                                for name, (number, uses, _, _) in FOLDERS.items()))
+        registry = self.repo / "src/include/abreast/registry.h"
+        registry.parent.mkdir(parents=True)
+        registry.write_text("".join(f"ABREAST_MECHANISM({name}_switch, off)\n" for name in FOLDERS))
         self.succeeds("make tree")
         for name, (old, new) in HOOKS.items():
             self.edit(self.tree / "src/server.c", old, new)

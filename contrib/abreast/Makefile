@@ -4,6 +4,7 @@ MODULE_big = abreast
 OBJS = \
 	abreast.o \
 	buffers.o \
+	counters.o \
 	left_out.o \
 	memory.o \
 	plancache.o \
@@ -11,7 +12,7 @@ OBJS = \
 	without_catalog.o
 
 EXTENSION = abreast
-DATA = abreast--1.0.sql abreast--1.0--1.1.sql
+DATA = abreast--1.0.sql abreast--1.0--1.1.sql abreast--1.1--1.2.sql
 DOCS = memory_contexts.bt memory_contexts.stp
 PGFILEDESC = "abreast - counters and state of Abreast's mechanisms"
 

@@ -21,7 +21,6 @@
 PG_MODULE_MAGIC_EXT(.name = "abreast",.version = PG_VERSION);
 
 PG_FUNCTION_INFO_V1(abreast_get_mechanisms);
-PG_FUNCTION_INFO_V1(abreast_get_counters);
 PG_FUNCTION_INFO_V1(abreast_reset_counters);
 PG_FUNCTION_INFO_V1(abreast_array_stride);
 
@@ -31,41 +30,17 @@ abreast_get_mechanisms(PG_FUNCTION_ARGS)
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
+	foreach_mechanism(mechanism)
 	{
-		const char *obstacle = MechanismObstacle(AbreastMechanisms[i]);
+		const char *obstacle = MechanismObstacle(mechanism);
 		bool		nulls[3] = {false, false, obstacle == NULL};
 		Datum		values[3] = {0};
 
-		values[0] = CStringGetTextDatum(psprintf("abreast.%s", AbreastMechanisms[i]->setting));
-		values[1] = BoolGetDatum(MechanismIsTurnedOn(AbreastMechanisms[i]));
+		values[0] = CStringGetTextDatum(psprintf("abreast.%s", mechanism->setting));
+		values[1] = BoolGetDatum(MechanismIsTurnedOn(mechanism));
 		if (obstacle != NULL)
 			values[2] = CStringGetTextDatum(obstacle);
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
-	}
-	return (Datum) 0;
-}
-
-Datum
-abreast_get_counters(PG_FUNCTION_ARGS)
-{
-	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
-	AbreastCounterGroup *group;
-
-	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; (group = GetCounterGroup(i)) != NULL; i++)
-	{
-		for (int counter = 0; counter < group->count; counter++)
-		{
-			bool		nulls[4] = {0};
-			Datum		values[4];
-
-			values[0] = CStringGetTextDatum(group->name);
-			values[1] = CStringGetTextDatum(group->counter_names[counter]);
-			values[2] = Int64GetDatum(AbreastServerCount(group, counter));
-			values[3] = Int64GetDatum(AbreastSessionCount(group, counter));
-			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
-		}
 	}
 	return (Datum) 0;
 }

@@ -50,9 +50,9 @@ ShowCounters(void)
 		{
 			StartRow(array);
 			appendStringInfoString(array, "\"mechanism\": ");
-			escape_json(array, group->name);
+			escape_json(array, group->mechanism);
 			appendStringInfoString(array, ", \"counter\": ");
-			escape_json(array, group->counter_names[counter]);
+			escape_json(array, AbreastCounterName(group, counter));
 			appendStringInfo(array, ", \"server\": " INT64_FORMAT ", \"session\": " INT64_FORMAT "}",
 							 (int64) AbreastServerCount(group, counter),
 							 (int64) AbreastSessionCount(group, counter));

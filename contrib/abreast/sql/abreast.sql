@@ -14,7 +14,7 @@ SELECT declines > 0 AS counted FROM abreast_executor_declines WHERE reason = 'no
 DO $$ BEGIN FOR i IN 1..1000 LOOP EXECUTE 'SELECT 1'; END LOOP; END $$;
 CREATE VIEW taken AS
 SELECT sum(server) >= 1000 AS by_server, sum(session) >= 1000 AS by_session
-FROM abreast_counters WHERE mechanism = 'snapshots';
+FROM abreast_counters WHERE mechanism = 'lockfree_snapshots';
 SELECT * FROM taken;
 \connect
 SELECT * FROM taken;

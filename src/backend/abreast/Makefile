@@ -15,11 +15,10 @@ objfiles.txt: $(srcdir)/this_build.mk
 
 all: all_off.conf
 
-# Each mechanism's descriptor gives one line.
-all_off.conf: $(sort $(wildcard $(srcdir)/*/*.c))
-	$(AWK) -F '"' 'BEGIN { print "# Each line turns one mechanism of Abreast off." } \
-		/^\t\.setting = "/ { setting = $$2 } \
-		/^\t\.off = "/ { print "abreast." setting " = " $$2 }' $^ >$@
+# Each line of the registry gives one line.
+all_off.conf: $(top_srcdir)/src/include/abreast/registry.h
+	echo '# Each line turns one mechanism of Abreast off.' >$@
+	$(CPP) -P '-DABREAST_MECHANISM(name, value)=abreast.name = value' $< >>$@
 
 install: all_off.conf
 	$(MKDIR_P) '$(DESTDIR)$(datadir)'

@@ -25,15 +25,15 @@
 #define MAX_GROUP_COUNTERS 24
 
 /*
- * Some counters that belong together.  Users see the names, so those never
- * change once released.  A mechanism fills in the first two fields, and indexes
- * the names by an enum of its own.
+ * Some counters of one mechanism.  Users see their names.  The mechanism fills
+ * in the first two fields, and indexes the names by an enum of its own.
  */
 typedef struct AbreastCounterGroup
 {
-	const char *name;
+	const char *prefix;			/* NULL, or what is shown before each name */
 	const char *counter_names[MAX_GROUP_COUNTERS];
 
+	const char *mechanism;		/* its name in the registry */
 	int			count;
 	int			first;			/* where they are in a process's slot */
 	pg_atomic_uint64 *mine;		/* this process's values */
@@ -56,6 +56,14 @@ AbreastCount(AbreastCounterGroup *group, int counter)
 	AbreastCountMany(group, counter, 1);
 }
 
+/* A counter's name in the view abreast_counters. */
+static inline char *
+AbreastCounterName(AbreastCounterGroup *group, int counter)
+{
+	return psprintf("%s%s", group->prefix ? group->prefix : "",
+					group->counter_names[counter]);
+}
+
 extern void RegisterCounterGroup(AbreastCounterGroup *group);
 extern AbreastCounterGroup *GetCounterGroup(int number);
 extern Size CountersShmemSize(void);
@@ -68,14 +76,11 @@ extern void AbreastResetCounters(void);
 /* registry.c */
 
 /*
- * All that the rest of the server needs to know of a mechanism.  The makefile
- * and config/parts.py read the lines that set "setting" and "off", so those
- * come first, and each has a line to itself.  The functions may be NULL.
+ * All that the rest of the server needs to know of a mechanism's code.  Only
+ * define_settings is required.
  */
-typedef struct AbreastMechanism
+typedef struct AbreastDescriptor
 {
-	const char *setting;		/* its switch, without "abreast." */
-	const char *off;			/* the value that turns it off */
 	void		(*define_settings) (void);
 
 	/* Why it does nothing although it is turned on, or NULL.  No commas. */
@@ -84,14 +89,26 @@ typedef struct AbreastMechanism
 	Size		(*shmem_size) (void);
 	void		(*shmem_init) (void);
 	AbreastCounterGroup *counters[2];
-} AbreastMechanism;
+} AbreastDescriptor;
 
-#define ABREAST_MECHANISM(descriptor) extern PGDLLIMPORT const AbreastMechanism descriptor;
+#define ABREAST_MECHANISM(setting, off) \
+	extern PGDLLIMPORT const AbreastDescriptor abreast_##setting##_descriptor;
 #include "abreast/registry.h"
 #undef ABREAST_MECHANISM
 
-/* This ends with NULL. */
-extern PGDLLIMPORT const AbreastMechanism *const AbreastMechanisms[];
+/* A line of the registry. */
+typedef struct AbreastMechanism
+{
+	const char *setting;		/* its name and switch, without "abreast." */
+	const char *off;			/* the value that turns it off */
+	const AbreastDescriptor *code;	/* empty if the build leaves it out */
+} AbreastMechanism;
+
+/* This ends with a NULL setting. */
+extern PGDLLIMPORT const AbreastMechanism AbreastMechanisms[];
+
+#define foreach_mechanism(m) \
+	for (const AbreastMechanism *m = AbreastMechanisms; m->setting != NULL; m++)
 
 extern void AbreastDefineSettings(void);
 extern Size AbreastShmemSize(void);

@@ -3,7 +3,8 @@
  * registry.h
  *	  The list of Abreast's mechanisms.
  *
- * Each line names an AbreastMechanism, which is defined beside its code.
+ * Each line gives a mechanism's name, which is that of its setting, and the
+ * value that turns it off.  Its code defines abreast_<name>_descriptor.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -13,27 +14,27 @@
  */
 /* There is no include guard: the includer defines ABREAST_MECHANISM. */
 
-ABREAST_MECHANISM(AlignmentMechanism)
-ABREAST_MECHANISM(SnapshotMechanism)
-ABREAST_MECHANISM(SizeCacheMechanism)
-ABREAST_MECHANISM(HeapBatchMechanism)
-ABREAST_MECHANISM(SweepMechanism)
-ABREAST_MECHANISM(BufferHintsMechanism)
-ABREAST_MECHANISM(BtreeCacheMechanism)
-ABREAST_MECHANISM(BtreeCompareMechanism)
-ABREAST_MECHANISM(MallocMechanism)
-ABREAST_MECHANISM(HugePagesMechanism)
-ABREAST_MECHANISM(CacheMemoryMechanism)
-ABREAST_MECHANISM(KeptExecutorMechanism)
-ABREAST_MECHANISM(ExpressionCacheMechanism)
-ABREAST_MECHANISM(ScanFilterMechanism)
-ABREAST_MECHANISM(FastPathMechanism)
-ABREAST_MECHANISM(PlanCacheMechanism)
-ABREAST_MECHANISM(ReplanGenericMechanism)
-ABREAST_MECHANISM(StandbySnapshotMechanism)
-ABREAST_MECHANISM(XidLookupMechanism)
-ABREAST_MECHANISM(CommitLinesMechanism)
-ABREAST_MECHANISM(HotPagesMechanism)
-ABREAST_MECHANISM(LockSlotsMechanism)
-ABREAST_MECHANISM(ClientWaitMechanism)
-ABREAST_MECHANISM(StatementSlotsMechanism)
+ABREAST_MECHANISM(separate_cache_lines, off)
+ABREAST_MECHANISM(lockfree_snapshots, off)
+ABREAST_MECHANISM(size_cache_entries, 0)
+ABREAST_MECHANISM(extend_in_chunks, off)
+ABREAST_MECHANISM(sweep_partitions, 1)
+ABREAST_MECHANISM(lockfree_lookup, off)
+ABREAST_MECHANISM(btree_cache_size, 0)
+ABREAST_MECHANISM(btree_fast_compare, off)
+ABREAST_MECHANISM(malloc_policy, off)
+ABREAST_MECHANISM(collapse_huge_pages, off)
+ABREAST_MECHANISM(statement_cache_size, 0)
+ABREAST_MECHANISM(executor_reuse, off)
+ABREAST_MECHANISM(expression_cache, off)
+ABREAST_MECHANISM(scan_filter, off)
+ABREAST_MECHANISM(lean_statements, off)
+ABREAST_MECHANISM(plan_cache_entries, 0)
+ABREAST_MECHANISM(replan_generic, off)
+ABREAST_MECHANISM(lockfree_standby_snapshots, off)
+ABREAST_MECHANISM(lockfree_xid_lookups, off)
+ABREAST_MECHANISM(quiet_commits, off)
+ABREAST_MECHANISM(hot_pages, off)
+ABREAST_MECHANISM(fast_path_lock_slots, 0)
+ABREAST_MECHANISM(wait_before_read, off)
+ABREAST_MECHANISM(statement_slots, 0)

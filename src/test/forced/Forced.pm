@@ -59,10 +59,10 @@ sub _check_hits
 		'postgres', q{
 		CREATE EXTENSION abreast;
 		SELECT mechanism || '/' || counter, server FROM abreast_counters
-		WHERE mechanism IN ('plan_cache', 'executor_reuse') AND counter ~ 'hits$'},
+		WHERE mechanism IN ('plan_cache_entries', 'executor_reuse') AND counter ~ 'hits$'},
 		connstr => $node->connstr('postgres') . " options='-c abreast.force_caches=off'");
 	diag "$suite, statements served: " . join ', ', map { "$_ $hits{$_}" } sort keys %hits;
-	cmp_ok($hits{$_}, '>', 0, "there were $_") foreach qw(plan_cache/hits executor_reuse/hits executor_reuse/write_hits);
+	cmp_ok($hits{$_}, '>', 0, "there were $_") foreach qw(plan_cache_entries/hits executor_reuse/hits executor_reuse/write_hits);
 	return;
 }
 

@@ -20,8 +20,8 @@ from .rules import Rules
 from .script import Recording, Replies, Script, Test
 from .server import Server
 
-COUNTERS = ("plan_cache bounded_hits", "plan_cache estimate_hits", "plan_cache analysis_hits", "executor_reuse hits",
-            "executor_reuse write_hits")
+COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
+            "executor_reuse hits", "executor_reuse write_hits")
 MOST_SHOWN = 5  # failures of one test
 
 Led = tuple[list[Script], Replies]

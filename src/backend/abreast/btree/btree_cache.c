@@ -37,8 +37,7 @@ typedef enum BtreeCacheCounter
 } BtreeCacheCounter;
 
 static AbreastCounterGroup BtreeCacheCounters = {
-	"btree_cache",
-	{
+	.counter_names = {
 		[BTREE_HITS] = "hits",
 		[BTREE_COPIED] = "copied",
 		[BTREE_REFUSED] = "refused",
@@ -519,9 +518,7 @@ BtreeCacheObstacle(void)
 	return HAVE_NATIVE_U64_ATOMICS ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism BtreeCacheMechanism = {
-	.setting = "btree_cache_size",
-	.off = "0",
+const AbreastDescriptor abreast_btree_cache_size_descriptor = {
 	.define_settings = BtreeCacheDefineSettings,
 	.obstacle = BtreeCacheObstacle,
 	.shmem_size = BtreeCacheShmemSize,

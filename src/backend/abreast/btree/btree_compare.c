@@ -22,8 +22,7 @@ typedef enum BtreeCompareCounter
 } BtreeCompareCounter;
 
 static AbreastCounterGroup BtreeCompareCounters = {
-	"btree_compare",
-	{
+	.counter_names = {
 		[BTREE_INLINE_SEARCHES] = "inline_searches",
 	}
 };
@@ -166,9 +165,7 @@ BtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 	return SearchByKind(BTREE_COLUMN_INT2, *leading, rel, key, page, low, high);
 }
 
-const AbreastMechanism BtreeCompareMechanism = {
-	.setting = "btree_fast_compare",
-	.off = "off",
+const AbreastDescriptor abreast_btree_fast_compare_descriptor = {
 	.define_settings = BtreeCompareDefineSettings,
 	.counters = {&BtreeCompareCounters},
 };

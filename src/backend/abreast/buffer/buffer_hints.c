@@ -22,8 +22,7 @@
 #include "utils/guc.h"
 
 AbreastCounterGroup BufferHintCounters = {
-	"buffer_lookup",
-	{
+	.counter_names = {
 		[HINTS_LOCKFREE] = "lockfree",
 		[HINTS_LOCKED] = "locked",
 		[HINTS_WRONG_PINS] = "wrong_pins",
@@ -183,9 +182,7 @@ BufferHintsObstacle(void)
 	return BufferHintsEnabled() ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism BufferHintsMechanism = {
-	.setting = "lockfree_lookup",
-	.off = "off",
+const AbreastDescriptor abreast_lockfree_lookup_descriptor = {
 	.define_settings = BufferHintsDefineSettings,
 	.obstacle = BufferHintsObstacle,
 	.shmem_size = BufferHintsShmemSize,

@@ -33,8 +33,7 @@ typedef enum SweepCounter
 } SweepCounter;
 
 static AbreastCounterGroup SweepCounters = {
-	"sweep",
-	{
+	.counter_names = {
 		[SWEEP_CLAIMS] = "claims",
 		[SWEEP_FULL_SCANS] = "full_scans",
 	}
@@ -552,9 +551,7 @@ SweepObstacle(void)
 		_("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism SweepMechanism = {
-	.setting = "sweep_partitions",
-	.off = "1",
+const AbreastDescriptor abreast_sweep_partitions_descriptor = {
 	.define_settings = SweepDefineSettings,
 	.obstacle = SweepObstacle,
 	.shmem_size = SweepShmemSize,

@@ -41,9 +41,7 @@ CommitShmemInit(void)
 	SenderCountShmemInit();
 }
 
-const AbreastMechanism CommitLinesMechanism = {
-	.setting = "quiet_commits",
-	.off = "off",
+const AbreastDescriptor abreast_quiet_commits_descriptor = {
 	.define_settings = CommitDefineSettings,
 	.shmem_size = CommitShmemSize,
 	.shmem_init = CommitShmemInit,

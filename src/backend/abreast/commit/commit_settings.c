@@ -16,8 +16,7 @@
 #include "utils/guc.h"
 
 AbreastCounterGroup CommitCounters = {
-	"commits",
-	{
+	.counter_names = {
 		[COMMIT_SLOTS_REUSED] = "slots_reused",
 		[COMMIT_SLOTS_SET] = "slots_set",
 		[COMMIT_SLOTS_REVOKED] = "slots_revoked",

@@ -60,8 +60,7 @@ typedef enum CacheMemoryCounter
 } CacheMemoryCounter;
 
 static AbreastCounterGroup CacheMemoryCounters = {
-	"statement_cache",
-	{
+	.counter_names = {
 		[CACHE_DISPLACED] = "displaced",
 		[CACHE_STALE] = "stale",
 		[CACHE_IDLE] = "idle",
@@ -391,9 +390,7 @@ CacheMemoryDefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
-const AbreastMechanism CacheMemoryMechanism = {
-	.setting = "statement_cache_size",
-	.off = "0",
+const AbreastDescriptor abreast_statement_cache_size_descriptor = {
 	.define_settings = CacheMemoryDefineSettings,
 	.shmem_size = CacheTotalsShmemSize,
 	.shmem_init = CacheTotalsShmemInit,

@@ -17,11 +17,12 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
-const AbreastMechanism *const AbreastMechanisms[] = {
-#define ABREAST_MECHANISM(descriptor) &(descriptor),
+const AbreastMechanism AbreastMechanisms[] = {
+#define ABREAST_MECHANISM(setting, off) \
+	{#setting, #off, &abreast_##setting##_descriptor},
 #include "abreast/registry.h"
 #undef ABREAST_MECHANISM
-	NULL
+	{0}
 };
 
 /*
@@ -41,15 +42,18 @@ AbreastDefineSettings(void)
 	process_shared_preload_libraries_in_progress = true;
 
 	DefineLeftOutSettings();
-	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
+	foreach_mechanism(mechanism)
 	{
-		const AbreastMechanism *mechanism = AbreastMechanisms[i];
+		const AbreastDescriptor *code = mechanism->code;
 
 		if (WhyLeftOut(mechanism))
 			continue;
-		for (int j = 0; j < lengthof(mechanism->counters) && mechanism->counters[j]; j++)
-			RegisterCounterGroup(mechanism->counters[j]);
-		mechanism->define_settings();
+		for (int i = 0; i < lengthof(code->counters) && code->counters[i]; i++)
+		{
+			code->counters[i]->mechanism = mechanism->setting;
+			RegisterCounterGroup(code->counters[i]);
+		}
+		code->define_settings();
 		NoteSwitch(mechanism);
 		if (WhyStandingDown(mechanism))
 			TurnOffByDefault(mechanism);
@@ -63,10 +67,10 @@ AbreastShmemSize(void)
 {
 	Size		size = CountersShmemSize();
 
-	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
+	foreach_mechanism(mechanism)
 	{
-		if (AbreastMechanisms[i]->shmem_size)
-			size = add_size(size, AbreastMechanisms[i]->shmem_size());
+		if (mechanism->code->shmem_size)
+			size = add_size(size, mechanism->code->shmem_size());
 	}
 	return size;
 }
@@ -79,10 +83,10 @@ void
 AbreastShmemInit(void)
 {
 	CountersShmemInit();
-	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
+	foreach_mechanism(mechanism)
 	{
-		if (AbreastMechanisms[i]->shmem_init)
-			AbreastMechanisms[i]->shmem_init();
+		if (mechanism->code->shmem_init)
+			mechanism->code->shmem_init();
 	}
 }
 
@@ -103,6 +107,6 @@ const char *
 MechanismObstacle(const AbreastMechanism *mechanism)
 {
 	if (MechanismIsTurnedOn(mechanism))
-		return mechanism->obstacle ? mechanism->obstacle() : NULL;
+		return mechanism->code->obstacle ? mechanism->code->obstacle() : NULL;
 	return WhyLeftOut(mechanism) ? WhyLeftOut(mechanism) : WhyStandingDown(mechanism);
 }

@@ -27,9 +27,8 @@ AbreastLogMechanisms(void)
 
 	initStringInfo(&used);
 	initStringInfo(&unused);
-	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
+	foreach_mechanism(mechanism)
 	{
-		const AbreastMechanism *mechanism = AbreastMechanisms[i];
 		const char *obstacle = MechanismObstacle(mechanism);
 		StringInfo	list = MechanismIsTurnedOn(mechanism) && obstacle == NULL ? &used : &unused;
 

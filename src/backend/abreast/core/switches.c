@@ -25,7 +25,7 @@ typedef struct NumericSwitch
 } NumericSwitch;
 
 static NumericSwitch numeric_switches[] = {
-#define ABREAST_MECHANISM(descriptor) {0},
+#define ABREAST_MECHANISM(setting, off) {0},
 #include "abreast/registry.h"
 #undef ABREAST_MECHANISM
 };

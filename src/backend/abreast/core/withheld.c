@@ -24,8 +24,9 @@ typedef struct Withheld
 } Withheld;
 
 /* The registry needs a descriptor for each mechanism, even if its code is absent. */
-#define BARE_DESCRIPTOR(descriptor, setting, off, reason) const AbreastMechanism descriptor = {setting, off};
-#define LEFT_OUT_ROW(descriptor, setting, off, reason) {setting, reason, off},
+#define BARE_DESCRIPTOR(setting, off, reason) \
+	const AbreastDescriptor abreast_##setting##_descriptor = {0};
+#define LEFT_OUT_ROW(setting, off, reason) {#setting, reason, off},
 #define STANDING_DOWN_ROW(setting, reason) {setting, reason, NULL},
 #define SETTING_ROW(setting, context) setting,
 #define CONTEXT_ROW(setting, context) context,

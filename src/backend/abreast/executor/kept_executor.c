@@ -85,8 +85,7 @@ typedef enum KeptCounter
 } KeptCounter;
 
 AbreastCounterGroup KeptCounters = {
-	"executor_reuse",
-	{
+	.counter_names = {
 		[KEPT_HITS] = "hits",
 		[KEPT_BUILDS] = "builds",
 		[KEPT_EVICTIONS] = "evictions",
@@ -96,8 +95,8 @@ AbreastCounterGroup KeptCounters = {
 };
 
 AbreastCounterGroup KeptDeclines = {
-	"executor_declines",
-	{
+	.prefix = "declined_",
+	.counter_names = {
 		[KEPT_NOT_CACHED] = "not_cached",
 		[KEPT_NOT_A_READ] = "not_a_read",
 		[KEPT_ROW_LOCKS] = "row_locks",

@@ -27,9 +27,7 @@ KeptObstacle(void)
 	return needs_fmgr_hook != NULL ? _("an extension intercepts function calls") : NULL;
 }
 
-const AbreastMechanism KeptExecutorMechanism = {
-	.setting = "executor_reuse",
-	.off = "off",
+const AbreastDescriptor abreast_executor_reuse_descriptor = {
 	.define_settings = DefineSettingsAndOption,
 	.obstacle = KeptObstacle,
 	.counters = {&KeptCounters, &KeptDeclines},

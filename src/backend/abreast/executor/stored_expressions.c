@@ -63,8 +63,7 @@ typedef enum StoredCounter
 } StoredCounter;
 
 static AbreastCounterGroup StoredCounters = {
-	"expression_cache",
-	{
+	.counter_names = {
 		[STORED_HITS] = "hits",
 		[STORED_MISSES] = "misses",
 		[STORED_PLANNED_HITS] = "planned_hits",
@@ -357,9 +356,7 @@ DefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
-const AbreastMechanism ExpressionCacheMechanism = {
-	.setting = "expression_cache",
-	.off = "off",
+const AbreastDescriptor abreast_expression_cache_descriptor = {
 	.define_settings = DefineSettings,
 	.counters = {&StoredCounters},
 };

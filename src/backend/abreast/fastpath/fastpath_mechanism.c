@@ -18,8 +18,7 @@
 bool		abreast_fast_paths = true;
 
 AbreastCounterGroup FastPathCounters = {
-	"lean_statements",
-	{
+	.counter_names = {
 		[TYPE_HITS] = "type_hits",
 		[TYPE_MISSES] = "type_misses",
 		[LOCKS_KEPT] = "lock_entries_kept",
@@ -38,9 +37,7 @@ FastPathDefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
-const AbreastMechanism FastPathMechanism = {
-	.setting = "lean_statements",
-	.off = "off",
+const AbreastDescriptor abreast_lean_statements_descriptor = {
 	.define_settings = FastPathDefineSettings,
 	.counters = {&FastPathCounters},
 };

@@ -21,8 +21,7 @@
 #include "utils/injection_point.h"
 
 AbreastCounterGroup HotPageCounters = {
-	"hot_pages",
-	{
+	.counter_names = {
 		[HOT_ANNOUNCED_PINS] = "announced_pins",
 		[HOT_BIASED] = "biased",
 		[HOT_REVOKED] = "revoked",

@@ -165,9 +165,7 @@ HotPagesShmemInit(void)
 	BiasShmemInit();
 }
 
-const AbreastMechanism HotPagesMechanism = {
-	.setting = "hot_pages",
-	.off = "off",
+const AbreastDescriptor abreast_hot_pages_descriptor = {
 	.define_settings = HotPagesDefineSettings,
 	.obstacle = HotPagesObstacle,
 	.shmem_size = HotPagesShmemSize,

@@ -24,8 +24,7 @@ typedef enum LockSlotCounter
 } LockSlotCounter;
 
 static AbreastCounterGroup LockSlotCounters = {
-	"lock_slots",
-	{
+	.counter_names = {
 		[LOCKSLOTS_GROUP_FULL] = "group_full",
 		[LOCKSLOTS_BESIDE_STRONG_LOCK] = "beside_strong_lock",
 	}
@@ -88,9 +87,7 @@ LockSlotsDefineSettings(void)
 							NULL, NULL, NULL);
 }
 
-const AbreastMechanism LockSlotsMechanism = {
-	.setting = "fast_path_lock_slots",
-	.off = "0",
+const AbreastDescriptor abreast_fast_path_lock_slots_descriptor = {
 	.define_settings = LockSlotsDefineSettings,
 	.counters = {&LockSlotCounters},
 };

@@ -34,8 +34,7 @@ typedef enum MallocCounter
 } MallocCounter;
 
 static AbreastCounterGroup MallocCounters = {
-	"malloc",
-	{
+	.counter_names = {
 		[MALLOC_ADJUSTMENTS] = "adjustments",
 		[MALLOC_RELEASES] = "releases",
 		[MALLOC_REFUSALS] = "refusals",
@@ -358,9 +357,7 @@ MallocObstacle(void)
 	return obstacle ? _(obstacle) : NULL;
 }
 
-const AbreastMechanism MallocMechanism = {
-	.setting = "malloc_policy",
-	.off = "off",
+const AbreastDescriptor abreast_malloc_policy_descriptor = {
 	.define_settings = MallocDefineSettings,
 	.obstacle = MallocObstacle,
 	.shmem_size = AllowanceShmemSize,

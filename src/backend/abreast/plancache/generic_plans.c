@@ -125,8 +125,7 @@ typedef enum ReplanCounter
 } ReplanCounter;
 
 static AbreastCounterGroup ReplanCounters = {
-	"replan_generic",
-	{
+	.counter_names = {
 		[REPLAN_TRIPS] = "trips",
 		[REPLAN_REMADE] = "remade",
 		[REPLAN_PROBES] = "probes",
@@ -635,9 +634,7 @@ ReplanGenericObstacle(void)
 	return NULL;
 }
 
-const AbreastMechanism ReplanGenericMechanism = {
-	.setting = "replan_generic",
-	.off = "off",
+const AbreastDescriptor abreast_replan_generic_descriptor = {
 	.define_settings = ReplanGenericDefineSettings,
 	.obstacle = ReplanGenericObstacle,
 	.counters = {&ReplanCounters},

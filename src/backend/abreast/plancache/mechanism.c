@@ -70,9 +70,7 @@ PlanCacheObstacle(void)
 	return NULL;
 }
 
-const AbreastMechanism PlanCacheMechanism = {
-	.setting = "plan_cache_entries",
-	.off = "0",
+const AbreastDescriptor abreast_plan_cache_entries_descriptor = {
 	.define_settings = PlanCacheDefineSettings,
 	.obstacle = PlanCacheObstacle,
 	.shmem_size = UsageShmemSize,

@@ -26,8 +26,7 @@ const char *const PlanLevelNames[NUM_PLAN_LEVELS] = {
 };
 
 AbreastCounterGroup PlanCacheCounters = {
-	"plan_cache",
-	{
+	.counter_names = {
 		[LEVEL_BOUNDED] = "bounded_hits",
 		[LEVEL_ESTIMATES] = "estimate_hits",
 		[LEVEL_ANALYSIS] = "analysis_hits",
@@ -45,8 +44,8 @@ AbreastCounterGroup PlanCacheCounters = {
 };
 
 AbreastCounterGroup PlanCacheDeclines = {
-	"plan_cache_declines",
-	{
+	.prefix = "declined_",
+	.counter_names = {
 		[REASON_FIRST_SIGHT] = "first_sight",
 		[REASON_PAUSED] = "paused",
 		[REASON_SHAPE] = "shape",

@@ -29,8 +29,7 @@ typedef enum HeapBatchCounter
 } HeapBatchCounter;
 
 static AbreastCounterGroup HeapBatchCounters = {
-	"heap_chunks",
-	{
+	.counter_names = {
 		[BATCH_EXTENSIONS] = "extensions",
 		[BATCH_PAGES_REQUESTED] = "pages_requested",
 	}
@@ -90,9 +89,7 @@ HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 limit)
 	return batch;
 }
 
-const AbreastMechanism HeapBatchMechanism = {
-	.setting = "extend_in_chunks",
-	.off = "off",
+const AbreastDescriptor abreast_extend_in_chunks_descriptor = {
 	.define_settings = HeapBatchDefineSettings,
 	.counters = {&HeapBatchCounters},
 };

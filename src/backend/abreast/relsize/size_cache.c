@@ -42,8 +42,7 @@ typedef enum SizeCacheCounter
 } SizeCacheCounter;
 
 static AbreastCounterGroup SizeCacheCounters = {
-	"size_cache",
-	{
+	.counter_names = {
 		[SIZES_HITS] = "hits",
 		[SIZES_MISSES] = "misses",
 		[SIZES_EVICTIONS] = "evictions",
@@ -741,9 +740,7 @@ SizeCacheObstacle(void)
 	return SizeCacheBuckets() > 0 ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism SizeCacheMechanism = {
-	.setting = "size_cache_entries",
-	.off = "0",
+const AbreastDescriptor abreast_size_cache_entries_descriptor = {
 	.define_settings = SizeCacheDefineSettings,
 	.obstacle = SizeCacheObstacle,
 	.shmem_size = SizeCacheShmemSize,

@@ -72,8 +72,7 @@ enum
 };
 
 static AbreastCounterGroup FilterCounters = {
-	"scan_filter",
-	{
+	.counter_names = {
 		[FILTER_ROWS_SKIPPED] = "rows_skipped",
 	}
 };
@@ -370,9 +369,7 @@ DefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
-const AbreastMechanism ScanFilterMechanism = {
-	.setting = "scan_filter",
-	.off = "off",
+const AbreastDescriptor abreast_scan_filter_descriptor = {
 	.define_settings = DefineSettings,
 	.counters = {&FilterCounters},
 };

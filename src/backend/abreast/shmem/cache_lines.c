@@ -29,8 +29,7 @@ typedef enum AlignmentCounter
 } AlignmentCounter;
 
 static AbreastCounterGroup AlignmentCounters = {
-	"alignment",
-	{
+	.counter_names = {
 		[ALIGNMENT_CHUNKS_ALIGNED] = "chunks_aligned",
 		[ALIGNMENT_CHUNKS_UNALIGNED] = "chunks_unaligned",
 	}
@@ -116,9 +115,7 @@ ShmTocPadding(uintptr_t chunk, Size *slack)
 	return padding;
 }
 
-const AbreastMechanism AlignmentMechanism = {
-	.setting = "separate_cache_lines",
-	.off = "off",
+const AbreastDescriptor abreast_separate_cache_lines_descriptor = {
 	.define_settings = AlignmentDefineSettings,
 	.shmem_init = NoteStrides,
 	.counters = {&AlignmentCounters},

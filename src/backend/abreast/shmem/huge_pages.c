@@ -28,8 +28,7 @@
 #include "utils/guc.h"
 
 AbreastCounterGroup HugePagesCounters = {
-	"huge_pages",
-	{
+	.counter_names = {
 		[HUGE_PAGES_COLLAPSED] = "collapsed",
 		[HUGE_PAGES_FAILED] = "failed",
 		[HUGE_PAGES_POSTPONED] = "postponed",
@@ -185,9 +184,7 @@ HugePagesObstacle(void)
 	return obstacle ? _(obstacle) : NULL;
 }
 
-const AbreastMechanism HugePagesMechanism = {
-	.setting = "collapse_huge_pages",
-	.off = "off",
+const AbreastDescriptor abreast_collapse_huge_pages_descriptor = {
 	.define_settings = HugePagesDefineSettings,
 	.obstacle = HugePagesObstacle,
 	.shmem_size = HugePagesShmemSize,

@@ -40,8 +40,7 @@ typedef enum SnapshotCounter
 } SnapshotCounter;
 
 static AbreastCounterGroup SnapshotCounters = {
-	"snapshots",
-	{
+	.counter_names = {
 		[SNAPSHOTS_REUSED] = "reused",
 		[SNAPSHOTS_REBUILT] = "rebuilt",
 		[SNAPSHOTS_RETRIED] = "retried",
@@ -478,9 +477,7 @@ SnapshotObstacle(void)
 	return LockFreeEnabled() ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism SnapshotMechanism = {
-	.setting = "lockfree_snapshots",
-	.off = "off",
+const AbreastDescriptor abreast_lockfree_snapshots_descriptor = {
 	.define_settings = SnapshotDefineSettings,
 	.obstacle = SnapshotObstacle,
 	.shmem_size = SnapshotShmemSize,

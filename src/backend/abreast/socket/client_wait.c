@@ -28,8 +28,7 @@ typedef enum ClientWaitCounter
 } ClientWaitCounter;
 
 static AbreastCounterGroup ClientWaitCounters = {
-	"wait_before_read",
-	{
+	.counter_names = {
 		[READS_SKIPPED] = "reads_skipped",
 		[READS_EMPTY] = "reads_empty",
 	}
@@ -97,9 +96,7 @@ ClientWaitDefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
-const AbreastMechanism ClientWaitMechanism = {
-	.setting = "wait_before_read",
-	.off = "off",
+const AbreastDescriptor abreast_wait_before_read_descriptor = {
 	.define_settings = ClientWaitDefineSettings,
 	.counters = {&ClientWaitCounters},
 };

@@ -20,8 +20,7 @@
 bool		abreast_lockfree_standby_snapshots = true;
 
 AbreastCounterGroup StandbyCounters = {
-	"standby_snapshots",
-	{
+	.counter_names = {
 		[STANDBY_REBUILT] = "rebuilt",
 		[STANDBY_FLUSH_CHECKS] = "flush_checks",
 		[STANDBY_CHANGES + STANDBY_ASSIGNMENT] = "assignments",
@@ -71,9 +70,7 @@ StandbyObstacle(void)
 	return HAVE_WHOLE_8BYTE_LOADS ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism StandbySnapshotMechanism = {
-	.setting = "lockfree_standby_snapshots",
-	.off = "off",
+const AbreastDescriptor abreast_lockfree_standby_snapshots_descriptor = {
 	.define_settings = StandbyDefineSettings,
 	.obstacle = StandbyObstacle,
 	.counters = {&StandbyCounters},

@@ -46,8 +46,7 @@ typedef enum StatementSlotCounter
 } StatementSlotCounter;
 
 static AbreastCounterGroup StatementSlotCounters = {
-	"statement_slots",
-	{
+	.counter_names = {
 		[STATSLOTS_IN_SLOT] = "counted_in_slot",
 		[STATSLOTS_IN_ENTRY] = "counted_in_entry",
 		[STATSLOTS_MERGED] = "slots_merged",
@@ -347,9 +346,7 @@ StatementSlotsDefineSettings(void)
 							NULL, NULL, NULL);
 }
 
-const AbreastMechanism StatementSlotsMechanism = {
-	.setting = "statement_slots",
-	.off = "0",
+const AbreastDescriptor abreast_statement_slots_descriptor = {
 	.define_settings = StatementSlotsDefineSettings,
 	.counters = {&StatementSlotCounters},
 };

@@ -34,8 +34,7 @@ typedef enum LookupCounter
 } LookupCounter;
 
 static AbreastCounterGroup LookupCounters = {
-	"xid_lookups",
-	{
+	.counter_names = {
 		[LOOKUP_PARENTS] = "parents",
 		[LOOKUP_STATUSES] = "statuses",
 		[LOOKUP_ABSENT] = "absent",
@@ -360,9 +359,7 @@ LookupObstacle(void)
 	return HAVE_WHOLE_8BYTE_LOADS ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
-const AbreastMechanism XidLookupMechanism = {
-	.setting = "lockfree_xid_lookups",
-	.off = "off",
+const AbreastDescriptor abreast_lockfree_xid_lookups_descriptor = {
 	.define_settings = LookupDefineSettings,
 	.obstacle = LookupObstacle,
 	.shmem_size = LookupShmemSize,

@@ -66,7 +66,7 @@ sub pages
 sub plans_reused
 {
 	my ($self, $code) = @_;
-	my %count = $self->counted('plan_cache', $code);
+	my %count = $self->counted('plan_cache_entries', $code);
 	return $count{bounded_hits} + $count{estimate_hits};
 }
 

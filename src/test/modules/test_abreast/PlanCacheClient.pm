@@ -62,7 +62,7 @@ sub served
 {
 	my ($self, @arguments) = @_;
 	my $reply;
-	my %count = $self->counted('plan_cache', sub { $reply = $self->send_as(@arguments) });
+	my %count = $self->counted('plan_cache_entries', sub { $reply = $self->send_as(@arguments) });
 	my ($level) = grep { $count{"${_}_hits"} } qw(bounded estimate analysis);
 	return (error_of($reply) || rows_of($reply)) . ' by ' . ($level // 'stock');
 }

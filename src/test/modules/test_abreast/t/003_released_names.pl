@@ -2,7 +2,7 @@
 # Copyright (c) 2026, The Abreast Project
 
 # The names in released_names.txt still work: with the extension at version
-# 1.0, after an update from that, and when it is created anew.
+# 1.0 and 1.1, after an update, and when it is created anew.
 
 use strict;
 use warnings FATAL => 'all';
@@ -33,7 +33,20 @@ sub all_present
 sub check_extension
 {
 	my ($when) = @_;
-	all_present('counter', $when, "SELECT mechanism || '/' || counter FROM abreast_counters");
+	my $old = $node->safe_psql('postgres', "SELECT extversion < '1.2' FROM pg_extension WHERE extname = 'abreast'") eq 't';
+	my %renamed = $old ? () : map { split } released('renamed');
+	my %present = map { $_ => 1 } split /\n/,
+	  $node->safe_psql('postgres', "SELECT mechanism || '/' || counter FROM abreast_counters");
+	is(join("\n", grep { !$present{$_} } map { s{^(\w+/)}{$renamed{$1} // $1}er } released('counter')),
+		'', "no counter is missing $when");
+
+	# A view that selects counters by a name that has gone would show nulls.
+	my @totals = qw(snapshots size_cache heap_chunks buffer_lookups btree_cache executor_reuse plan_cache
+	  executor_declines plan_cache_declines);
+	is( $node->safe_psql(
+			'postgres', join '', map { "SELECT '$_' FROM abreast_$_ v HAVING every(v IS NOT NULL) IS NOT TRUE;" } @totals),
+		'',
+		"the views find their counters $when");
 	all_present(
 		'function', $when, q{
 		SELECT format('%s(%s) %s', proname, oidvectortypes(proargtypes), prorettype::regtype) FROM pg_proc});
@@ -60,6 +73,9 @@ all_present('setting', 'from the server', 'SELECT name FROM pg_settings');
 check_extension('from a new extension');
 $node->safe_psql('postgres', "DROP EXTENSION abreast; CREATE EXTENSION abreast VERSION '1.0'");
 check_extension('at version 1.0');
+$node->safe_psql('postgres', "ALTER EXTENSION abreast UPDATE TO '1.1'");
+check_extension('at version 1.1');
+$node->safe_psql('postgres', "DROP EXTENSION abreast; CREATE EXTENSION abreast VERSION '1.0'");
 
 # A user's view depends on each of ours, so the update must drop none.
 $node->safe_psql('postgres', join '', map { /^(\w+)/ && "CREATE VIEW my_$1 AS TABLE $1;" } released('view'));
@@ -69,6 +85,12 @@ is( $node->safe_psql(
 	't',
 	'the update reaches the newest version');
 check_extension('after the update');
+is( $node->safe_psql(
+		'postgres', q{
+		SELECT mechanism FROM abreast_mechanisms FULL JOIN abreast_counters USING (mechanism)
+		WHERE setting IS DISTINCT FROM 'abreast.' || mechanism OR counter IS NULL}),
+	'',
+	"each mechanism has counters, and they go by its setting's name");
 
 # A module takes each C function's address before it repeats the declaration,
 # so the installed header must have the function, and with the same type.

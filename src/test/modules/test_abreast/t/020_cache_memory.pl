@@ -54,7 +54,7 @@ sub advances
 {
 	my ($counter, $before) = @_;
 	return $node->poll_query_until('postgres',
-		"SELECT server > $before FROM abreast_counters WHERE mechanism = 'statement_cache' AND counter = '$counter'");
+		"SELECT server > $before FROM abreast_counters WHERE mechanism = 'statement_cache_size' AND counter = '$counter'");
 }
 
 my $held = "SELECT sum(c.total_bytes) FROM pg_backend_memory_contexts c, pg_backend_memory_contexts p
@@ -115,7 +115,7 @@ SKIP:
 	my ($kb) = slurp_file("/proc/$pid/status") =~ /^VmSize:\s*(\d+)/m;
 	system_or_bail('prlimit', "--pid=$pid", '--as=' . ($kb + 256) * 1024 . ':');
 	my $error = '';
-	for (my $n = 1; $n < 200 && !$error && !count(qw(statement_cache shortages)); $n++)
+	for (my $n = 1; $n < 200 && !$error && !count(qw(statement_cache_size shortages)); $n++)
 	{
 		$error = prepare($wide, names("more$n.", 5));
 	}
@@ -134,7 +134,7 @@ SKIP:
 $client = WireClient->new($node);
 prepare('SELECT ARRAY[' . join(', ', map { "k + $_" } 1 .. 5000) . '] IS NULL FROM narrow', 'huge');
 is(cycle(6, 'huge') + bytes(), 0, 'a huge executor is not kept');
-is(count(qw(executor_declines limit)), 4, 'for want of room');
+is(count(qw(executor_reuse declined_limit)), 4, 'for want of room');
 
 # An idle session.
 prepare('TABLE doomed', 'doomed');
@@ -142,13 +142,13 @@ prepare($narrow, 'narrow');
 cycle(3, 'narrow');
 my $one = bytes();
 cycle(3, 'doomed');
-my $before = server_count($node, qw(statement_cache stale));
+my $before = server_count($node, qw(statement_cache_size stale));
 $client->exchange(Query('an error cancels every timer'));
 $node->safe_psql('postgres', 'DROP TABLE doomed');
 ok(advances(stale => $before), 'an idle session frees what has become stale');
 is(bytes(), $one, 'and nothing else');
 
-$before = server_count($node, qw(statement_cache idle));
+$before = server_count($node, qw(statement_cache_size idle));
 $client->query_safe("SET abreast.statement_cache_idle_time = '100ms'");
 ok(advances(idle => $before), 'and in time what it does not use');
 is(bytes(), 0, 'which leaves nothing');

@@ -324,11 +324,11 @@ while (time < $deadline || $rounds < keys %faults)
 
 ok($used{$_}, "the rounds exercised $_")
   foreach (
-	'primary snapshots rebuilt', 'primary size_cache evictions', 'primary executor_reuse write_hits',
-	'primary commits slots_reused', 'primary lock_slots beside_strong_lock', 'standby standby_snapshots rebuilt',
-	map { ("primary $_", "standby $_") } 'snapshots reused', 'size_cache hits', 'buffer_lookup lockfree',
-	'btree_cache hits', 'sweep claims', 'executor_reuse hits', 'plan_cache hits', 'plan_cache partition_hits',
-	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'xid_lookups statuses',
+	'primary lockfree_snapshots rebuilt', 'primary size_cache_entries evictions', 'primary executor_reuse write_hits',
+	'primary commits slots_reused', 'primary fast_path_lock_slots beside_strong_lock', 'standby lockfree_standby_snapshots rebuilt',
+	map { ("primary $_", "standby $_") } 'lockfree_snapshots reused', 'size_cache_entries hits', 'lockfree_lookup lockfree',
+	'btree_cache_size hits', 'sweep_partitions claims', 'executor_reuse hits', 'plan_cache_entries hits', 'plan_cache_entries partition_hits',
+	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'lockfree_xid_lookups statuses',
 	'wait_before_read reads_skipped', 'lean_statements lock_entries_kept');
 cmp_ok($transfers, '>', 0, 'transfers were made');
 diag "$rounds rounds, $transfers acknowledged transfers" if defined $ENV{ABREAST_SECONDS};

@@ -67,7 +67,7 @@ is(sql('SELECT test_unaligned_chunks(6)'),
 	0, 'the chunks of a parallel context start on cache lines');
 cmp_ok(sql('SELECT test_unaligned_chunks(1000)'),
 	'>', 0, 'and still fit when there are too many to pad');
-cmp_ok(server_count($node, 'alignment', "chunks_$_"), '>', 0, "$_ counted")
+cmp_ok(server_count($node, 'separate_cache_lines', "chunks_$_"), '>', 0, "$_ counted")
   foreach qw(aligned unaligned);
 
 foreach my $connections (90, 91, 400, 401)

@@ -48,7 +48,7 @@ my $failure = qr/could not collapse shared memory/;
 plan skip_all => 'this system cannot collapse, or has reserved huge pages'
   if state_of('status, page_size') ne 'on|' . 2 * MB;
 $node->poll_query_until('postgres',
-	"SELECT sum(server) > 0 FROM abreast_counters WHERE mechanism = 'huge_pages'"
+	"SELECT sum(server) > 0 FROM abreast_counters WHERE mechanism = 'collapse_huge_pages'"
 ) or die 'the background writer made no attempt';
 
 my $session = open_session($node);
@@ -79,7 +79,7 @@ is( $session->query_safe(
 	'and keep their contents');
 is(state_of('resident_bytes < 110 * 2^20 AND huge_bytes <= resident_bytes'),
 	't', 'the rest of the pool is not committed');
-cmp_ok(server_count($node, 'huge_pages', 'collapsed'),
+cmp_ok(server_count($node, 'collapse_huge_pages', 'collapsed'),
 	'>=', 29, 'ranges are counted');
 $session->quit;
 
@@ -110,7 +110,7 @@ sub await_postponements
 
 ok(await_postponements(1), 'with too many sessions, attempts are postponed');
 my $crowded = state_of('huge_bytes');
-await_postponements(server_count($node, 'huge_pages', 'postponed') + 2);
+await_postponements(server_count($node, 'collapse_huge_pages', 'postponed') + 2);
 is(state_of('status, huge_bytes'),
 	"too many sessions|$crowded", 'and nothing is collapsed');
 is(scalar(() = slurp_file($node->logfile) =~ /there are over 1 sessions/g),
@@ -128,7 +128,7 @@ SKIP:
 	my $point = "'abreast-collapse-refused'";
 	$node->safe_psql('postgres',
 		"SELECT injection_points_attach($point, 'notice')");
-	my $failed = server_count($node, 'huge_pages', 'failed');
+	my $failed = server_count($node, 'collapse_huge_pages', 'failed');
 	my $huge = state_of('huge_bytes');
 
 	# Use the pool a little at a time, so that few ranges share the attempts.
@@ -136,12 +136,12 @@ SKIP:
 	$node->safe_psql('postgres', 'CREATE UNLOGGED TABLE u (LIKE t)');
 	$node->poll_query_until('postgres',
 			"WITH more AS ($grow 400) SELECT server > $failed FROM abreast_counters "
-		  . "WHERE mechanism = 'huge_pages' AND counter = 'failed'")
+		  . "WHERE mechanism = 'collapse_huge_pages' AND counter = 'failed'")
 	  or die 'no attempt failed';
 	ok(eventually('refused_bytes > 0'), 'a range is given up');
 
 	# The kernel may have refused that range already, for a busy page.
-	cmp_ok(server_count($node, 'huge_pages', 'failed'),
+	cmp_ok(server_count($node, 'collapse_huge_pages', 'failed'),
 		'>=', 5, 'after five attempts');
 
 	$node->safe_psql('postgres',
@@ -175,7 +175,7 @@ for my $case (
 	$node->restart;
 	$node->safe_psql('postgres', 'SELECT pg_sleep(0.1)');
 	is( state_of('status, huge_bytes') . '|'
-		  . server_count($node, 'huge_pages', 'collapsed'),
+		  . server_count($node, 'collapse_huge_pages', 'collapsed'),
 		"$status||0",
 		'nothing is done with ' . ($settings =~ s/.*\n//r));
 	ok($node->log_contains(qr/collapse_huge_pages \($reason\)/), 'and the log says why') if $reason;

@@ -39,7 +39,7 @@ sub commit_something
 	return;
 }
 
-sub counted { return session_count($reader, 'snapshots', shift); }
+sub counted { return session_count($reader, 'lockfree_snapshots', shift); }
 
 sub reader_xmin
 {
@@ -276,7 +276,7 @@ foreach my $flag (qw(off on))
 {
 	my $point = 'abreast-procarray-changing';
 	$first->query_safe("TRUNCATE t; SET abreast.flag_completions = $flag");
-	my $flagged = session_count($first, 'snapshots', 'flagged_completions');
+	my $flagged = session_count($first, 'lockfree_snapshots', 'flagged_completions');
 	my $locked = counted('locked');
 	$observer->query_safe(
 		"$begin; DEALLOCATE ALL; PREPARE go AS SELECT injection_points_detach('$point'),
@@ -288,7 +288,7 @@ foreach my $flag (qw(off on))
 	$first->query_safe("SELECT injection_points_load('$point')");
 	is(finish_query($reader), 8, "flag $flag: a reader sleeps behind a stopped writer");
 	cmp_ok(counted('locked'), '>', $locked, "flag $flag: on the lock");
-	is( session_count($first, 'snapshots', 'flagged_completions') - $flagged,
+	is( session_count($first, 'lockfree_snapshots', 'flagged_completions') - $flagged,
 		$flag eq 'on' ? 1 : 0,
 		"flag $flag: the commit is counted if it was flagged");
 }
@@ -305,7 +305,7 @@ my (undef, undef, $stderr) = $node->psql(
 like($stderr, qr/PANIC/, 'an error inside a change is fatal to the server');
 $node->wait_for_log(qr/ready to accept connections/, $log_offset);
 is($node->safe_psql('postgres', 'SELECT max(k) FROM t'), 9, 'which recovers');
-cmp_ok(server_count($node, 'snapshots', 'rebuilt'),
+cmp_ok(server_count($node, 'lockfree_snapshots', 'rebuilt'),
 	'>', 0, 'and is lock-free again');
 
 done_testing();

@@ -16,7 +16,7 @@ my $standby =
   start_standby($primary, 'standby', 'max_standby_streaming_delay = 0');
 my ($reader, $observer) = map { open_session($standby) } 1 .. 2;
 
-sub counted { return session_count($reader, 'snapshots', shift); }
+sub counted { return session_count($reader, 'lockfree_snapshots', shift); }
 
 sub replay
 {
@@ -112,14 +112,14 @@ $writer->quit;
 my $point = 'abreast-snapshot-before-xmin';
 pause_reuse($point) if have_injection_points();
 $standby->promote;
-my $rebuilt = server_count($standby, 'standby_snapshots', 'rebuilt');
+my $rebuilt = server_count($standby, 'lockfree_standby_snapshots', 'rebuilt');
 $standby->safe_psql('postgres', 'UPDATE t SET k = 6; VACUUM t');
 is( have_injection_points()
 	? resume($observer, $reader, $point)
 	: $reader->query_safe('SELECT k FROM t'),
 	6,
 	'a snapshot from recovery is not reused after promotion');
-is(server_count($standby, 'standby_snapshots', 'rebuilt'),
+is(server_count($standby, 'lockfree_standby_snapshots', 'rebuilt'),
 	$rebuilt, 'and no more are built from what replay knew');
 $_->quit foreach $reader, $observer;
 

@@ -74,7 +74,7 @@ my $churn = in_background(pgbench(['read@12'], qw(-C -c2 -t150)), \my $output);
 $node->command_ok(pgbench([ sort keys %scripts ], qw(-c6 -j2 -t1500)),
 	'every total is right under mixed load');
 ok($churn->finish, 'and in sessions that come and go') or diag $output;
-cmp_ok(server_count($node, 'snapshots', $_), '>', 1000, "many were $_")
+cmp_ok(server_count($node, 'lockfree_snapshots', $_), '>', 1000, "many were $_")
   foreach qw(reused rebuilt);
 
 # A snapshot that took a running transaction for aborted would have marked its

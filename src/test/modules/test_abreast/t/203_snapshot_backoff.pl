@@ -21,10 +21,10 @@ my ($reader, $other) = map { open_session($node) } 1 .. 2;
 sub rebuild
 {
 	my ($session, $snapshots, $spoil) = @_;
-	my $before = session_count($session, 'snapshots', 'locked');
+	my $before = session_count($session, 'lockfree_snapshots', 'locked');
 	my $wasted =
 	  $session->query_safe("SELECT test_rebuild_snapshots($snapshots, $spoil)");
-	return ($wasted, session_count($session, 'snapshots', 'locked') - $before);
+	return ($wasted, session_count($session, 'lockfree_snapshots', 'locked') - $before);
 }
 
 is_deeply([ rebuild($reader, 100, 2) ], [ 2, 0 ], 'two spoiled scans are tried again');

@@ -68,23 +68,23 @@ sub commit_something { return replay('INSERT INTO t VALUES (1)'); }
 foreach my $setting (qw(off on))
 {
 	$reader->query_safe("SET abreast.lockfree_standby_snapshots = $setting");
-	my $rebuilt = counted('standby_snapshots', 'rebuilt');
-	my $checks = counted('standby_snapshots', 'flush_checks');
+	my $rebuilt = counted('lockfree_standby_snapshots', 'rebuilt');
+	my $checks = counted('lockfree_standby_snapshots', 'flush_checks');
 	replay('UPDATE one SET k = k + 1');
 	$reader->query_safe('SELECT k FROM one');
 	my $grows = $setting eq 'on' ? '>' : '==';
-	cmp_ok(counted('standby_snapshots', 'rebuilt'),
+	cmp_ok(counted('lockfree_standby_snapshots', 'rebuilt'),
 		$grows, $rebuilt, "$setting: rebuilds without ProcArrayLock");
-	cmp_ok(counted('standby_snapshots', 'flush_checks'),
+	cmp_ok(counted('lockfree_standby_snapshots', 'flush_checks'),
 		$grows, $checks, "$setting: refusals of a hint bit without ControlFileLock");
 }
 
 # A restartpoint moves the minimum recovery point, and hint bits can be set.
 replay('CHECKPOINT');
 $observer->query_safe('CHECKPOINT');
-my $checks = counted('standby_snapshots', 'flush_checks');
+my $checks = counted('lockfree_standby_snapshots', 'flush_checks');
 $reader->query_safe('SELECT k FROM one');
-is(counted('standby_snapshots', 'flush_checks'), $checks, 'a new recovery point is noticed');
+is(counted('lockfree_standby_snapshots', 'flush_checks'), $checks, 'a new recovery point is noticed');
 
 # Two transactions stay open.  No reader may see their rows, which are zeroes.
 $_->query_safe('BEGIN; INSERT INTO t VALUES (0)') foreach @holders;
@@ -134,25 +134,25 @@ foreach my $change (sort keys %causes)
 {
 	# The whole change, and nothing else, is replayed during a scan.
 	my $point = "abreast-standby-before-$change";
-	my $retried = counted('snapshots', 'retried');
+	my $retried = counted('lockfree_snapshots', 'retried');
 	prepare_rebuild($scanning);
 	stop_replay_at($point, $change);
-	my $changes = server_count($standby, 'standby_snapshots', "${change}s");
+	my $changes = server_count($standby, 'lockfree_standby_snapshots', "${change}s");
 	start_query($reader, "$begin; $zeroes; COMMIT");
 	wait_for_event($observer, $reader->{pid}, $scanning);
 	$observer->query_safe('SELECT pg_wal_replay_pause(); ' . release($point));
 	$standby->poll_query_until('postgres',
 		"SELECT server > $changes FROM abreast_counters
-		 WHERE mechanism = 'standby_snapshots' AND counter = '${change}s'")
+		 WHERE mechanism = 'lockfree_standby_snapshots' AND counter = '${change}s'")
 	  or die "the $change never ended";
 	is(resume($observer, $reader, $scanning), 0, "$change during a scan");
-	cmp_ok(counted('snapshots', 'retried'), '>', $retried, "$change: the scan is refused");
+	cmp_ok(counted('lockfree_snapshots', 'retried'), '>', $retried, "$change: the scan is refused");
 	$observer->query_safe('SELECT pg_wal_replay_resume()');
 
 	# Replay stops in the middle of the change.  No snapshot can be built then,
 	# so the observer takes its own beforehand.
 	$point = "abreast-standby-in-$change";
-	my $locked = counted('snapshots', 'locked');
+	my $locked = counted('lockfree_snapshots', 'locked');
 	commit_something();
 	$observer->query_safe("$begin; DEALLOCATE ALL; PREPARE go AS " . release($point));
 	stop_replay_at($point, $change);
@@ -160,7 +160,7 @@ foreach my $change (sort keys %causes)
 	wait_for_event($observer, $reader->{pid}, 'ProcArray');
 	$observer->query_safe('EXECUTE go; COMMIT');
 	is(finish_query($reader), 0, "$change: a reader sleeps behind it");
-	cmp_ok(counted('snapshots', 'locked'), '>', $locked, "$change: on the lock");
+	cmp_ok(counted('lockfree_snapshots', 'locked'), '>', $locked, "$change: on the lock");
 }
 $_->query_safe('COMMIT') foreach @holders;
 catch_up($primary, $standby);
@@ -192,7 +192,7 @@ is($reader->query_safe('SELECT k FROM one; COMMIT'), 10, 'feedback keeps its row
 # Recovery ends during a scan, and replay has not yet advanced the count.
 $holders[0]->query_safe('BEGIN; INSERT INTO t VALUES (0)');
 $point = 'abreast-standby-before-reset';
-my $retried = counted('snapshots', 'retried');
+my $retried = counted('lockfree_snapshots', 'retried');
 prepare_rebuild($scanning);
 start_query($reader, "$begin; $zeroes; COMMIT");
 wait_for_event($observer, $reader->{pid}, $scanning);
@@ -200,7 +200,7 @@ $attacher->query_safe("SELECT injection_points_attach('$point', 'wait')");
 $standby->promote;
 wait_for_event($observer, $startup, $point);
 is(resume($observer, $reader, $scanning), 130, 'promotion during a scan');
-cmp_ok(counted('snapshots', 'retried'), '>', $retried, 'promotion: the scan is refused');
+cmp_ok(counted('lockfree_snapshots', 'retried'), '>', $retried, 'promotion: the scan is refused');
 $observer->query_safe(release($point));
 $observer->query_safe('INSERT INTO t VALUES (0)');
 is($reader->query_safe($zeroes), 131, 'and the new primary\'s commits are seen');

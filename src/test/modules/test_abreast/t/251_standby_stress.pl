@@ -93,16 +93,16 @@ load_both('short overflows');
 my $long = open_session($primary);
 $long->query_safe('BEGIN; CALL pay(20, 200)');
 load_both('a long overflow');
-cmp_ok(server_count($standby, 'standby_snapshots', $_), '>', 0, "the standby counted $_")
+cmp_ok(server_count($standby, 'lockfree_standby_snapshots', $_), '>', 0, "the standby counted $_")
   foreach qw(rebuilt assignments prunings);
-cmp_ok(server_count($_, 'xid_lookups', 'parents'), '>', 1000, $_->name . ': many parents were looked up')
+cmp_ok(server_count($_, 'lockfree_xid_lookups', 'parents'), '>', 1000, $_->name . ': many parents were looked up')
   foreach $primary, $standby;
 
 # A standby could not follow these, which push pages out of pg_subtrans's buffers.
 $standby->stop;
 $primary->command_ok(pgbench($primary, [qw(short@8 evict@2 read@6)], qw(-c4 -t50)),
 	'every total is right while pages come and go');
-cmp_ok(server_count($primary, 'xid_lookups', 'absent'), '>', 0, 'and some lookups had to read one');
+cmp_ok(server_count($primary, 'lockfree_xid_lookups', 'absent'), '>', 0, 'and some lookups had to read one');
 
 $long->query_safe('COMMIT');
 $long->quit;

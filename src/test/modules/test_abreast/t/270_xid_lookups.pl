@@ -23,7 +23,7 @@ my ($parents_a_page, $statuses_a_page) = ($block_size / 4, $block_size * 4);
 
 my ($long, $writer, $reader, $observer) = map { open_session($node) } 1 .. 4;
 
-sub counted { return session_count($reader, 'xid_lookups', shift); }
+sub counted { return session_count($reader, 'lockfree_xid_lookups', shift); }
 sub new_xid { return $writer->query_safe('SELECT pg_current_xact_id()'); }
 
 # Use up xids.  The commit after that puts them below every new snapshot's xmax.

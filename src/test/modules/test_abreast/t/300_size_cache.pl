@@ -42,7 +42,7 @@ sub lookups
 {
 	my ($query) = @_;
 	my $counts = "SELECT session FROM abreast_counters "
-	  . "WHERE mechanism = 'size_cache' AND counter IN ('hits', 'misses')";
+	  . "WHERE mechanism = 'size_cache_entries' AND counter IN ('hits', 'misses')";
 	$reader->query_safe($counts);
 	my @before = split /\n/, $reader->query_safe($counts);
 	$reader->query_safe($query);

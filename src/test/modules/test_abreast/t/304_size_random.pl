@@ -50,7 +50,7 @@ $primary->pgbench(
 		'check@1' =>
 		  'SELECT 1 / (count(*) = 0)::int FROM abreast_check_sizes()'
 	});
-cmp_ok(server_count($primary, 'size_cache', $_), '>', 0, "there were $_")
+cmp_ok(server_count($primary, 'size_cache_entries', $_), '>', 0, "there were $_")
   for qw(hits evictions invalidations);
 
 # Then one step at a time, with a standby, against these expected contents.

@@ -210,9 +210,9 @@ subtest 'maintenance asks the kernel' => sub {
 subtest 'the cache stays in use' => sub {
 	my $hits = sub {
 		my ($session) = @_;
-		my $before = session_count($session, 'size_cache', 'hits');
+		my $before = session_count($session, 'size_cache_entries', 'hits');
 		pages_seen($session);
-		return session_count($session, 'size_cache', 'hits') - $before;
+		return session_count($session, 'size_cache_entries', 'hits') - $before;
 	};
 
 	new_table();

@@ -18,7 +18,7 @@ sub sql { return $node->safe_psql('postgres', shift); }
 
 sub pages { return sql("SELECT pg_relation_size('$_[0]') / 8192"); }
 
-sub batches { return server_count($node, 'heap_chunks', 'extensions'); }
+sub batches { return server_count($node, 'extend_in_chunks', 'extensions'); }
 
 my $toast = create_toasted($node, 't', 'UNLOGGED');
 sql(add_toast_pages('t', 1024));

@@ -80,7 +80,7 @@ foreach my $case ([ 1000, 7 ], [ 639, 5 ], [ 100, 16 ], [ 300, 1 ])
 }
 is(sql('SELECT allocations IS NULL AND passes >= 7 FROM abreast_sweep_partitions'),
 	't', "one partition is stock's clock");
-is(server_count($node, 'sweep', 'claims'), 0, 'and nothing claims ticks');
+is(server_count($node, 'sweep_partitions', 'claims'), 0, 'and nothing claims ticks');
 
 restart_with('shared_buffers = 1600', 'abreast.sweep_partitions = 8');
 

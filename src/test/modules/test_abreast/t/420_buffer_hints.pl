@@ -32,7 +32,7 @@ sql("CREATE UNLOGGED TABLE wide (k int, pad char(500)) WITH (fillfactor = 10);
 my ($reader, $other, $observer) = map { open_session($node) } 1 .. 3;
 
 sub read_block { return "SELECT test_read_block('wide', $_[0])"; }
-sub count { return session_count($reader, 'buffer_lookup', shift); }
+sub count { return session_count($reader, 'lockfree_lookup', shift); }
 
 sub read_blocks
 {

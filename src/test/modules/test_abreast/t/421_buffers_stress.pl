@@ -72,8 +72,8 @@ foreach my $server ($node, $standby)
 	unlike(slurp_file($server->logfile), qr/ERROR|TRAP|PANIC|WARNING/, "$name: every answer was right");
 	cmp_ok(server_count($server, @$_), '>', 0, "$name: @$_ happened")
 	  foreach (
-		[qw(btree_cache hits)], [qw(btree_cache invalidated)],
-		[qw(buffer_lookup lockfree)], [qw(sweep claims)]);
+		[qw(btree_cache_size hits)], [qw(btree_cache_size invalidated)],
+		[qw(lockfree_lookup lockfree)], [qw(sweep_partitions claims)]);
 }
 $_->{run}->kill_kill foreach @readers;
 

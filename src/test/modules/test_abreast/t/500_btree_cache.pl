@@ -50,10 +50,10 @@ sub counting
 {
 	my ($counter, $query, $in) = @_;
 	$in //= $session;
-	session_count($in, 'btree_cache', $counter);
-	my $before = session_count($in, 'btree_cache', $counter);
+	session_count($in, 'btree_cache_size', $counter);
+	my $before = session_count($in, 'btree_cache_size', $counter);
 	my $result = $in->query_safe($query);
-	return ($result, session_count($in, 'btree_cache', $counter) - $before);
+	return ($result, session_count($in, 'btree_cache_size', $counter) - $before);
 }
 
 my $all_deep = "SELECT found('deep', 1, 30000, 30)";
@@ -204,12 +204,12 @@ SKIP:
 	sql('TRUNCATE u; INSERT INTO u SELECT generate_series(10, 50000, 10)');
 	sql('DELETE FROM u WHERE k BETWEEN 5000 AND 15000');
 	run($warm);
-	my $before = session_count($session, 'btree_cache', 'retried');
+	my $before = session_count($session, 'btree_cache_size', 'retried');
 	run($warm);
 	pause_at($observer, $session, $point, $lookup);
 	sql('VACUUM u');
 	is(resume($observer, $session, $point), 30000, 'a search outlasts a deletion before its leaf');
-	is(session_count($session, 'btree_cache', 'retried') - $before, 1, 'by starting again');
+	is(session_count($session, 'btree_cache_size', 'retried') - $before, 1, 'by starting again');
 
 	run($warm);
 	pause_at($observer, $session, $point, $lookup);

@@ -87,7 +87,7 @@ foreach my $type (sort keys %limits)
 				 SET abreast.btree_fast_compare = off; $answers
 				 RESET abreast.btree_fast_compare; SET abreast.btree_cache_size = 0; $answers
 				 SELECT bool_and(session > 500) FROM abreast_counters
-				 WHERE counter = 'inline_searches' OR (mechanism, counter) = ('btree_cache', 'hits')"),
+				 WHERE counter = 'inline_searches' OR (mechanism, counter) = ('btree_cache_size', 'hits')"),
 			"$expected\n$expected\n$expected\nt",
 			"$type, $name");
 	}

@@ -173,7 +173,7 @@ for my $state ('SELECT', 'BEGIN')
 		  . 'SELECT pg_stat_force_next_flush()');
 	ok(shrinks_below($session, $before + 1, sub { usleep(10_000) }),
 		"$state: an idle session gives it back");
-	cmp_ok(session_count($session, 'malloc', 'releases'),
+	cmp_ok(session_count($session, 'malloc_policy', 'releases'),
 		'>=', 2, "$state: and counts that");
 	$session->quit;
 }
@@ -232,7 +232,7 @@ SKIP:
 		'with jemalloc, the start-up line says that the policy does nothing');
 	is( run('CALL fill(12)',
 			'SELECT status, mmap_threshold, release_pending, heap_bytes FROM abreast_malloc',
-			"SELECT sum(server) FROM abreast_counters WHERE mechanism = 'malloc'"),
+			"SELECT sum(server) FROM abreast_counters WHERE mechanism = 'malloc_policy'"),
 		'left to another allocator||f| 0',
 		'so does the view, and it does nothing');
 }

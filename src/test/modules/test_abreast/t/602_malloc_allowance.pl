@@ -144,7 +144,7 @@ cmp_ok(faults_of($sessions[0], 'CALL fill(20)'), '<', 100, 'and reuses it');
 is(allowance_mb($sessions[0], 'session_bytes'), 20, 'as its allowance');
 cmp_ok(kept_mb(@sessions), '<', 54, "all together keep to the server's limit");
 is(allowance_mb($sessions[0], 'server_bytes'), 50, 'which is used up');
-cmp_ok(session_count($sessions[3], 'malloc', 'refusals'), '>', 0, 'refusals are counted');
+cmp_ok(session_count($sessions[3], 'malloc_policy', 'refusals'), '>', 0, 'refusals are counted');
 
 # glibc alone would keep a block that is freed and needed again.
 $session = new_session();

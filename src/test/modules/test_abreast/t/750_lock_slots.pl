@@ -61,7 +61,7 @@ sub error_of
 }
 
 is(places_after($lock_all), '401|0', 'all the locks of 400 partitions have slots');
-is(session_count($holder, 'lock_slots', 'group_full'), 0, 'and no group was full');
+is(session_count($holder, 'fast_path_lock_slots', 'group_full'), 0, 'and no group was full');
 
 # Stock would put all of these into one group.
 my $spaced = $observer->query_safe(
@@ -81,7 +81,7 @@ wait_for_event($observer, $other->{pid}, 'relation');
 is($observer->query_safe("SELECT pg_blocking_pids($other->{pid})"), "{$holder->{pid}}", 'a waiter knows its blocker');
 like(error_of($holder, 'LOCK strong1 IN ACCESS SHARE MODE; ROLLBACK') . error_of($other, ''),
 	qr/deadlock detected/, 'a deadlock through a slot is found');
-cmp_ok(session_count($holder, 'lock_slots', 'beside_strong_lock'), '>', 0, 'a weak lock beside a strong one is counted');
+cmp_ok(session_count($holder, 'fast_path_lock_slots', 'beside_strong_lock'), '>', 0, 'a weak lock beside a strong one is counted');
 
 # Two-phase commit
 $holder->query_safe("BEGIN; $lock_all; LOCK $strong; PREPARE TRANSACTION 'p'");
@@ -123,7 +123,7 @@ is(places_after($lock_all), '401|0', 'max_locks_per_transaction can still raise 
 
 restart('abreast.fast_path_lock_slots = 0', 'max_locks_per_transaction = 64');
 is(places_after($lock_all), '64|337', "0 gives stock's number of slots");
-cmp_ok(session_count($holder, 'lock_slots', 'group_full'), '>=', 337, 'and the overflow is counted');
+cmp_ok(session_count($holder, 'fast_path_lock_slots', 'group_full'), '>=', 337, 'and the overflow is counted');
 is(places_after("LOCK $spaced IN ACCESS SHARE MODE"), '16|' . ($count - 16), "and stock's groups");
 
 done_testing();

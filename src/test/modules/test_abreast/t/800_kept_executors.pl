@@ -143,9 +143,9 @@ foreach my $case (
 	[ expression => 'SELECT k::positive FROM item WHERE k = $1' ])
 {
 	my ($reason, $text) = @$case;
-	my $before = session_count($client, 'executor_declines', $reason);
+	my $before = session_count($client, 'executor_reuse', "declined_$reason");
 	warm('s', $text, 1);
-	cmp_ok(session_count($client, 'executor_declines', $reason),
+	cmp_ok(session_count($client, 'executor_reuse', "declined_$reason"),
 		'>', $before, "declined: $reason");
 	like(
 		$client->query_safe('EXPLAIN (ABREAST) EXECUTE s(1)'),
@@ -319,7 +319,7 @@ is( $client->query_safe(
 		  SELECT chain(20), chain(30)}),
 	'210|465',
 	'recursion');
-cmp_ok(session_count($client, 'executor_declines', 'in_use'),
+cmp_ok(session_count($client, 'executor_reuse', 'declined_in_use'),
 	'>', 20, 'are declined as in use');
 is( rows_of(
 		run(Bind('s', [3], portal => 'a'), Execute('a', 1),
@@ -386,7 +386,7 @@ $client->query_safe('SELECT test_add_to_executors()');
 unlike(lookup('key', 2), qr/WARNING|ERROR/, 'an executor that an extension adds to is ended');
 is($client->query_safe($executors), 0, 'and freed');
 is(rows_of(lookup('key', 3)), 'c3', 'and its plan runs on');
-is(session_count($client, 'executor_declines', 'extension'), 1, 'without one');
+is(session_count($client, 'executor_reuse', 'declined_extension'), 1, 'without one');
 
 # Memory.
 $client = WireClient->new($node, plan_cache_mode => 'force_generic_plan', 'abreast.plan_cache_entries' => 0);

@@ -67,7 +67,7 @@ foreach my $case (
 		send => \&send_one,
 		rows => $rows);
 }
-cmp_ok(session_count($client, qw(statement_cache shortages)), '>', 100, 'the caches gave way');
+cmp_ok(session_count($client, qw(statement_cache_size shortages)), '>', 100, 'the caches gave way');
 
 # The report on memory has pointers to every context while it allocates.  One
 # that was freed meanwhile would be listed without a parent.

@@ -120,7 +120,7 @@ is($client->served('prepared', $page, 1, 1), '2 by estimate', 'and its custom pl
 $other->query_safe(
 	q{CREATE FUNCTION page(skip int, n int) RETURNS int LANGUAGE plpgsql
 	AS 'BEGIN RETURN (SELECT k FROM t WHERE k <> skip ORDER BY k LIMIT n); END'});
-my %count = $client->counted('plan_cache',
+my %count = $client->counted('plan_cache_entries',
 	sub { is($client->query_safe('SELECT sum(page(g, 1)) FROM generate_series(100, 1, -1) g'), 101, 'PL/pgSQL') });
 cmp_ok($count{estimate_hits}, '>', 70, 'has them too');
 
@@ -151,9 +151,9 @@ foreach my $case (
 	my ($reason, $text, $setting) = @$case;
 	$client->query_safe("SET $setting") if $setting;
 	$client->warm('simple', $text);
-	%count = $client->counted('plan_cache_declines', sub { $client->warm('simple', $text) });
+	%count = $client->counted('plan_cache_entries', sub { $client->warm('simple', $text) });
 	$client->query_safe('RESET ALL');
-	is($count{$reason}, 24, "$reason: " . ($setting // $text));
+	is($count{"declined_$reason"}, 24, "$reason: " . ($setting // $text));
 }
 
 foreach my $case (

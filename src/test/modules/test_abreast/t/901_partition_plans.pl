@@ -37,7 +37,7 @@ $other->query_safe(
 	  AS 'DECLARE r text; BEGIN SELECT v INTO r FROM hashed WHERE k = key; RETURN r; END';
 	ANALYZE});
 
-sub hits { return session_count($client, 'plan_cache', 'partition_hits'); }
+sub hits { return session_count($client, 'plan_cache_entries', 'partition_hits'); }
 sub run { return rows_of($client->exchange(@_, Execute(), Sync())); }
 
 $client->exchange(Parse($_, "SELECT v FROM $_ WHERE k = \$1", 23), Sync()) foreach qw(hashed ranged);

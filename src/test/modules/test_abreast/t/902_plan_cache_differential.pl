@@ -204,7 +204,7 @@ foreach my $round (1 .. $rounds)
 }
 
 is($pair->{differences}, 0, 'the replies are the same');
-$pair->is_used([qw(plan_cache hits)], 3 * $rounds);
-$pair->is_used([qw(plan_cache partition_hits)], $rounds / 3);
+$pair->is_used([qw(plan_cache_entries hits)], 3 * $rounds);
+$pair->is_used([qw(plan_cache_entries partition_hits)], $rounds / 3);
 
 done_testing();

@@ -137,7 +137,7 @@ stays_within_limit(
 	});
 
 # Learning must pay for itself.
-my %count = $client->counted('plan_cache',
+my %count = $client->counted('plan_cache_entries',
 	sub { $client->send_as('simple', "SELECT v AS twice$_ FROM other WHERE id = 1") foreach (1 .. 20) x 2 });
 is($count{admissions}, 0, 'a statement that is seen twice is not learned');
 
@@ -145,7 +145,7 @@ my $cycler = PlanCacheClient->new($node, 'abreast.plan_cache_entries' => 256);
 my $cycle = sub { $cycler->send_as('simple', "SELECT v AS c$_ FROM other WHERE id = \$1", 1 + int rand 1000) foreach 1 .. 256 };
 srand(test_seed());
 $cycle->() foreach 1 .. 11;
-%count = $cycler->counted('plan_cache', $cycle);
+%count = $cycler->counted('plan_cache_entries', $cycle);
 is($count{bounded_hits}, 256, 'a working set that fits hits every time');
 
 done_testing();

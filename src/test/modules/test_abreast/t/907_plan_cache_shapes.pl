@@ -144,7 +144,7 @@ foreach my $round (1 .. $rounds)
 }
 
 is($differences, 0, 'the replies and the tables are the same');
-my %count = $sessions[0]->counters('plan_cache');
+my %count = $sessions[0]->counters('plan_cache_entries');
 note explain \%count;
 cmp_ok($count{"${_}_hits"}, '>', $rounds, "many were served at the level $_") foreach qw(bounded estimate analysis);
 

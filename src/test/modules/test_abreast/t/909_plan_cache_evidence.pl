@@ -42,9 +42,9 @@ foreach my $way (qw(simple unnamed))
 my $below = 'SELECT max(v) FROM t WHERE a BETWEEN 1000 AND $1';
 $client->warm('simple', $below, [1100], [1101]);
 is(level('simple', $below, 1102), 'estimate', 'an estimate within a few percent is served');
-my %count = $client->counted('plan_cache_declines', sub { $client->send_as('simple', $below, 1180) });
-is($count{range}, 1, 'one beyond that is planned');
-%count = $client->counted('plan_cache', sub { $client->send_as('simple', $below, $_) foreach 1140, 1180 });
+my %count = $client->counted('plan_cache_entries', sub { $client->send_as('simple', $below, 1180) });
+is($count{declined_range}, 1, 'one beyond that is planned');
+%count = $client->counted('plan_cache_entries', sub { $client->send_as('simple', $below, $_) foreach 1140, 1180 });
 is("@count{qw(estimate_hits classes)}", '2 0', 'and the class then has it and those between, with no trial');
 $client->send_as('simple', $below, 4000);
 is(level('simple', $below, 1600), 'analysis', 'but none that is far from every planned point');
@@ -79,11 +79,11 @@ $stock->query_safe(
 	INSERT INTO piles SELECT g, 0, repeat('x', 200) FROM generate_series(1, 1500) g});
 my $pile = 'SELECT max(id) FROM piles WHERE shelf = $1';
 $client->warm('simple', $pile, [1], [2]);
-%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, 0) });
+%count = $client->counted('plan_cache_entries', sub { $client->send_as('simple', $pile, 0) });
 is("@count{qw(estimate_hits trips)}", '1 1', 'a hit that touches far more pages trips the wire');
 is(level('simple', $pile, 3), 'estimate', 'other values are still served');
 is(level('simple', $pile, 0), 'analysis', 'and those are planned');
-%count = $client->counted('plan_cache', sub { $client->send_as('simple', $pile, 0) });
+%count = $client->counted('plan_cache_entries', sub { $client->send_as('simple', $pile, 0) });
 is("@count{qw(estimate_hits trips)}", '1 0', 'as stock agrees, the ceiling rises');
 
 # The estimator tries an operator on the statistics, but only for one who may read them.

@@ -44,7 +44,7 @@ sub replies_alike
 	my @expected = map { $stock->send_as($way, $text, @$_) } @lists;
 	die error_of($_) foreach grep { error_of($_) } @expected;
 	my @replies;
-	my %count = $client->counted('plan_cache', sub { @replies = map { $client->send_as($way, $text, @$_) } @lists });
+	my %count = $client->counted('plan_cache_entries', sub { @replies = map { $client->send_as($way, $text, @$_) } @lists });
 	my ($first) = grep { $replies[$_] ne $expected[$_] } 0 .. $#lists;
 	ok(!defined $first, "$name, $way: the replies are stock's")
 	  or diag sprintf('execution %d gave "%s" for "%s"',

@@ -72,7 +72,7 @@ sub compare
 	cmp_ok(scalar(grep { /\d/ } @rows), '>', @numbers / 2, "$name, $way: most executions find rows");
 	is(join("\n", @different), '', 'and the caches change no reply');
 
-	my %plans = $client->counters('plan_cache');
+	my %plans = $client->counters('plan_cache_entries');
 	my %executors = $client->counters('executor_reuse');
 	return { %plans, plans => $plans{bounded_hits} + $plans{estimate_hits}, executors => $executors{hits} };
 }

@@ -1,0 +1,79 @@
+/* contrib/abreast/abreast--1.1--1.2.sql */
+
+\echo This file is run by ALTER EXTENSION abreast UPDATE. \quit
+
+-- Each counter goes by the name of its mechanism's setting.
+
+CREATE OR REPLACE FUNCTION abreast_get_counters(
+    OUT mechanism text, OUT counter text, OUT server bigint, OUT session bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'abreast_get_counters_1_2' LANGUAGE C STRICT PARALLEL RESTRICTED;
+
+CREATE OR REPLACE VIEW abreast_mechanisms AS
+SELECT *, split_part(setting, '.', 2) AS mechanism FROM abreast_get_mechanisms();
+
+-- These views keep their columns, and select the counters by those names.
+
+CREATE OR REPLACE VIEW abreast_size_cache AS
+SELECT * FROM abreast_size_cache_usage(), (
+    SELECT max(server) FILTER (WHERE counter = 'hits') AS hits,
+           max(server) FILTER (WHERE counter = 'misses') AS misses,
+           max(server) FILTER (WHERE counter = 'evictions') AS evictions,
+           max(server) FILTER (WHERE counter = 'invalidations') AS invalidations,
+           max(server) FILTER (WHERE counter = 'fills_abandoned') AS fills_abandoned
+    FROM abreast_counters WHERE mechanism = 'size_cache_entries') AS counters;
+
+CREATE OR REPLACE VIEW abreast_heap_chunks AS
+SELECT max(server) FILTER (WHERE counter = 'extensions') AS extensions,
+       max(server) FILTER (WHERE counter = 'pages_requested') AS pages_requested
+FROM abreast_counters WHERE mechanism = 'extend_in_chunks';
+
+CREATE OR REPLACE VIEW abreast_snapshots AS
+SELECT max(server) FILTER (WHERE counter = 'reused') AS reused,
+       max(server) FILTER (WHERE counter = 'rebuilt') AS rebuilt,
+       max(server) FILTER (WHERE counter = 'retried') AS retried,
+       max(server) FILTER (WHERE counter = 'locked') AS locked
+FROM abreast_counters WHERE mechanism = 'lockfree_snapshots';
+
+CREATE OR REPLACE VIEW abreast_executor_reuse AS
+SELECT max(server) FILTER (WHERE counter = 'hits') AS hits,
+       max(server) FILTER (WHERE counter = 'builds') AS builds,
+       max(server) FILTER (WHERE counter = 'evictions') AS evictions,
+       max(server) FILTER (WHERE counter = 'invalidations') AS invalidations,
+       sum(server) FILTER (WHERE starts_with(counter, 'declined_'))::bigint AS declines
+FROM abreast_counters WHERE mechanism = 'executor_reuse';
+
+CREATE OR REPLACE VIEW abreast_executor_declines AS
+SELECT substr(counter, length('declined_') + 1) AS reason, server AS declines
+FROM abreast_counters WHERE mechanism = 'executor_reuse' AND starts_with(counter, 'declined_');
+
+CREATE OR REPLACE VIEW abreast_buffer_lookups AS
+SELECT max(server) FILTER (WHERE counter = 'lockfree') AS lockfree,
+       max(server) FILTER (WHERE counter = 'locked') AS locked,
+       max(server) FILTER (WHERE counter = 'wrong_pins') AS wrong_pins,
+       max(server) FILTER (WHERE counter = 'displaced') AS displaced
+FROM abreast_counters WHERE mechanism = 'lockfree_lookup';
+
+CREATE OR REPLACE VIEW abreast_btree_cache AS
+SELECT max(server) FILTER (WHERE counter = 'hits') AS hits,
+       max(server) FILTER (WHERE counter = 'copied') AS copied,
+       max(server) FILTER (WHERE counter = 'refused') AS refused,
+       max(server) FILTER (WHERE counter = 'outgrown') AS outgrown,
+       max(server) FILTER (WHERE counter = 'invalidated') AS invalidated,
+       max(server) FILTER (WHERE counter = 'retried') AS retried,
+       session_pages, session_bytes
+FROM abreast_counters, abreast_btree_cache_usage() WHERE mechanism = 'btree_cache_size'
+GROUP BY session_pages, session_bytes;
+
+CREATE OR REPLACE VIEW abreast_plan_cache AS
+SELECT max(server) FILTER (WHERE counter = 'hits') AS hits,
+       max(server) FILTER (WHERE counter = 'partition_hits') AS partition_hits,
+       max(server) FILTER (WHERE counter = 'admissions') AS admissions,
+       max(server) FILTER (WHERE counter = 'evictions') AS evictions,
+       max(server) FILTER (WHERE counter = 'invalidations') AS invalidations,
+       sum(server) FILTER (WHERE starts_with(counter, 'declined_'))::bigint AS declines
+FROM abreast_counters WHERE mechanism = 'plan_cache_entries';
+
+CREATE OR REPLACE VIEW abreast_plan_cache_declines AS
+SELECT substr(counter, length('declined_') + 1) AS reason, server AS declines
+FROM abreast_counters WHERE mechanism = 'plan_cache_entries' AND starts_with(counter, 'declined_');
