@@ -2,7 +2,8 @@
 # Copyright (c) 2026, The Abreast Project
 
 # The server's ABI is stock's, but for symbols that were added, enumerators
-# that were appended, and types that are private to one .c file.
+# that were appended, and types that are private to one .c file.  No added
+# symbol can take the place of an extension's own.
 
 use strict;
 use warnings FATAL => 'all';
@@ -31,5 +32,15 @@ my @others = grep {
 	  && !/^'(struct|union|enum) \w+ at \w+\.c:\d+:\d+' changed:/
 } $report =~ /^(\S.*)/mg;
 is(join("\n", @others), '', 'every type that changed is private to a .c file');
+
+# The dynamic linker prefers the server's symbol to a library's own of that name.
+# The functions of abreast/alignment.h are there for extensions to call.
+my ($stock, $ours) =
+  map { +{ map { $_ => 1 } (run_command([ 'nm', '--dynamic', '--defined-only', $_ ]))[0] =~ /^\w+ \w (\w+)$/mg } } @servers;
+my @added = grep { !$stock->{$_} } sort keys %$ours;
+ok($stock->{palloc} && @added, 'nm lists the symbols');
+is( join(' ', grep { !/^(Abreast|abreast_)/ } @added),
+	'ShmemAlignedSize ShmemAllocAligned ShmemInitStructAligned',
+	'every added symbol has our prefix, or is offered to extensions');
 
 done_testing();
