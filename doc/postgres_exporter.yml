@@ -1,5 +1,5 @@
 # Abreast's metrics, for postgres_exporter.  operations.md explains them.
-# They need version 1.1 of the abreast extension, and the role pg_monitor.
+# They need version 1.2 of the abreast extension, and the role pg_monitor.
 
 abreast_counter:
   master: true
@@ -20,8 +20,8 @@ abreast_hits:
 abreast_declines:
   master: true
   query: |
-    SELECT regexp_replace(mechanism, '_declines$', '') AS mechanism, counter AS reason, server AS total
-    FROM abreast_counters WHERE mechanism ~ '_declines$'
+    SELECT mechanism, regexp_replace(counter, '^declined_', '') AS reason, server AS total
+    FROM abreast_counters WHERE counter ~ '^declined_'
   metrics:
     - mechanism: {usage: LABEL, description: The mechanism that declined}
     - reason: {usage: LABEL, description: Why it declined}
@@ -31,13 +31,13 @@ abreast_hit:
   master: true
   query: |
     SELECT mechanism, coalesce(hits::float8 / nullif(hits + misses, 0), 'NaN') AS ratio
-    FROM (SELECT 'plan_cache', hits - analysis.server, declines
+    FROM (SELECT 'plan_cache_entries', hits - analysis.server, declines
           FROM abreast_plan_cache, abreast_counters AS analysis
-          WHERE (analysis.mechanism, analysis.counter) = ('plan_cache', 'analysis_hits')
+          WHERE (analysis.mechanism, analysis.counter) = ('plan_cache_entries', 'analysis_hits')
           UNION ALL SELECT 'executor_reuse', hits, builds + declines FROM abreast_executor_reuse
-          UNION ALL SELECT 'buffer_lookup', lockfree, locked FROM abreast_buffer_lookups
-          UNION ALL SELECT 'size_cache', hits, misses FROM abreast_size_cache
-          UNION ALL SELECT 'snapshots', reused + rebuilt, locked FROM abreast_snapshots
+          UNION ALL SELECT 'lockfree_lookup', lockfree, locked FROM abreast_buffer_lookups
+          UNION ALL SELECT 'size_cache_entries', hits, misses FROM abreast_size_cache
+          UNION ALL SELECT 'lockfree_snapshots', reused + rebuilt, locked FROM abreast_snapshots
          ) AS caches (mechanism, hits, misses)
   metrics:
     - mechanism: {usage: LABEL, description: The mechanism}

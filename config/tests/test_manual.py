@@ -5,6 +5,8 @@ import unittest
 
 from .project import SOURCE
 
+MOST_PAGES = 19
+
 
 def page(name):
     return (SOURCE / "doc" / name).read_text()
@@ -16,6 +18,9 @@ def anchors(path):
 
 
 class ManualTest(unittest.TestCase):
+    def test_it_stays_short(self):
+        self.assertLessEqual(len(list(SOURCE.glob("doc/**/*.md"))), MOST_PAGES)
+
     def test_every_setting_is_listed(self):
         code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*/*.c"))
         self.assertCountEqual(re.findall(r"(?m)^\| `(abreast\.\w+)`", page("settings.md")),
@@ -31,17 +36,18 @@ class ManualTest(unittest.TestCase):
         counters = {name for group in re.findall(r"(?s)AbreastCounterGroup \w+ = \{(.*?)\};", code)
                     for name in re.findall(r'\] = "(\w+)"', group)}
         self.assertTrue(counters)
-        manual = "".join(path.read_text() for path in SOURCE.glob("doc/*.md"))
-        self.assertEqual({name for name in counters if f"`{name}`" not in manual}, set())
+        reference = page("monitoring.md")
+        self.assertEqual({name for name in counters if f"`{name.removeprefix('declined_')}`" not in reference}, set())
 
     def test_every_page_is_in_the_index(self):
         self.assertEqual(set(re.findall(r"(?m)^\| \[.*\]\(doc/(\S+)\)", (SOURCE / "README.md").read_text())),
                          {str(path.relative_to(SOURCE / "doc")) for path in SOURCE.glob("doc/**/*.md")})
 
     def test_links_lead_somewhere(self):
+        broken = []
         for path in [SOURCE / "README.md", *SOURCE.glob("doc/**/*.md")]:
             for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
                 target = path.parent / name if name else path
-                self.assertTrue(target.exists(), f"{path.name} links to {name}")
-                if anchor:
-                    self.assertIn(anchor, anchors(target), f"{path.name} links to {name}")
+                if not target.exists() or (anchor and anchor not in anchors(target)):
+                    broken.append(f"{path.name} links to {name}#{anchor}")
+        self.assertFalse(broken, "\n".join(broken))

@@ -219,10 +219,10 @@ class MetricsTest(RecipeCase):
                          set(re.findall(r"`(abreast_\w+)`", PAGE.partition("| Metric |")[2])))
         self.assertEqual(len(values("abreast_counter_total")), count("abreast_counters"))
         self.assertEqual(len(values("abreast_mechanism_turned_on")), count("abreast_mechanisms"))
-        self.assertGreater(*values("abreast_hits_total", "plan_cache"), 1900)
-        self.assertTrue(0.8 < values("abreast_hit_ratio", "plan_cache")[0] < 1)
+        self.assertGreater(*values("abreast_hits_total", "plan_cache_entries"), 1900)
+        self.assertTrue(0.8 < values("abreast_hit_ratio", "plan_cache_entries")[0] < 1)
         self.assertTrue(all(0 <= ratio <= 1 for ratio in values("abreast_hit_ratio")))
-        self.assertGreater(sum(values("abreast_declines_total", "plan_cache")), 0)
+        self.assertGreater(sum(values("abreast_declines_total", "plan_cache_entries")), 0)
         self.assertGreaterEqual(*values("abreast_cache_limit_bytes", "abreast.statement_cache_size"),
                                 int(self.sql("SELECT pg_size_bytes(current_setting('abreast.statement_cache_size'))")))
         self.assertEqual(sum(values("abreast_shared_memory_bytes")),

@@ -20,7 +20,7 @@ my $folder = PostgreSQL::Test::Utils::tempdir;
 sub follow
 {
 	my (@headings) = @_;
-	my $commands = join '', map { commands_in('replicas.md', $_) } @headings;
+	my $commands = join '', map { commands_in('operations.md', $_) } @headings;
 	my $output = '';
 	ok(IPC::Run::run([ 'sh', '-ec', "cd '$folder'\n$commands" ], '>' => \$output, '2>&1'), "@headings") or diag $output;
 	return $output;
@@ -46,7 +46,7 @@ is(ask('dbname=postgres', 'SELECT count(*) FROM pg_replication_slots WHERE activ
 
 my $output = follow('Connect');
 like($output, qr/number of failed transactions: 0 .*^tps = /ms, 'the reads succeed');
-my ($readers, $writers) = map { commands_in('replicas.md', 'Connect') =~ /^$_="(.*)"/m } qw(readers writers);
+my ($readers, $writers) = map { commands_in('operations.md', 'Connect') =~ /^$_="(.*)"/m } qw(readers writers);
 s/\$PGHOST/$ENV{PGHOST}/g foreach $readers, $writers;
 
 # All 40 on one standby would happen once in 500 billion runs.

@@ -3,7 +3,7 @@
 
 # PostgreSQL 18.7 changes how these statements are rewritten, planned or run.  On any
 # release, a remembered plan and a kept executor must give that release's own replies.
-# See doc/internals/next-release.md.
+# See "Moving to PostgreSQL 18.7" in doc/internals/development.md.
 
 use strict;
 use warnings FATAL => 'all';
