@@ -17,36 +17,14 @@ use Test::More;
 
 our @EXPORT = qw(run_forced);
 
-# How many lines each test's diff adds and removes.
-sub _changed_lines
-{
-	my ($diffs) = @_;
-	my %lines;
-	foreach my $diff (-f $diffs ? split /^(?=diff )/m, slurp_file($diffs) : ())
-	{
-		my ($test) = $diff =~ m{\A.*/results/(\S+)\.out} or next;
-		$lines{$test} = (() = $diff =~ /^[-+]/mg) - 2;
-	}
-	return %lines;
-}
-
 sub _check_tests
 {
-	my ($suite, $output, $diffs) = @_;
-	my %changed = _changed_lines($diffs);
-	my %listed = map { m{^$suite/(\S+)\s+(\d+)\s+(\S.*)} ? ($1 => [ $2, $3 ]) : () } split /\n/, slurp_file('differences');
+	my ($output, $diffs) = @_;
 
 	foreach my $line (grep { /^(not )?ok / } split /\n/, $output)
 	{
 		my ($failed, $test) = $line =~ /^(not )?ok \d+ +[-+] (\S+)/;
-		my ($allowed, $reason) = @{ $listed{$test} // [] };
-		if ($failed && $allowed && $changed{$test} && $changed{$test} <= $allowed)
-		{
-			Test::More->builder->skip("$test is a known difference: $reason");
-			next;
-		}
-		ok(!$failed, $test) or diag(($changed{$test} // 'its') . " lines differ; see $diffs");
-		diag "$suite/$test passes, although the file \"differences\" lists it" if $allowed && !$failed;
+		ok(!$failed, $test) or diag("see $diffs");
 	}
 	like($output, qr/^1\.\.\d+$/m, 'the suite ran to its end');
 	return;
@@ -92,7 +70,7 @@ sub run_forced
 			$ENV{TESTS} ? split ' ', $ENV{TESTS} : "--schedule=$source/$schedule"
 		]);
 	note $errors;
-	_check_tests($suite, $output, "$results/regression.diffs");
+	_check_tests($output, "$results/regression.diffs");
 	_check_hits($suite, $node);
 	$node->stop;
 	return;

@@ -142,7 +142,12 @@ $node->safe_psql(
 check('stock', 1, 'missing files and symbols',
 	qr/the dictionary local_words needs .*ours\.stop/, qr/could not find function "of_a_later_version"/);
 
-check('/usr/lib/postgresql/15/bin', 1, 'another major version', qr/use pg_upgrade/) if -d '/usr/lib/postgresql/15/bin';
+SKIP:
+{
+	my $debian = '/usr/lib/postgresql/15/bin';
+	skip "Debian's PostgreSQL 15 is not installed", 3 unless -d $debian;
+	check($debian, 1, 'another major version', qr/use pg_upgrade/);
+}
 check('/nonexistent', 2, 'no such folder', qr/holds no postgres/);
 $node->safe_psql('postgres', 'ALTER ROLE packer LOGIN');
 $node->command_checks_all([ $program, '--to', "$stock/bin", '-U', 'packer' ],
