@@ -50,15 +50,15 @@ def hunks_of(hunks: bytes) -> Iterator[tuple[int, list[bytes]]]:
         yield int(start), lines_of(hunk)
 
 
-def side(hunk: list[bytes], without: bytes) -> bytes:
-    """What a hunk looks for, without "+", or what it leaves, without "-"."""
-    return b"\n" + b"".join(line[1:] or line for line in hunk if line[:1] != without)
+def sought(hunk: list[bytes]) -> bytes:
+    """The lines that a hunk looks for."""
+    return b"\n" + b"".join(line[1:] or line for line in hunk if line[:1] != b"+")
 
 
 def misfit(text: bytes, hunk: list[bytes]) -> str | None:
     """Why a hunk does not fit in exactly one place.  git would take the nearest of several."""
     text = b"\n" + text
-    old = side(hunk, b"+") if text.endswith(b"\n") else side(hunk, b"+")[:-1]
+    old = sought(hunk) if text.endswith(b"\n") else sought(hunk)[:-1]
     if old not in text:
         return "does not fit"
     return "fits in several places" if text.find(old) != text.rfind(old) else None
@@ -69,13 +69,15 @@ def misfits(text: bytes, hunks: bytes) -> bool:
 
 
 def fitted(name: str, text: bytes, hunk: list[bytes]) -> bytes | None:
-    """Apply a hunk where it alone fits.  A part of its context will do if its place cannot change what C code does."""
+    """Have git apply a hunk where it alone fits.  Part of its context will do if its place cannot change any code."""
     changes = [i for i, line in enumerate(hunk) if line[:1] in b"+-"]
     loose = not name.endswith((".c", ".h")) or all(hunk[i].startswith(b"+#include ") for i in changes)
     cuts = itertools.product(range(changes[0] + 1), range(changes[-1] + 1, len(hunk) + 1)) if changes and loose else []
     for part in [hunk, *sorted((hunk[start:end] for start, end in cuts), key=len, reverse=True)]:
-        if (old := side(part, b"+")).strip() and old in b"\n" + text and not misfit(text, part):
-            return (b"\n" + text).replace(old, side(part, b"-"))[1:]
+        if (old := sought(part)).strip() and old in b"\n" + text and not misfit(text, part):
+            files = {"file": text, "hunk": b"--- a/file\n+++ b/file\n@@ -1 +1 @@\n" + b"".join(part)}
+            failed, _ = git(["apply", "--whitespace=nowarn", "--recount", "--unidiff-zero", "hunk"], files)
+            return None if failed else files["file"]
     return None
 
 
