@@ -139,7 +139,7 @@ extern PGDLLIMPORT int NumSweepPartitions;
 
 #define SweepIsPartitioned()	(NumSweepPartitions > 1)
 
-extern void SweepTakeFreeList(void);
+extern int	SweepTakeFreeList(void);
 
 extern BufferDesc *SweepGetBuffer(uint32 *buf_state);
 extern bool SweepFreeBuffer(BufferDesc *buf);
@@ -149,21 +149,5 @@ extern int	SweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc);
 extern int	SweepBufferAt(int position);
 
 extern void SweepDescribePartition(int partno, SweepPartitionInfo *info);
-
-/* eviction_padding.c */
-
-#define MAX_HASH_FREELISTS 128
-
-extern int	HashFreeListCount(long partitions);
-extern Size MappingTableSpareSize(void);
-
-/*
- * For dynahash.c, whose structs these describe.  A freelist is filled up to a
- * line.  Only a shared table can be partitioned, so a private one has room for a
- * single freelist (BUFFER-11).
- */
-#define HASH_FREELIST_PADDING (PG_CACHE_LINE_SIZE - 2 * sizeof(long) - sizeof(HASHELEMENT *))
-#define HashHeaderSize(shared) \
-	(offsetof(HASHHDR, freeList) + ((shared) ? MAX_HASH_FREELISTS : 1) * sizeof(FreeListData))
 
 #endif							/* ABREAST_BUFFER_H */

@@ -127,7 +127,7 @@ extern Size HotArrayStride(const char *name);
 extern Size ShmemAlignedSize(Size size, Size alignment);
 extern void *ShmemAllocAligned(Size size, Size alignment);
 
-/* patched into shmem.c */
+/* patched into shmem.c: ShmemInitStruct(), at a multiple of alignment */
 extern void *ShmemInitStructAligned(const char *name, Size size,
 									Size alignment, bool *foundPtr);
 

@@ -16,6 +16,17 @@
 #include "nodes/execnodes.h"
 #include "utils/rel.h"
 
+/*
+ * These are static in PostgreSQL, so an extension that needs one has a copy of
+ * the same name.  Under that name, the copy's callers would be bound to ours.
+ */
+#define hash_create_memory abreast_hash_create_memory
+#define build_hash_tables abreast_build_hash_tables
+#define MJExamineQuals AbreastMJExamineQuals
+#define ExecInitInsertProjection AbreastExecInitInsertProjection
+#define ExecInitUpdateProjection AbreastExecInitUpdateProjection
+#define ExecSetupTransitionCaptureState AbreastExecSetupTransitionCaptureState
+
 /* nodeAgg.c */
 extern void hash_create_memory(AggState *aggstate);
 extern void build_hash_tables(AggState *aggstate);

@@ -139,7 +139,8 @@ extern bool LWLockShareDisowned(LWLock *lock);
 extern bool LWLockSetBiased(LWLock *lock);
 extern bool LWLockRememberShared(LWLock *lock);
 
-/* exported from bufmgr.c by a patch */
+/* exported from bufmgr.c, under a name that no extension's copy has */
+#define WakePinCountWaiter AbreastWakePinCountWaiter
 extern void WakePinCountWaiter(BufferDesc *buf);
 
 #endif							/* ABREAST_HOTPAGE_H */

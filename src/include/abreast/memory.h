@@ -91,11 +91,13 @@ NoteBlockMalloc(MemoryContext context, Size size)
 	NoteMalloc(size);
 }
 
-static inline void
+/* Returns the size, for a caller that goes on to subtract it. */
+static inline Size
 NoteBlockFree(MemoryContext context, Size size)
 {
 	TRACE_POSTGRESQL_MCXT_BLOCK_FREE(context, context->name, size);
 	NoteFree(size);
+	return size;
 }
 
 /* To a tracer this is a free and an allocation; to the policy, the difference. */

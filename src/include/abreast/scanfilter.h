@@ -28,7 +28,8 @@ typedef struct PacedScan
 extern SeqScanState *MakeFilterableScan(void);
 extern void FilterScan(SeqScanState *scan);
 
-/* exported from nodeSeqscan.c */
+/* exported from nodeSeqscan.c, under a name that no extension's copy has */
+#define SeqNext AbreastSeqNext
 extern TupleTableSlot *SeqNext(SeqScanState *node);
 
 #endif							/* ABREAST_SCANFILTER_H */

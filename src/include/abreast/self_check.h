@@ -12,17 +12,33 @@
 #ifndef ABREAST_SELF_CHECK_H
 #define ABREAST_SELF_CHECK_H
 
+/* exported from xact.c, under a name that no extension's copy has */
+#define currentCommandIdUsed abreast_current_command_id_used
+extern PGDLLIMPORT bool currentCommandIdUsed;
+
 #ifdef USE_ASSERT_CHECKING
 
-/* aset.c: calls the function with the bounds of each block's chunks */
-extern void AllocSetVisitBlocks(MemoryContext context,
-								void (*visit) (char *start, char *end, void *arg), void *arg);
+/* Gets the bounds of a block's chunks. */
+typedef void (*BlockVisitor) (char *start, char *end, void *arg);
 
-/* sinvaladt.c: would taking a lock bring in an invalidation? */
+extern void AllocSetVisitBlocks(MemoryContext context, BlockVisitor visit,
+								void *arg);
 extern bool InvalidationsArePending(void);
 
-/* xact.c */
-extern bool CurrentCommandIdIsUsed(void);
+static inline bool
+CurrentCommandIdIsUsed(void)
+{
+	return currentCommandIdUsed;
+}
+
+/* These are for the patch. */
+extern void ShowBlockToChecks(char *start, char *end);
+extern void ShowPendingFlagToChecks(const volatile bool *flag);
+
+#else
+
+#define ShowBlockToChecks(start, end) ((void) 0)
+#define ShowPendingFlagToChecks(flag) ((void) 0)
 
 #endif
 

@@ -20,6 +20,16 @@
  */
 #define COHERENCY_LINE_SIZE 64
 
+/*
+ * The fields from "first" to just before "next" take no more than such a line.
+ * A simulated atomic variable has a spinlock in it, so there they cannot.
+ */
+#define StaticAssertFitInLine(type, first, next) \
+	StaticAssertDecl(!HAVE_NATIVE_U64_ATOMICS || \
+					 offsetof(type, next) - offsetof(type, first) <= \
+					 COHERENCY_LINE_SIZE, \
+					 "the fields from " #first " must fit in a cache line")
+
 /* GUC */
 extern PGDLLIMPORT bool abreast_separate_cache_lines;
 
@@ -51,10 +61,11 @@ MultiXactSlotsNeedEnding(void)
 }
 
 /* cache_lines.c */
+extern void SpreadBackendSlots(void *array, Size size, int count);
 extern Size ShmTocSlack(Size nkeys);
 extern Size ShmTocPadding(uintptr_t chunk, Size *slack);
 
-/* patched into shm_toc.c */
+/* patched into shm_toc.c: start chunks on lines, using slack of the estimate */
 struct shm_toc;
 extern void shm_toc_allow_padding(struct shm_toc *toc, Size slack);
 

@@ -26,7 +26,10 @@ extern bool SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
 extern bool SubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 								int lsn_group, XidStatus *status, XLogRecPtr *lsn);
 
-/* for clog.c, between storing a commit's LSN and its status (SUBXACT-4) */
+/*
+ * For clog.c, between storing a commit's LSN and its status.  A reader that
+ * holds no lock must find the LSN with the status (SUBXACT-4).
+ */
 static inline void
 SubxactBeforeStatusStore(void)
 {

@@ -6,7 +6,6 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	buffer_hints.o \
-	eviction_padding.o \
 	sweep.o
 
 include $(top_srcdir)/src/backend/common.mk

@@ -122,16 +122,10 @@ SweepDefineSettings(void)
 }
 
 static Size
-SweepStructSize(void)
+SweepShmemSize(void)
 {
 	return add_size(offsetof(SweepShared, allocations),
 					mul_size(NUM_ALLOCATION_SLOTS, sizeof(AllocationSlot)));
-}
-
-static Size
-SweepShmemSize(void)
-{
-	return add_size(SweepStructSize(), MappingTableSpareSize());
 }
 
 static int
@@ -156,7 +150,7 @@ SweepShmemInit(void)
 		partition_start[i] = (int) ((int64) NBuffers * i / NumSweepPartitions);
 	stripes_per_pass = Max(1, NBuffers / NumSweepPartitions / STRIPE_BUFFERS);
 
-	sweep = ShmemInitStructAligned("Abreast Sweep", SweepStructSize(),
+	sweep = ShmemInitStructAligned("Abreast Sweep", SweepShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	NoteHotArray("Abreast Sweep", sizeof(SweepLine));
 	if (found)
@@ -176,13 +170,13 @@ SweepShmemInit(void)
 
 /*
  * At start-up all the buffers are on one list, in order.  Cut it up.  With one
- * partition, freelist.c keeps it.
+ * partition, freelist.c keeps it.  Returns the head of what is left to it.
  */
-void
+int
 SweepTakeFreeList(void)
 {
 	if (!SweepIsPartitioned())
-		return;
+		return 0;
 
 	for (int i = 0; i < NumSweepPartitions; i++)
 	{
@@ -190,6 +184,7 @@ SweepTakeFreeList(void)
 		GetBufferDescriptor(partition_start[i + 1] - 1)->freeNext = FREENEXT_END_OF_LIST;
 	}
 	pg_atomic_write_u32(&sweep->nonempty.bits, (1U << NumSweepPartitions) - 1);
+	return FREENEXT_END_OF_LIST;
 }
 
 static inline int
@@ -385,6 +380,7 @@ SweepFreeBuffer(BufferDesc *buf)
 	return true;
 }
 
+/* With one partition, our lists are always empty. */
 bool
 SweepHaveFreeBuffer(void)
 {

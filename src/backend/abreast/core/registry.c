@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "abreast/core.h"
+#include "abreast/later_release.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
@@ -61,7 +62,7 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = CountersShmemSize();
+	Size		size = add_size(CountersShmemSize(), LaterReleaseShmemSize());
 
 	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{
@@ -79,6 +80,7 @@ void
 AbreastShmemInit(void)
 {
 	CountersShmemInit();
+	LaterReleaseShmemInit();
 	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{
 		if (AbreastMechanisms[i]->shmem_init)

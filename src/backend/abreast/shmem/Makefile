@@ -7,6 +7,7 @@ include $(top_builddir)/src/Makefile.global
 OBJS = \
 	cache_lines.o \
 	collapse.o \
+	eviction_padding.o \
 	huge_pages.o \
 	kernel.o
 

@@ -16,6 +16,7 @@
 #include "postgres.h"
 
 #include "abreast/core.h"
+#include "abreast/eviction_padding.h"
 #include "abreast/shmem.h"
 #include "storage/buf_internals.h"
 #include "storage/proc.h"
@@ -83,6 +84,20 @@ NoteStrides(void)
 }
 
 /*
+ * Move the slots of an array that was filled in packed to their stride.  The
+ * array has room for that, and nothing may point into it yet.
+ */
+void
+SpreadBackendSlots(void *array, Size size, int count)
+{
+	char	   *start = array;
+
+	/* last first, so that no slot is overwritten before it has moved */
+	for (int i = count - 1; i > 0; i--)
+		memmove(start + i * BackendSlotStride(size), start + i * size, size);
+}
+
+/*
  * The bytes to add to a parallel context's segment for ShmTocPadding() to
  * spend.  Extensions have the estimate macros compiled in, so the padding
  * cannot be counted there.
@@ -120,6 +135,7 @@ const AbreastMechanism AlignmentMechanism = {
 	.setting = "separate_cache_lines",
 	.off = "off",
 	.define_settings = AlignmentDefineSettings,
+	.shmem_size = MappingTableSpareSize,
 	.shmem_init = NoteStrides,
 	.counters = {&AlignmentCounters},
 };

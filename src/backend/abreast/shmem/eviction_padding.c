@@ -6,7 +6,7 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/buffer/eviction_padding.c
+ *	  src/backend/abreast/shmem/eviction_padding.c
  *
  *-------------------------------------------------------------------------
  */
@@ -14,13 +14,14 @@
 
 #include <math.h>
 
-#include "abreast/buffer.h"
+#include "abreast/eviction_padding.h"
+#include "storage/buf_internals.h"
 
 /* What dynahash.c has in stock. */
 #define MIN_HASH_FREELISTS 32
 
 /*
- * How many freelists a hash table with so many partitions gets (BUFFER-11).  The
+ * How many freelists a hash table with so many partitions gets (SHMEM-1).  The
  * number of partitions is a power of 2, and so is the result.
  */
 int
