@@ -47,13 +47,22 @@ def folder_part(folder: str, may_use: str) -> Part:
                 [Mechanism(*found) for found in descriptors], dict(settings))
 
 
+def table() -> list[tuple[str, str, str]]:
+    """Each folder, the first digits of its range, and the folders that it may use."""
+    return re.findall(r"(?m)^\| (\w+)/ *\| (\d+)x+ \|.*\|(.*)\|$", (read(SERVER / "README") or b"").decode())
+
+
+def filed_under(patch: str) -> str:
+    """The folder with the narrowest range that has a patch's number."""
+    ranges = sorted((len(number), folder) for folder, number, _ in table() if patch.startswith(number))
+    return ranges[-1][1] if ranges else "core"
+
+
 @functools.cache
 def all_parts() -> dict[str, Part]:
-    table = re.findall(r"(?m)^\| (\w+)/ *\| (\d+)x+ \|.*\|(.*)\|$", (read(SERVER / "README") or b"").decode())
-    found = {folder: folder_part(folder, may_use) for folder, _, may_use in table}
+    found = {folder: folder_part(folder, may_use) for folder, _, may_use in table()}
     for patch in series():
-        ranges = sorted((len(number), folder) for folder, number, _ in table if patch.name.startswith(number))
-        owner = ranges[-1][1] if ranges else "core"
+        owner = filed_under(patch.name)
         if owner == "core" or "Needed-by" in patch.fields:
             owner = patch.name
             found[owner] = Part(needs={"core"})

@@ -12,13 +12,41 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[1]
-SERVER = SOURCE / "src/backend/abreast"
+from definitions import blanked, definitions
+from parts import SERVER, filed_under
+from patching import SOURCE, series
+
 REGISTRY = Path("core/registry.c")
 
 
+def words(code: str) -> set[str]:
+    return set(re.findall(r"\w+", blanked(code)))
+
+
+def misfiled(symbols: dict[str, str]) -> Iterator[str]:
+    """Patches that use some of our code, and none of the folder in whose range they are.
+
+    The folder of each linked symbol is given.  A public header's macros and inline functions count for the folder that
+    has most of the symbols that it names.
+    """
+    folders = dict(symbols)
+    for header in sorted([*SOURCE.glob("src/include/abreast/*.h"), *SERVER.glob("*/*.h")]):
+        text = header.read_text()
+        named = Counter(symbols[word] for word in sorted(words(text) & symbols.keys()))
+        if header.is_relative_to(SERVER) or named:
+            folder = header.parent.name if header.is_relative_to(SERVER) else named.most_common()[0][0]
+            folders = dict.fromkeys(definitions(text), folder) | folders
+
+    for patch in series():
+        added = words("".join(re.findall(r"(?m)^\+(.*\n)", b"".join(patch.hunks.values()).decode())))
+        used = {folders[word] for word in added & folders.keys()}
+        if used and filed_under(patch.name) not in used:
+            yield (f"{patch.file} is in the range of {filed_under(patch.name)}/, "
+                   f"and uses only the code of {', '.join(f'{folder}/' for folder in sorted(used))}")
+
+
 def calls(objects: str) -> Iterator[str]:
-    """Circles of calls between files, and uses of a folder that the README's table does not allow."""
+    """Circles of calls between files, and uses of a folder, by a file or a patch, that go against the README."""
     allowed = {folder: re.findall(r"\w+", callees) for folder, callees in
                re.findall(r"(?m)^\| (\w+)/ .*\|(.*)\|$", (SERVER / "README").read_text())}
     owners: dict[str, tuple[Path, str]] = {}
@@ -30,6 +58,8 @@ def calls(objects: str) -> Iterator[str]:
                 needs.append((file, symbol))
             else:
                 owners[symbol] = file, kind
+
+    yield from misfiled({symbol: file.parts[0] for symbol, (file, _) in owners.items()})
 
     graph: dict[Path, dict[Path, str]] = {}
     for file, symbol in needs:
