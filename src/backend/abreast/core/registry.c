@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "abreast/core.h"
+#include "abreast/later_release.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
@@ -65,7 +66,7 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = CountersShmemSize();
+	Size		size = add_size(CountersShmemSize(), LaterReleaseShmemSize());
 
 	foreach_mechanism(mechanism)
 	{
@@ -83,6 +84,7 @@ void
 AbreastShmemInit(void)
 {
 	CountersShmemInit();
+	LaterReleaseShmemInit();
 	foreach_mechanism(mechanism)
 	{
 		if (mechanism->code->shmem_init)
