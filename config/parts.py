@@ -40,7 +40,7 @@ class Part:
 
 
 def folder_part(folder: str, may_use: str) -> Part:
-    code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/*.c")))
+    code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/**/*.c")))
     descriptors = re.findall(r'(?m)^const AbreastMechanism (\w+) = \{\n\t\.setting = "(\w+)",\n\t\.off = "(\w+)"', code)
     settings = re.findall(r'(?s)DefineCustom\w+\("abreast\.(\w+)".*?\b(PGC_\w+)', code)
     return Part(True, {"core", *re.findall(r"\w+", may_use)} - {folder}, set(),

@@ -17,13 +17,51 @@ SERVER = SOURCE / "src/backend/abreast"
 REGISTRY = Path("core/registry.c")
 
 
+def may_use(folder: Path) -> dict[str, list[str]]:
+    """What the table in a folder's README lets each of its subfolders use."""
+    return {name: re.findall(r"\w+", callees) for name, callees in
+            re.findall(r"(?m)^\| (\w+)/ .*\|(.*)\|$", (folder / "README").read_text())}
+
+
+def includes() -> Iterator[tuple[Path, str, Path]]:
+    """Each file of ours that includes a header by a path from its own place."""
+    for path in sorted(SERVER.rglob("*.[ch]")):
+        for name in re.findall(r'(?m)^#include "(.*?)"', path.read_text()):
+            header = (path.parent / name).resolve()
+            if header.is_file() and header.is_relative_to(SERVER):
+                yield path.relative_to(SERVER), name, header.relative_to(SERVER)
+
+
+def rooms(symbols: list[tuple[Path, str, Path]]) -> Iterator[str]:
+    """Wrong uses of a room, which is a subfolder of a folder.  A use is a file, what it uses, and whose that is.
+
+    A room may use those that the table in its folder's README allows.  A file at the folder's top may use any, unless
+    a room uses that file, however indirectly.  A room's private.h is for its own files, and not for its other headers.
+    """
+    def room(file: Path) -> str:
+        return file.parts[1] if len(file.parts) > 2 else ""
+
+    uses = [(file, what, owner) for file, what, owner in (*symbols, *includes()) if file.parts[0] == owner.parts[0]]
+    ground: set[Path] = set()
+    while more := {owner for file, _, owner in uses if (room(file) or file in ground) and not room(owner)} - ground:
+        ground |= more
+
+    for file, what, owner in uses:
+        folder, here, there = file.parts[0], room(file), room(owner)
+        if there and owner.name == "private.h" and (here != there or file.suffix == ".h"):
+            yield f"{file} includes {owner}, which is only for the code of {there}/"
+        elif there and file in ground:
+            yield f"{file} uses {what} of {owner}, though a room uses {file}"
+        elif there and here and there not in (here, *may_use(SERVER / folder).get(here, [])):
+            yield f"{file} uses {what} of {owner}, and {folder}/README does not let {here}/ use {there}/"
+
+
 def calls(objects: str) -> Iterator[str]:
-    """Circles of calls between files, and uses of a folder that the README's table does not allow."""
-    allowed = {folder: re.findall(r"\w+", callees) for folder, callees in
-               re.findall(r"(?m)^\| (\w+)/ .*\|(.*)\|$", (SERVER / "README").read_text())}
+    """Circles of calls between files, and uses of a folder or a room that a README's table does not allow."""
+    allowed = may_use(SERVER)
     owners: dict[str, tuple[Path, str]] = {}
     needs: list[tuple[Path, str]] = []
-    for file in sorted(path.relative_to(SERVER) for path in SERVER.glob("*/*.c")):
+    for file in sorted(path.relative_to(SERVER) for path in SERVER.rglob("*.c")):
         symbols = subprocess.check_output(["nm", "-gP", Path(objects, file).with_suffix(".o")], text=True)
         for symbol, kind in re.findall(r"(?m)^(\S+) (\S)", symbols):
             if kind == "U":
@@ -40,6 +78,8 @@ def calls(objects: str) -> Iterator[str]:
         if there not in (here, "core", *allowed.get(here, [])) and (file != REGISTRY or kind == "T"):
             yield f"{file} uses {symbol} of {owner}, and src/backend/abreast/README does not let {here}/ use {there}/"
 
+    yield from rooms([(file, symbol, owners[symbol][0]) for file, symbol in needs if symbol in owners])
+
     while True:
         try:
             return graphlib.TopologicalSorter(graph).prepare()
@@ -50,16 +90,16 @@ def calls(objects: str) -> Iterator[str]:
 
 
 def labels() -> Iterator[str]:
-    """An invariant is a paragraph of its folder's README that starts with its label."""
+    """An invariant is a paragraph of its folder's README, or of a room's, that starts with its label."""
     folders = [path.parent for path in SERVER.glob("*/Makefile")]
     defined: Counter[str] = Counter()
-    for readme in (folder / "README" for folder in folders):
+    for readme in (path.with_name("README") for path in sorted(SERVER.glob("*/**/Makefile"))):
         if not readme.exists():
             yield f"{readme.relative_to(SOURCE)} is missing"
             continue
         for label, prefix in re.findall(r"\n\n *(([A-Z]+)-\d+)[.:]? ", readme.read_text()):
             defined[label] += 1
-            if prefix != readme.parent.name.upper():
+            if prefix != readme.relative_to(SERVER).parts[0].upper():
                 yield f"{readme.relative_to(SOURCE)} defines {label}, which is not named after its folder"
     yield from (f"{label} is defined {times} times" for label, times in defined.items() if times > 1)
 

@@ -17,7 +17,7 @@ def anchors(path):
 
 class ManualTest(unittest.TestCase):
     def test_every_setting_is_listed(self):
-        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*/*.c"))
+        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/**/*.c"))
         self.assertCountEqual(re.findall(r"(?m)^\| `(abreast\.\w+)`", page("settings.md")),
                               re.findall(r'DefineCustom\w+\("([\w.]+)"', code))
 
@@ -27,7 +27,7 @@ class ManualTest(unittest.TestCase):
                          set(re.findall(r"CREATE VIEW (\w+)", script)))
 
     def test_every_counter_is_explained(self):
-        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/*/*.c"))
+        code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/**/*.c"))
         counters = {name for group in re.findall(r"(?s)AbreastCounterGroup \w+ = \{(.*?)\};", code)
                     for name in re.findall(r'\] = "(\w+)"', group)}
         self.assertTrue(counters)

@@ -30,6 +30,37 @@ class StructureTest(ProjectCase):
         report = self.succeeds("! " + self.calls(low_a="low_b", low_b="low_c", low_c="low_a"))
         self.assertRegex(report, "^a circle of calls: .*low/b.c calls low_c in low/c.c")
 
+    def make_rooms(self):
+        for room in ("front", "back"):
+            (self.server / "low" / room).mkdir()
+        (self.server / "low/README").write_text("| front/ | Some code | back |\n| back/ | More code | |\n")
+
+    def test_rooms_are_used_one_way(self):
+        self.make_rooms()
+        self.succeeds(self.calls(low_door="low_front_a", low_front_a="low_back_a", low_front_b="", low_back_a="low_a",
+                                 low_a="low_b", low_b=""))
+        self.assertIn("does not let back/ use front/", self.succeeds("! " + self.calls(low_back_b="low_front_b")))
+        self.assertIn("though a room uses low/b.c", self.succeeds("! " + self.calls(low_b="low_front_b")))
+
+    def test_private_header_stays_in_its_room(self):
+        self.make_rooms()
+        lint = self.calls(low_front_a="", low_back_a="")
+        (self.server / "low/back/private.h").touch()
+        (self.server / "low/back/a.c").write_text('#include "private.h"\n')
+        self.succeeds(lint)
+        (self.server / "low/front/a.c").write_text('#include "../back/private.h"\n')
+        (self.server / "low/back/back.h").write_text('#include "private.h"\n')
+        self.assertRegex(self.succeeds(f"! {lint}"), "(?s)back/back.h includes.*front/a.c includes low/back/private.h")
+
+    def test_room_has_a_readme_with_its_folders_labels(self):
+        lint = "python3 config/structure.py labels"
+        self.make_rooms()
+        (self.server / "low/back/Makefile").touch()
+        self.assertIn("low/back/README is missing", self.succeeds(f"! {lint}"))
+        (self.server / "low/back/README").write_text("Title\n\nLOW-2.  It holds.\n")
+        (self.server / "low/a.c").write_text("/* It holds (LOW-2). */\n")
+        self.succeeds(lint)
+
     def test_labels(self):
         lint = "python3 config/structure.py labels"
         (self.server / "low/a.c").write_text("/* It holds (LOW-1). */\n")

@@ -16,7 +16,7 @@ objfiles.txt: $(srcdir)/this_build.mk
 all: all_off.conf
 
 # Each mechanism's descriptor gives one line.
-all_off.conf: $(sort $(wildcard $(srcdir)/*/*.c))
+all_off.conf: $(sort $(wildcard $(srcdir)/*/*.c $(srcdir)/*/*/*.c))
 	$(AWK) -F '"' 'BEGIN { print "# Each line turns one mechanism of Abreast off." } \
 		/^\t\.setting = "/ { setting = $$2 } \
 		/^\t\.off = "/ { print "abreast." setting " = " $$2 }' $^ >$@

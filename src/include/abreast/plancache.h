@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * plancache.h
- *	  Remembering the analysis and the plans of the statements that a session runs.
+ *	  Remembering the analysis and the plans of the statements that a session
+ *	  runs.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -23,6 +24,7 @@ struct Expr;
 struct IndexPath;
 struct PlannedStmt;
 struct PlannerInfo;
+struct PortalData;
 struct QueryDesc;
 struct RangeTblEntry;
 struct RelOptInfo;
@@ -31,58 +33,89 @@ struct config_generic;
 /* query_message.c, for exec_simple_query(), in the order of its calls */
 extern List *PlanCacheParse(const char *text);
 extern List *PlanCachePlan(struct RawStmt *raw, const char *text);
-extern CachedPlan *PlanCacheTakePlan(void);
-extern ParamListInfo PlanCacheLiterals(void);
+extern ParamListInfo PlanCacheServePortal(struct PortalData *portal);
 
 /* parse_message.c, for the unnamed statement */
-extern CachedPlanSource *PlanCacheUnnamed(const char *text, Oid *types, int ntypes);
-extern List *PlanCacheAnalyze(struct RawStmt *raw, const char *text, Oid **types, int *ntypes,
-							  bool is_named);
+extern CachedPlanSource *PlanCacheUnnamed(const char *text, Oid *types,
+										  int ntypes);
+extern List *PlanCacheAnalyze(struct RawStmt *raw, const char *text,
+							  Oid **types, int *ntypes, bool is_named);
 extern void PlanCacheBeforeReanalysis(CachedPlanSource *source);
 
 /* custom_plans.c, for GetCachedPlan() */
 extern PGDLLIMPORT CachedPlanSource *PlanCacheUnnamedSource;
-extern CachedPlan *PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
-									   bool custom, ResourceOwner owner);
-extern void PlanCacheSkipNextPlan(CachedPlanSource *source);
+extern CachedPlan *PlanCacheCustomPlan(CachedPlanSource *source,
+									   ParamListInfo params, bool custom,
+									   ResourceOwner owner);
 
 /* generic_plans.c */
 extern PGDLLIMPORT int PlanCacheDoubts;
 extern void PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan);
 
-/* A plan that GetCachedPlan() can use in place of its own, or NULL. */
-static inline CachedPlan *
-PlanCacheGetPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
+/* Is there a plan that GetCachedPlan() can use in place of its own? */
+static inline bool
+PlanCacheServes(CachedPlanSource *source, ParamListInfo params, bool custom,
+				ResourceOwner owner, CachedPlan **plan)
 {
-	return custom || source == PlanCacheUnnamedSource || unlikely(PlanCacheDoubts > 0) ?
-		PlanCacheCustomPlan(source, params, custom, owner) : NULL;
+	/* an ordinary execution of a generic plan is spared the call */
+	if (!custom && source != PlanCacheUnnamedSource &&
+		likely(PlanCacheDoubts <= 0))
+		return false;
+	*plan = PlanCacheCustomPlan(source, params, custom, owner);
+	return *plan != NULL;
 }
 
-/* binding.c, for standard_ExecutorStart() */
+/* It is about to return a plan.  One that we served has its tripwire. */
+static inline void
+PlanCacheNotePlan(CachedPlanSource *source, CachedPlan *plan, bool served)
+{
+	if (!served)
+		PlanCacheWatchPlan(source, plan);
+}
+
+/* classes/weigh.c; see tripwire.h */
+extern PGDLLIMPORT uint64 TripwireSubjectsFreed;
+
+/* A CachedPlanSource is being freed, and a tripwire may point to it. */
+static inline void
+PlanCacheNoteDrop(void)
+{
+	TripwireSubjectsFreed++;
+}
+
+/* classes/binding.c, for standard_ExecutorStart() */
 extern PGDLLIMPORT List PlanCacheBindingMark;
 extern void PlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags);
 
-#define PlanCacheIsBinding(stmt) ((stmt)->invalItems == &PlanCacheBindingMark)
+/* If the plan is a binding, start the executor for it and give true. */
+#define PlanCacheStartsBinding(queryDesc, eflags) \
+	((queryDesc)->plannedstmt->invalItems == &PlanCacheBindingMark && \
+	 (PlanCacheStartBinding(queryDesc, eflags), true))
 
-/* analysis.c, for what analysis does while a text is learned */
+/* texts/analysis.c, for what analysis does while a text is learned */
 extern void PlanCacheNoteName(int cacheid, const char *name, List *search_path);
 extern void PlanCacheNoteType(List *names, Oid type);
 extern void PlanCacheNoteLiteral(const struct Const *literal);
 extern void PlanCacheNoteAnalysed(struct Query *query);
 
-/* planner_hooks.c, for what the planner does while a plan is learned */
+/* trial/planner_hooks.c, for what the planner does while a plan is learned */
 extern PGDLLIMPORT struct Trial *PlanCacheTrial;
 extern bool PlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *PlanCacheAfterFolding(Node *node);
-extern struct Expr *PlanCacheFold(struct PlannerInfo *root, bool estimate, struct Expr *expr,
-								  Oid type, int32 typmod, Oid collation);
-extern void PlanCacheNoteClause(struct PlannerInfo *root, Node *clause, int varRelid);
-extern void PlanCacheNoteClauses(struct PlannerInfo *root, List *clauses, int varRelid);
+extern struct Expr *PlanCacheFold(struct PlannerInfo *root, bool estimate,
+								  struct Expr *expr, Oid type, int32 typmod,
+								  Oid collation);
+extern void PlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
+								int varRelid);
+extern void PlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
+								 int varRelid);
 extern void PlanCacheNoteIndex(struct PlannerInfo *root, struct IndexPath *path);
 extern Node *PlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *PlanCacheListToHash(Node *array, int threshold);
-extern bool PlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel, struct RangeTblEntry *rte);
-extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root, struct RelOptInfo *rel,
+extern bool PlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel,
+							  struct RangeTblEntry *rte);
+extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root,
+									  struct RelOptInfo *rel,
 									  PartitionDesc partitions);
 
 /* guard.c, for the places where a user's code begins */
@@ -109,8 +142,10 @@ extern void PlanCacheNoteMessage(ErrorData *message);
 extern void PlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */
-extern void PlanCacheBeforeExplain(struct Query *query, ParamListInfo params, struct ExplainState *es);
-extern void PlanCacheExplain(struct PlannedStmt *stmt, const char *text, struct ExplainState *es);
+extern void PlanCacheBeforeExplain(struct Query *query, ParamListInfo params,
+								   struct ExplainState *es);
+extern void PlanCacheExplain(struct PlannedStmt *stmt, const char *text,
+							 struct ExplainState *es);
 
 /* The rest is for the extension's views. */
 
@@ -151,7 +186,7 @@ typedef struct StatementReport
 extern List *PlanCacheServerUsage(int procno);
 extern void PlanCacheResetUsage(void);
 
-/* shape.c */
+/* report.c */
 extern List *PlanCacheSessionStatements(void);
 
 #endif							/* ABREAST_PLANCACHE_H */

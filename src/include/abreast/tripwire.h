@@ -1,11 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * tripwire.h
- *	  Notices an execution that touches far more pages than was expected of its plan.
+ *	  Notices an execution that touches far more pages than was expected of its
+ *	  plan.
  *
- * Whoever hands out a plan sets the wire, and the first run of that plan takes it.  A
- * wire can be lost, as when two portals are made before either runs, and that only
- * puts off what it would have found.
+ * Whoever hands out a plan sets the wire, and the first run of that plan takes
+ * it.  A wire can be lost, as when two portals are made before either runs,
+ * and that only puts off what it would have found.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -16,11 +17,13 @@
 #ifndef ABREAST_TRIPWIRE_H
 #define ABREAST_TRIPWIRE_H
 
+#include "abreast/plancache.h"
 #include "executor/execdesc.h"
 #include "executor/instrument.h"
 
 typedef struct Tripwire Tripwire;
-typedef void (*TripFunction) (const Tripwire *wire, QueryDesc *queryDesc, int64 pages);
+typedef void (*TripFunction) (const Tripwire *wire, QueryDesc *queryDesc,
+							  int64 pages);
 
 struct Tripwire
 {
@@ -33,11 +36,20 @@ struct Tripwire
 	bool		filled;			/* did the run stop at its count of rows? */
 };
 
+/*
+ * One run of the executor.  Runs nest, so each has its own copy of the wire.
+ */
+typedef struct WatchedRun
+{
+	Tripwire	wire;
+	int64		pages_before;
+} WatchedRun;
+
 extern PGDLLIMPORT Tripwire NextTripwire;
-extern PGDLLIMPORT uint64 TripwireSubjectsFreed;
 
 static inline void
-SetTripwire(PlannedStmt *stmt, TripFunction trip, void *subject, int64 limit, uint32 values)
+SetTripwire(PlannedStmt *stmt, TripFunction trip, void *subject, int64 limit,
+			uint32 values)
 {
 	NextTripwire = (Tripwire)
 	{
@@ -45,7 +57,9 @@ SetTripwire(PlannedStmt *stmt, TripFunction trip, void *subject, int64 limit, ui
 	};
 }
 
-/* This also counts the pages of triggers, of TOAST tables and of the catalogs. */
+/*
+ * This also counts the pages of triggers, of TOAST tables and of the catalogs.
+ */
 static inline int64
 PagesTouched(void)
 {
@@ -54,24 +68,30 @@ PagesTouched(void)
 }
 
 /* The executor is about to run.  Returns what TripwireEnd() needs. */
-static inline int64
-TripwireBegin(Tripwire *wire, QueryDesc *queryDesc)
+static inline WatchedRun
+TripwireBegin(QueryDesc *queryDesc)
 {
-	*wire = NextTripwire;
-	if (wire->stmt == queryDesc->plannedstmt)
+	WatchedRun	run;
+
+	run.wire = NextTripwire;
+	if (run.wire.stmt == queryDesc->plannedstmt)
 		NextTripwire.stmt = NULL;
 	else
-		wire->limit = PG_INT64_MAX;
-	return PagesTouched();
+		run.wire.limit = PG_INT64_MAX;
+	run.pages_before = PagesTouched();
+	return run;
 }
 
 static inline void
-TripwireEnd(Tripwire *wire, QueryDesc *queryDesc, uint64 count, int64 pages_before)
+TripwireEnd(WatchedRun *run, QueryDesc *queryDesc, uint64 count)
 {
-	int64		pages = PagesTouched() - pages_before;
+	int64		pages = PagesTouched() - run->pages_before;
 
-	if (unlikely(pages > wire->limit) && wire->subjects_freed == TripwireSubjectsFreed)
+	if (unlikely(pages > run->wire.limit) &&
+		run->wire.subjects_freed == TripwireSubjectsFreed)
 	{
+		Tripwire   *wire = &run->wire;
+
 		wire->filled = count != 0 && queryDesc->estate->es_processed >= count;
 		wire->trip(wire, queryDesc, pages);
 	}

@@ -99,16 +99,15 @@ AbreastCounterGroup KeptDeclines = {
 	"executor_declines",
 	{
 		[KEPT_NOT_CACHED] = "not_cached",
-		[KEPT_NOT_A_READ] = "not_a_read",
-		[KEPT_ROW_LOCKS] = "row_locks",
-		[KEPT_SUBQUERY] = "subquery",
+		[KEPT_UNSUPPORTED_WRITE] = "unsupported_write",
+		[KEPT_CTE] = "cte",
 		[KEPT_JIT] = "jit",
 		[KEPT_PLAN_NODE] = "plan_node",
 		[KEPT_EXPRESSION] = "expression",
 		[KEPT_INSTRUMENTED] = "instrumented",
 		[KEPT_EXTENSION] = "extension",
 		[KEPT_IN_USE] = "in_use",
-		[KEPT_LIMIT] = "limit",
+		[KEPT_CACHE_LIMIT] = "cache_limit",
 	}
 };
 
@@ -411,7 +410,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 			CountHit(queryDesc);
 	}
 	else
-		AbreastCount(&KeptDeclines, KEPT_LIMIT);
+		AbreastCount(&KeptDeclines, KEPT_CACHE_LIMIT);
 
 	kept->execution_ended.func = ExecutionEnded;
 	kept->execution_ended.arg = kept;
@@ -445,14 +444,14 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	}
 
 	if (StackIsDeep())
-		return Decline(KEPT_LIMIT);
+		return Decline(KEPT_CACHE_LIMIT);
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
 	verdict = plan->verdict == KEPT_ELIGIBLE ? JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
 	if (verdict != KEPT_ELIGIBLE)
 		return Decline(verdict);
 	if (!MakeRoom(plan, interval))
-		return Decline(KEPT_LIMIT);
+		return Decline(KEPT_CACHE_LIMIT);
 	return StartNewExecutor(plan, queryDesc, eflags, interval);
 }
 
@@ -494,7 +493,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	if (unlikely(plan->kept == NULL))
 	{
 		KeptDeleteWorkspace(workspace);
-		return Decline(KEPT_LIMIT);
+		return Decline(KEPT_CACHE_LIMIT);
 	}
 	dlist_delete(&kept->link);
 	BeginExecution(kept, workspace);

@@ -86,7 +86,7 @@ JudgeNode(Plan *plan)
 	foreach_node(SubPlan, initplan, plan->initPlan)
 	{
 		if (initplan->subLinkType == CTE_SUBLINK)
-			return KEPT_SUBQUERY;
+			return KEPT_CTE;
 	}
 
 	kind = KindOf(plan);
@@ -109,7 +109,7 @@ KeptJudgePlan(PlannedStmt *stmt)
 	KeptVerdict verdict;
 
 	if (stmt->hasModifyingCTE || (stmt->commandType != CMD_SELECT && !KeptMayWrite(stmt)))
-		return KEPT_NOT_A_READ;
+		return KEPT_UNSUPPORTED_WRITE;
 	if (stmt->jitFlags != 0)
 		return KEPT_JIT;
 	if (stmt->partPruneInfos != NIL)

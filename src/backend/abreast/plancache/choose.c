@@ -1,12 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * choose.c
- *	  Gives a statement a remembered plan, or decides that it is time to make one.
+ *	  Gives a statement a remembered plan, or decides that it is time to make
+ *	  one.
  *
- * A trial costs somewhat more than a planning.  A statement saves up for it: a little
- * with each miss, and more with each hit.  The price doubles with each trial until
- * some class serves.  A miss costs something too, so a statement that seldom hits has
- * its classes tested only now and then (PLANCACHE-12).
+ * A trial costs somewhat more than a planning.  A statement saves up for it: a
+ * little with each miss, and more with each hit.  The price doubles with each
+ * trial until some class serves.  A miss costs something too, so a statement
+ * that seldom hits has its classes tested only now and then (PLANCACHE-12).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -17,31 +18,86 @@
  */
 #include "postgres.h"
 
-#include "internal.h"
 #include "optimizer/cost.h"
+#include "serve.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
 
-/* In tenths of a planning, which is what a miss may spend. */
+/*
+ * Credit is in tenths of a planning.  Each miss earns one, so trials add about
+ * a tenth to the planning of a statement that they never help, and less as the
+ * price doubles.  The figures in this file are judgements of that kind: they
+ * trade how soon a statement is served against what one that never is can
+ * lose.
+ */
 #define TRIAL_PRICE		10
+
+/* Even a hopeless statement is tried again, after 2,560 misses. */
 #define MAX_DOUBLINGS	8
+
+/* A hit saves a whole planning, and we spend less than half of that. */
 #define HIT_CREDIT		4
+
+/* Enough for the dearest trial, and no more. */
 #define MAX_CREDIT		(TRIAL_PRICE << MAX_DOUBLINGS)
 
-/* A remembered text saves analysis with each miss, so it starts with this much. */
+/*
+ * A remembered text saves analysis with each miss, so it starts with this
+ * much.
+ */
 #define ENTRY_CREDIT	3
 
-/* Hits pay for so many trials in a row at most. */
+/*
+ * Hits pay for so many trials in a row at most.  Otherwise a long good run
+ * would pay for a long run of useless trials when the values change.
+ */
 #define MAX_HIT_CREDIT	(4 * TRIAL_PRICE)
 
 /*
- * A miss that makes estimates, and weighs stock's plan, wastes about a third of what
- * a hit saves.  Beyond so much waste, so many executions pass between two tests.
+ * A miss that makes estimates, and weighs stock's plan, wastes about a third
+ * of what a hit saves.  Beyond so much waste, so many executions pass between
+ * two tests.  The allowance lets a new class widen before it must pay, and the
+ * rest cuts the waste to a sixteenth, while still noticing if hits come back.
  */
 #define MISSES_PER_HIT	3
 #define MAX_WASTE		48
 #define REST			15
 
+/*
+ * A miss that collides with another's looks like a first one, which may
+ * displace nothing that is in use.  This is one slot for each entry that a
+ * session has by default.
+ */
+#define NUM_MISSES		2048
+
+/* When a statement last found no class for some partition. */
+typedef struct LastMiss
+{
+	uint32		hash;
+	uint32		seen_at;
+} LastMiss;
+
+static LastMiss misses[NUM_MISSES];
+
+/*
+ * Note that a statement has no class for a partition, or for none.  Returns
+ * how many statements ago that last happened, which is a great many if it is
+ * not known.
+ */
+static uint64
+NoteMiss(uint32 hash)
+{
+	LastMiss   *miss = &misses[hash % NUM_MISSES];
+	uint32		now = (uint32) ++CacheClock;
+	uint32		interval = miss->hash == hash ?
+		now - miss->seen_at : PG_UINT32_MAX;
+
+	miss->hash = hash;
+	miss->seen_at = now;
+	return interval;
+}
+
+/* Set the choice's route, which is empty unless the shape is to be routed. */
 static Reason
 FindRoute(Shape *shape, Choice *choice)
 {
@@ -51,10 +107,13 @@ FindRoute(Shape *shape, Choice *choice)
 
 	/* the table's lock may be an old one, which brought in no new partition */
 	AcceptInvalidationMessages();
-	return enable_partition_pruning && FindPartitionRoute(shape->routes, shape->context, choice->values, &choice->route) ?
-		REASON_NONE : REASON_NO_PARTITION;
+	return enable_partition_pruning &&
+		FindPartitionRoute(shape->routes, shape->context, choice->values,
+						   &choice->route) ?
+		REASON_NONE : REASON_NOT_ONE_PARTITION;
 }
 
+/* Do the accounts of a hit. */
 static void
 Serve(Shape *shape, PlanClass *class)
 {
@@ -88,35 +147,45 @@ Miss(Shape *shape, Choice *choice)
 			shape->rest = REST;
 	}
 
-	choice->learn = abreast_force_caches || shape->credit >= TRIAL_PRICE << shape->failures;
+	choice->learn = abreast_force_caches ||
+		shape->credit >= TRIAL_PRICE << shape->failures;
 }
 
 /*
- * Find a class for choice->values, whose query is locked.  If there is none, say
- * why.  The caller should then get its plan from PlanAndLearn() if choice->weigh or
- * choice->learn is set.
+ * Find a class for choice->values, whose query is locked.  If there is none,
+ * say why.  The caller should then get its plan from PlanAndLearn() if
+ * choice->weigh or choice->learn is set.
  */
 Reason
 ChoosePlan(Shape *shape, Choice *choice)
 {
 	Reason		reason = shape->obstacle;
 
-	Assert(choice->readings == NIL && (choice->match == NULL) == (shape->template == NULL));
+	Assert(choice->readings == NIL &&
+		   (choice->match != NULL) == shape->has_template);
 
-	if (reason != REASON_NONE || (reason = GetPlanningEnvironment(&choice->environment)) != REASON_NONE)
+	if (reason != REASON_NONE ||
+		(reason = GetPlanningEnvironment(&choice->environment)) != REASON_NONE)
 		return reason;
 	if (unlikely(shape->rest > 0))
 	{
 		shape->rest--;
-		return shape->reason != REASON_NONE ? shape->reason : REASON_RANGE;
+		return shape->reason != REASON_NONE ?
+			shape->reason : REASON_NEW_ESTIMATES;
 	}
-	choice->flattened = shape->nparam_inputs > 0 && FlattenValues(shape, choice->values);
+	choice->flattened = shape->nparam_inputs > 0 &&
+		FlattenValues(shape, choice->values);
 	if ((reason = FindRoute(shape, choice)) != REASON_NONE)
 		return reason;
 
 	reason = FindClass(shape, choice);
 	if (reason == REASON_NONE)
 		Serve(shape, choice->class);
+
+	/*
+	 * a lock that is not free says nothing about the classes, so it is no
+	 * miss
+	 */
 	if (reason == REASON_NONE || reason == REASON_LOCK)
 		return reason;
 
@@ -129,28 +198,34 @@ ChoosePlan(Shape *shape, Choice *choice)
 	}
 
 	/* what the last trial found says more than that the values were new */
-	if (shape->reason == REASON_NONE || shape->reason == REASON_PAUSED ||
-		shape->reason == REASON_VALUES || shape->reason == REASON_RANGE)
+	if (shape->reason == REASON_NONE || shape->reason == REASON_LEARNING ||
+		shape->reason == REASON_VALUES ||
+		shape->reason == REASON_NEW_ESTIMATES)
 		shape->reason = reason;
 	return shape->reason;
 }
 
+/* Run a trial, and admit its class. */
 static Reason
 MakeClass(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 {
 	PlanClass  *class = NULL;
+
+	/* again, since the shape may only just have been examined */
 	Reason		reason = FindRoute(shape, choice);
 
 	if (reason != REASON_NONE)
 		return reason;
 	do
-		reason = LearnClass(shape, choice->values, &choice->route, stock, &class);
-	while (reason == REASON_PAUSED && abreast_force_caches);
+		reason = LearnClass(shape, choice->values, &choice->route, stock,
+							&class);
+	while (reason == REASON_LEARNING && abreast_force_caches);
 	if (reason != REASON_NONE)
 		return reason;
 
 	class->environment = choice->environment;
-	reason = changes == CatalogChanges ? AdmitClass(class, choice->interval) : REASON_CHANGED;
+	reason = changes == CatalogChanges ?
+		AdmitClass(class, choice->interval) : REASON_CHANGED;
 	if (reason != REASON_NONE)
 	{
 		MemoryContextDelete(class->plan->context);
@@ -176,12 +251,14 @@ PayForTrial(Shape *shape)
 }
 
 /*
- * Learn what can be from the plan that stock has made after a miss.  "changes" is
- * CatalogChanges from before that.  Returns why a trial failed, if one did.
+ * Learn what can be from the plan that stock has made after a miss.  "changes"
+ * is CatalogChanges from before that.  Returns why a trial failed, if one did.
  */
 Reason
 LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 {
+	Assert(stock->commandType != CMD_UTILITY);
+
 	if (choice->weigh)
 		WeighPlan(shape, choice, stock);
 	if (!choice->learn || choice->planned != NULL)
@@ -190,24 +267,25 @@ LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 	/* a full cache would refuse the class only after the trial */
 	if (shape->class_bytes > 0 && OidIsValid(RouteLeaf(&choice->route)) &&
 		!CacheMakeRoom(shape->class_bytes, choice->interval))
-		return shape->reason = REASON_LIMIT;
+		return shape->reason = REASON_CACHE_LIMIT;
 
 	PayForTrial(shape);
 	shape->reason = MakeClass(shape, choice, stock, changes);
 
 	/* these two do not mean that the next trial will fail */
-	if (shape->reason == REASON_PAUSED || shape->reason == REASON_CHANGED)
+	if (shape->reason == REASON_LEARNING || shape->reason == REASON_CHANGED)
 		shape->failures--;
 	return shape->reason;
 }
 
 /*
- * After a miss, plan the shape's query as stock does, and learn from that.  Stock's
- * plan is returned, so this execution is stock's.  If ShapesFreed has changed, a
- * shape that the caller has not pinned may be gone.
+ * After a miss, plan the shape's query as stock does, and learn from that.
+ * Stock's plan is returned, so this execution is stock's.  If ShapesFreed has
+ * changed, a shape that the caller has not pinned may be gone.
  */
 List *
-PlanAndLearn(Shape *shape, const char *text, ParamListInfo params, Choice *choice, Reason *reason)
+PlanAndLearn(Shape *shape, const char *text, ParamListInfo params,
+			 Choice *choice, Reason *reason)
 {
 	Query	   *query = InstantiateQuery(shape, choice->values, choice->match);
 	uint64		freed = ShapesFreed;
@@ -223,20 +301,28 @@ PlanAndLearn(Shape *shape, const char *text, ParamListInfo params, Choice *choic
 	if (choice->flattened)
 		params = choice->values;
 	if (!choice->weigh && !choice->learn)
-		return pg_plan_queries(list_make1(query), text, shape->cursor_options, params);
+		return pg_plan_queries(list_make1(query), text, shape->cursor_options,
+							   params);
 
 	WatchDatabaseOwner();
 	changes = CatalogChanges;
-	stmts = PlanAsStock(query, text, shape->cursor_options, params, &ran_unknown_code);
+	stmts = PlanAsStock(query, text, shape->cursor_options, params,
+						&ran_unknown_code);
+
+	/*
+	 * planning can run any code, which can have dropped a prepared statement
+	 */
 	if (freed != ShapesFreed)
 		return stmts;
 
 	if (!ran_unknown_code && messages == MessageCount)
-		failure = LearnFromPlan(shape, choice, linitial_node(PlannedStmt, stmts), changes);
+		failure = LearnFromPlan(shape, choice,
+								linitial_node(PlannedStmt, stmts), changes);
 	else
 	{
 		PayForTrial(shape);
-		failure = shape->reason = ran_unknown_code ? REASON_FUNCTION : REASON_MESSAGE;
+		failure = shape->reason = ran_unknown_code ?
+			REASON_FUNCTION : REASON_MESSAGE;
 	}
 	if (failure != REASON_NONE)
 		*reason = failure;

@@ -3,8 +3,8 @@
  * custom_plans.c
  *	  Serves the plans that GetCachedPlan() would make for one execution.
  *
- * Those are the plans of the unnamed statement, and the custom plans of prepared
- * statements and of procedural languages.
+ * Those are the plans of the unnamed statement, and the custom plans of
+ * prepared statements and of procedural languages.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -16,29 +16,37 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "internal.h"
 #include "miscadmin.h"
+#include "serve.h"
 #include "utils/snapmgr.h"
 
-/* Stock tries a generic plan after so many custom ones. */
+/*
+ * Stock tries a generic plan after so many custom ones: see
+ * choose_custom_plan().  A statement that never may waits just as long.
+ */
 #define STOCK_CUSTOM_PLANS 5
 
-/* With a generic plan of so many times the custom ones' cost, an error in those hardly matters. */
+/*
+ * With a generic plan of so many times the custom ones' cost, an error in
+ * those hardly matters.  A hit's cost is known to within a factor of two
+ * either way (PLANCACHE-9), and we count the least.
+ */
 #define CLEAR_CHOICE_FACTOR 4
 
-/* This statement's next plan is to be stock's. */
-static CachedPlanSource *skipped;
-
-/* For EXPLAIN EXECUTE, which is about to ask for a plan. */
-void
-PlanCacheSkipNextPlan(CachedPlanSource *source)
+/*
+ * Is this EXPLAIN EXECUTE, which must show stock's plan?  Only a client's
+ * statements have a fixed result, and EXECUTE and Bind name no owner for
+ * their plans.  An extension that does the same just gets stock's plan too.
+ */
+static inline bool
+IsForExplain(CachedPlanSource *source, ResourceOwner owner)
 {
-	skipped = source;
+	return owner != NULL && source->fixed_result;
 }
 
 /*
- * Has stock settled on custom plans?  Until then the costs of its own plans decide
- * whether the statement gets a generic one, and we leave those alone.
+ * Has stock settled on custom plans?  Until then the costs of its own plans
+ * decide whether the statement gets a generic one, and we leave those alone.
  */
 static bool
 KeepsCustomPlans(CachedPlanSource *source)
@@ -46,10 +54,14 @@ KeepsCustomPlans(CachedPlanSource *source)
 	return source->is_saved && list_length(source->query_list) == 1 &&
 		linitial_node(Query, source->query_list)->commandType != CMD_UTILITY &&
 		(source->generic_cost >= 0 || abreast_force_caches ||
-		 ((source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) && source->num_custom_plans >= STOCK_CUSTOM_PLANS));
+		 ((source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
+		  source->num_custom_plans >= STOCK_CUSTOM_PLANS));
 }
 
-/* Stock's plan for a statement with no parameters lasts for the next Bind message too. */
+/*
+ * Stock's plan for a statement with no parameters lasts for the next Bind
+ * message too.
+ */
 static void
 MakeGeneric(CachedPlanSource *source, CachedPlan *plan)
 {
@@ -63,29 +75,37 @@ MakeGeneric(CachedPlanSource *source, CachedPlan *plan)
 }
 
 /*
- * Stock chooses between generic and custom plans by the average cost of the custom
- * ones.  Could a slightly different average change its mind (PLANCACHE-18)?
+ * Stock chooses between generic and custom plans by the average cost of the
+ * custom ones.  Could a slightly different average change its mind
+ * (PLANCACHE-18)?
  */
 static bool
 ChoiceIsClose(CachedPlanSource *source)
 {
-	return source->generic_cost >= 0 && !(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
-		source->generic_cost * (double) source->num_custom_plans < CLEAR_CHOICE_FACTOR * source->total_custom_cost;
+	return source->generic_cost >= 0 &&
+		!(source->cursor_options & CURSOR_OPT_CUSTOM_PLAN) &&
+		source->generic_cost * (double) source->num_custom_plans <
+		CLEAR_CHOICE_FACTOR * source->total_custom_cost;
 }
 
-/* GetCachedPlan() will count the class's cost in that average.  Correct it to these values'. */
+/*
+ * GetCachedPlan() will count the class's cost in that average.  Correct it to
+ * these values'.
+ */
 static void
 CountCost(CachedPlanSource *source, Choice *choice)
 {
 	PlanClass  *class = choice->class;
 
 	if (class->evidence != NULL)
-		source->total_custom_cost += LeastCost(class->evidence, ReadingFor(class, choice)->point) -
-			linitial_node(PlannedStmt, class->plan->stmt_list)->planTree->total_cost;
+		source->total_custom_cost += LeastChosenCost(choice) -
+			linitial_node(PlannedStmt,
+						  class->plan->stmt_list)->planTree->total_cost;
 }
 
 static CachedPlan *
-GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *choice, ResourceOwner owner)
+GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params,
+		Choice *choice, ResourceOwner owner)
 {
 	bool		is_entry = source == PlanCacheUnnamedSource;
 	uint64		freed = ShapesFreed;
@@ -95,8 +115,10 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	Reason		reason = ChoosePlan(shape, choice);
 
 	/* If a change has come in, stock analyses the statement again. */
-	if (choice->class == NULL && source->is_valid && (is_entry || choice->flattened || choice->weigh || choice->learn))
-		stmts = PlanAndLearn(shape, source->query_string, params, choice, &reason);
+	if (choice->class == NULL && source->is_valid &&
+		(is_entry || choice->flattened || choice->weigh || choice->learn))
+		stmts = PlanAndLearn(shape, source->query_string, params, choice,
+							 &reason);
 
 	if (choice->class != NULL && source->is_valid)
 	{
@@ -107,8 +129,9 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params, Choice *ch
 	}
 	else
 	{
-		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL, query_id,
-					   is_entry ? LEVEL_ANALYSIS : LEVEL_NONE, choice->class ? REASON_CHANGED : reason);
+		CountStatement(is_entry || freed == ShapesFreed ? shape : NULL,
+					   query_id, is_entry ? LEVEL_ANALYSIS : LEVEL_NONE,
+					   choice->class ? REASON_CHANGED : reason);
 		choice->class = NULL;
 		if (stmts != NIL)
 			plan = MakeTransientPlan(stmts, owner);
@@ -132,23 +155,32 @@ PreparedPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner
 		return NULL;
 	shape = PreparedShape(FindPrepared(source, true), params->numParams);
 	choice.values = makeParamList(shape->nvalues);
-	return FetchParams(shape, params, choice.values) ? GetPlan(source, shape, params, &choice, owner) : NULL;
+	return FetchParams(shape, params, choice.values) ?
+		GetPlan(source, shape, params, &choice, owner) : NULL;
 }
 
 static CachedPlan *
-UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
+UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom,
+			ResourceOwner owner)
 {
 	Shape	   *shape = &HeldEntry->shape;
 	Choice		choice = {NULL};
 
-	/* A statement with no parameters is planned once for each Parse message. */
+	/*
+	 * A statement with no parameters is planned once for each Parse message.
+	 */
 	if (!custom && (params != NULL || source->num_generic_plans > 0))
 	{
-		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS, REASON_SETTING);
+		bool		forced = params != NULL &&
+			plan_cache_mode == PLAN_CACHE_MODE_FORCE_GENERIC_PLAN;
+
+		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS,
+					   forced ? REASON_SETTING : REASON_GENERIC_PLAN);
 		return NULL;
 	}
 	BeginUnnamedChoice(&choice);
-	return FetchParams(shape, params, choice.values) ? GetPlan(source, shape, params, &choice, owner) : NULL;
+	return FetchParams(shape, params, choice.values) ?
+		GetPlan(source, shape, params, &choice, owner) : NULL;
 }
 
 /*
@@ -156,18 +188,19 @@ UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom, Resourc
  * custom plan.  Return a plan for it to take a reference to, or NULL.
  */
 CachedPlan *
-PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params, bool custom, ResourceOwner owner)
+PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
+					bool custom, ResourceOwner owner)
 {
 	CachedPlan *plan = NULL;
 
-	if (unlikely(source == skipped))
-		skipped = NULL;
-	else if (abreast_plan_cache_entries > 0 && ActiveSnapshotSet() && !IsInParallelMode())
+	if (abreast_plan_cache_entries > 0 && !IsForExplain(source, owner) &&
+		ActiveSnapshotSet() && !IsInParallelMode())
 	{
 		if (source == PlanCacheUnnamedSource)
 			plan = UnnamedPlan(source, params, custom, owner);
 		else
-			plan = custom ? PreparedPlan(source, params, owner) : LeaveGenericPlan(source, params, owner);
+			plan = custom ? PreparedPlan(source, params, owner) :
+				LeaveGenericPlan(source, params, owner);
 	}
 
 	if (plan == NULL && source == PlanCacheUnnamedSource)

@@ -3,8 +3,8 @@
  * environment.c
  *	  The settings, the user and the hooks under which something is remembered.
  *
- * Every setting counts unless it is listed here as one that does not, so one that
- * nobody thought of costs hits and never an answer (PLANCACHE-2).
+ * Every setting counts unless it is listed here as one that does not, so one
+ * that nobody thought of costs hits and never an answer (PLANCACHE-2).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -32,6 +32,11 @@
 #include "utils/selfuncs.h"
 #include "utils/timestamp.h"
 
+/*
+ * Only settings that are assigned are hashed, and each assignment searches
+ * them one by one.  This is meant to be more than a session uses.  Beyond it
+ * the cache is emptied, and the present values become the first ones.
+ */
 #define MAX_TOUCHED 128
 
 /* A setting that has been assigned since this process first used the cache. */
@@ -54,7 +59,10 @@ typedef struct Hooks
 	ExecutorEnd_hook_type end;
 } Hooks;
 
-/* Applications change these all the time, and neither analysis nor planning reads them. */
+/*
+ * Applications change these all the time, and neither analysis nor planning
+ * reads them.
+ */
 static const char *const harmless_settings[] = {
 	"application_name",
 	"default_transaction_deferrable",
@@ -86,6 +94,10 @@ static uint64 settings_hash;
 static bool settings_allow_analysis;
 static bool settings_allow_plans;
 
+/*
+ * The seed is the setting's address, so that two cannot swap their values
+ * unseen.
+ */
 static uint64
 HashSetting(struct config_generic *setting)
 {
@@ -165,17 +177,28 @@ ReviewSettings(void)
 	last_reload = PgReloadTime;
 	tracking = true;
 
+	/*
+	 * a sum of differences, so that setting one back finds its entries again
+	 */
 	settings_hash = 0;
 	for (int i = 0; i < num_touched; i++)
 	{
 		if (touched[i].matters)
-			settings_hash += HashSetting(touched[i].setting) - touched[i].first_hash;
+			settings_hash +=
+				HashSetting(touched[i].setting) - touched[i].first_hash;
 	}
 
+	/*
+	 * Our reading of a text knows only standard strings.  Constraint
+	 * exclusion for all tables proves things from any value.  The others ask
+	 * for the work, or for its log.
+	 */
 	settings_allow_analysis = standard_conforming_strings &&
-		!Debug_print_parse && !Debug_print_rewritten && !Debug_print_plan && !log_parser_stats;
+		!Debug_print_parse && !Debug_print_rewritten && !Debug_print_plan &&
+		!log_parser_stats;
 	settings_allow_plans = plan_cache_mode != PLAN_CACHE_MODE_FORCE_CUSTOM_PLAN &&
-		constraint_exclusion != CONSTRAINT_EXCLUSION_ON && !Debug_print_plan && !log_planner_stats;
+		constraint_exclusion != CONSTRAINT_EXCLUSION_ON && !Debug_print_plan &&
+		!log_planner_stats;
 	settings_changed = false;
 }
 
@@ -189,21 +212,24 @@ GetEnvironment(Environment *environment)
 }
 
 /*
- * Analysis calls the input functions of literals, and planning calls whatever it
- * folds or estimates with.  fmgr_hook hears of a function with SECURITY DEFINER or
- * SET even if there is no needs_fmgr_hook.  ../hooks has every hook.
+ * Analysis calls the input functions of literals, and planning calls whatever
+ * it folds or estimates with.  fmgr_hook hears of a function with SECURITY
+ * DEFINER or SET even if there is no needs_fmgr_hook.  ../hooks has every
+ * hook.
  */
 static inline bool
 CallsAreHooked(void)
 {
-	return object_access_hook != trusted.object_access || needs_fmgr_hook || fmgr_hook;
+	return object_access_hook != trusted.object_access || needs_fmgr_hook ||
+		fmgr_hook;
 }
 
 bool
 AnalysisIsHooked(void)
 {
 	return post_parse_analyze_hook != trusted.analyze || CallsAreHooked() ||
-		row_security_policy_hook_permissive || row_security_policy_hook_restrictive;
+		row_security_policy_hook_permissive ||
+		row_security_policy_hook_restrictive;
 }
 
 bool
@@ -211,16 +237,22 @@ PlanningIsHooked(void)
 {
 	return planner_hook != trusted.planner || CallsAreHooked() ||
 		get_relation_info_hook || set_rel_pathlist_hook ||
-		set_join_pathlist_hook || join_search_hook || create_upper_paths_hook ||
-		get_relation_stats_hook || get_index_stats_hook || get_attavgwidth_hook;
+		set_join_pathlist_hook || join_search_hook ||
+		create_upper_paths_hook || get_relation_stats_hook ||
+		get_index_stats_hook || get_attavgwidth_hook;
 }
 
-/* Might an extension look at a plan's constants, or at an execution's parameters? */
+/*
+ * Might an extension look at a plan's constants, or at an execution's
+ * parameters?
+ */
 bool
 ExecutionIsWatched(void)
 {
-	return ExecutorStart_hook != trusted.start || ExecutorRun_hook != trusted.run ||
-		ExecutorFinish_hook != trusted.finish || ExecutorEnd_hook != trusted.end;
+	return ExecutorStart_hook != trusted.start ||
+		ExecutorRun_hook != trusted.run ||
+		ExecutorFinish_hook != trusted.finish ||
+		ExecutorEnd_hook != trusted.end;
 }
 
 /* Get the environment, and say why analysis may not be skipped in it. */
@@ -247,13 +279,14 @@ GetPlanningEnvironment(Environment *environment)
  * Run a library's _PG_init().  A hook shows only the last library of its
  * chain, so it is trusted only if all that came before were.
  *
- * pg_stat_statements is told of each hit.  pgaudit's hook reports only calls of
- * functions outside pg_catalog, and no skipped work makes any.
+ * pg_stat_statements is told of each hit.  pgaudit's hook reports only calls
+ * of functions outside pg_catalog, and no skipped work makes any.
  */
 void
 PlanCacheInitLibrary(const char *path, void (*init) (void))
 {
-	const char *name = last_dir_separator(path) ? last_dir_separator(path) + 1 : path;
+	const char *name = last_dir_separator(path) ?
+		last_dir_separator(path) + 1 : path;
 	bool		analyze = post_parse_analyze_hook == trusted.analyze;
 	bool		planning = planner_hook == trusted.planner;
 	bool		access = object_access_hook == trusted.object_access;
@@ -279,13 +312,15 @@ PlanCacheInitLibrary(const char *path, void (*init) (void))
 }
 
 /*
- * A message is about to be reported.  Work that reported one is not remembered,
- * and work that stock would not have done reports none (PLANCACHE-4).
+ * A message is about to be reported.  Work that reported one is not
+ * remembered, and work that stock would not have done reports none
+ * (PLANCACHE-4).
  */
 void
 PlanCacheNoteMessage(ErrorData *message)
 {
 	MessageCount++;
-	if (PlanCacheIsGuarding && message->elevel >= INFO && message->elevel < ERROR)
+	if (PlanCacheIsGuarding && message->elevel >= INFO &&
+		message->elevel < ERROR)
 		message->output_to_client = message->output_to_server = false;
 }

@@ -1,9 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * explain_level.c
- *	  Tells EXPLAIN (ABREAST) at which level the plan cache would serve a statement.
+ *	  Tells EXPLAIN (ABREAST) at which level the plan cache would serve a
+ *	  statement.
  *
- * It runs the trial that the cache would, as if each literal varied, and keeps nothing.
+ * It runs the trial that the cache would, as if each literal varied, and keeps
+ * nothing.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -16,7 +18,7 @@
 
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
-#include "internal.h"
+#include "serve.h"
 
 /* The query that is being explained, before the planner changed it. */
 typedef struct Explained
@@ -36,7 +38,8 @@ PlanCacheBeforeExplain(Query *query, ParamListInfo params, ExplainState *es)
 {
 	Explained  *explained;
 
-	if (GetExplainExtensionState(es, GetExplainExtensionId("abreast")) == NULL || es->generic)
+	if (GetExplainExtensionState(es, GetExplainExtensionId("abreast")) == NULL ||
+		es->generic)
 		return;
 	explained = palloc_object(Explained);
 	explained->query = copyObject(query);
@@ -55,11 +58,12 @@ TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock, PlanLevel *level
 	if ((reason = GetPlanningEnvironment(&environment)) != REASON_NONE ||
 		(reason = ExamineShape(shape)) != REASON_NONE)
 		return reason;
-	if (shape->routes != NULL && !FindPartitionRoute(shape->routes, shape->context, values, &route))
-		return REASON_NO_PARTITION;
+	if (shape->routes != NULL &&
+		!FindPartitionRoute(shape->routes, shape->context, values, &route))
+		return REASON_NOT_ONE_PARTITION;
 
 	ObserveInputs(shape, values, true);
-	while ((reason = LearnClass(shape, values, &route, stock, &class)) == REASON_PAUSED)
+	while ((reason = LearnClass(shape, values, &route, stock, &class)) == REASON_LEARNING)
 		continue;
 	if (reason == REASON_NONE)
 		*level = class->level;
@@ -67,47 +71,38 @@ TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock, PlanLevel *level
 }
 
 static Reason
-Judge(Explained *explained, PlannedStmt *stock, const char *text, PlanLevel *level)
+Judge(Explained *explained, PlannedStmt *stock, const char *text,
+	  PlanLevel *level)
 {
 	Query	   *query = explained->query;
 	Environment environment;
-	Template	template;
+	int			nparams = explained->params ? explained->params->numParams : 0;
 	Shape		shape = {0};
 	ParamListInfo values;
 	Reason		reason;
 
 	*level = LEVEL_NONE;
-	if (query->commandType == CMD_MERGE || query->querySource != QSRC_ORIGINAL || text == NULL)
-		return REASON_SHAPE;
+	if (query->commandType == CMD_MERGE ||
+		query->querySource != QSRC_ORIGINAL || text == NULL)
+		return REASON_UNSUPPORTED;
 	if (strlen(text) >= MAX_TEXT_LENGTH)
-		return REASON_LIMIT;
+		return REASON_CACHE_LIMIT;
 	if ((reason = GetAnalysisEnvironment(&environment)) != REASON_NONE ||
-		(reason = MakeTemplate(&template, text, query, NIL, true)) != REASON_NONE)
+		(reason = ShapeForExplain(&shape, text, query, nparams, &values)) != REASON_NONE)
 		return reason;
 
 	*level = LEVEL_ANALYSIS;
-	InitShape(&shape, query, &template, explained->params ? explained->params->numParams : 0);
-	shape.text = text;
-
-	shape.cursor_options = CURSOR_OPT_PARALLEL_OK;
-	values = makeParamList(shape.nvalues);
 	if (!FetchParams(&shape, explained->params, values))
-		return REASON_SHAPE;
+		return REASON_UNSUPPORTED;
 	FlattenValues(&shape, values);
-	for (int i = 0, id = shape.nparams; i < template.nholes; i++)
-	{
-		Const	   *literal = template.holes[i].learned;
-
-		if (HoleIsInput(&template.holes[i]))
-			SetValue(&values->params[id++], literal->consttype, literal->constvalue, false, PARAM_FLAG_CONST);
-	}
 	return TryPlan(&shape, values, stock, level);
 }
 
 void
 PlanCacheExplain(PlannedStmt *stmt, const char *text, ExplainState *es)
 {
-	Explained  *explained = es->extension_state != NULL ? GetExplainExtensionState(es, StateId()) : NULL;
+	Explained  *explained = es->extension_state != NULL ?
+		GetExplainExtensionState(es, StateId()) : NULL;
 	const char *answer = "off";
 	PlanLevel	level;
 
@@ -120,7 +115,8 @@ PlanCacheExplain(PlannedStmt *stmt, const char *text, ExplainState *es)
 		Reason		reason = Judge(explained, stmt, text, &level);
 
 		answer = reason == REASON_NONE ? PlanLevelNames[level] :
-			psprintf("%s (%s)", PlanLevelNames[level], PlanCacheDeclines.counter_names[reason]);
+			psprintf("%s (%s)", PlanLevelNames[level],
+					 PlanCacheDeclines.counter_names[reason]);
 	}
 	ExplainPropertyText("Plan Cache", answer, es);
 }

@@ -1,12 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * guard.c
- *	  Runs work that stock would not have done, so that the client hears nothing of it.
+ *	  Runs work that stock would not have done, so that the client hears
+ *	  nothing of it.
  *
- * The work's messages are muted, and its errors are caught.  It is stopped before it
- * can run a user's code, so a resource owner can undo it, and no subtransaction is
- * needed.  One would be seen by extensions, and would make a conflict with recovery
- * end the session (PLANCACHE-4).
+ * The work's messages are muted, and its errors are caught.  It is stopped
+ * before it can run a user's code, so a resource owner can undo it, and no
+ * subtransaction is needed.  One would be seen by extensions, and would make a
+ * conflict with recovery end the session (PLANCACHE-4).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -23,36 +24,41 @@
 #include "utils/resowner.h"
 
 bool		PlanCacheIsGuarding;
+Reason	   *GuardRefusal;
 
 /*
- * Guarded work has reached a function in SQL or a procedural language, or one that
- * changes the user or a setting, as by way of an operator or a range's subtype_diff.
+ * Guarded work has reached a function in SQL or a procedural language, or one
+ * that changes the user or a setting, as by way of an operator or a range's
+ * subtype_diff.
  */
 void
 PlanCacheRefuseUserCode(void)
 {
-	if (PlanCacheTrial != NULL)
-		PlanCacheTrial->failure = REASON_FUNCTION;
+	if (GuardRefusal != NULL)
+		*GuardRefusal = REASON_FUNCTION;
 	elog(ERROR, "the plan cache runs no user's code");
 }
 
 /*
- * Does an error come of the statement and its values?  Any other, such as a cancel
- * request or a lack of memory, could have met stock too, and goes on to the client.
+ * Does an error come of the statement and its values?  Any other, such as a
+ * cancel request or a lack of memory, could have met stock too, and goes on to
+ * the client.
  */
 static bool
 IsOwnError(int code)
 {
 	int			category = ERRCODE_TO_CATEGORY(code);
 
-	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-		category == ERRCODE_FEATURE_NOT_SUPPORTED || category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+	return category == ERRCODE_DATA_EXCEPTION ||
+		category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+		category == ERRCODE_FEATURE_NOT_SUPPORTED ||
+		category == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
 		code == ERRCODE_INTERNAL_ERROR;
 }
 
 /*
- * Run work that holds no resources.  Returns false if the work does, or if it has
- * anything to report.
+ * Run work that holds no resources.  Returns false if the work does, or if it
+ * has anything to report.
  */
 bool
 RunQuietly(GuardedWork work, void *arg)
@@ -77,6 +83,8 @@ RunQuietly(GuardedWork work, void *arg)
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
 		FlushErrorState();
+
+		/* errfinish() has zeroed it, expecting the transaction to abort */
 		InterruptHoldoffCount = holdoffs;
 	}
 	PG_END_TRY();
@@ -85,8 +93,8 @@ RunQuietly(GuardedWork work, void *arg)
 }
 
 /*
- * The same for work that may open relations, read pages and take locks.  The locks
- * are kept only if it succeeds, and the caller wants them.
+ * The same for work that may open relations, read pages and take locks.  The
+ * locks are kept only if it succeeds, and the caller wants them.
  */
 bool
 RunGuarded(GuardedWork work, void *arg, bool keep_locks)
@@ -113,7 +121,8 @@ RunGuarded(GuardedWork work, void *arg, bool keep_locks)
 	if (!succeeded)
 		LWLockReleaseAll();
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, succeeded, false);
-	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, succeeded && keep_locks, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS,
+						 succeeded && keep_locks, false);
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, succeeded, false);
 	ResourceOwnerDelete(owner);
 	return succeeded;

@@ -3,8 +3,8 @@
  * instance.c
  *	  Makes copies of a shape's query, with one execution's values in them.
  *
- * The query itself keeps the literals that it was learned with, in its own memory, so
- * nothing that lasts ever points into a message (PLANCACHE-13).
+ * The query itself keeps the literals that it was learned with, in its own
+ * memory, so nothing that lasts ever points into a message (PLANCACHE-13).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -30,7 +30,8 @@ typedef struct Instance
 int
 InputOf(const Shape *shape, const Node *node)
 {
-	bool		is_param = IsA(node, Param) && ((const Param *) node)->paramkind == PARAM_EXTERN;
+	bool		is_param = IsA(node, Param) &&
+		((const Param *) node)->paramkind == PARAM_EXTERN;
 	int			low = is_param ? 0 : shape->nparam_inputs;
 	int			high = shape->ninputs;
 	int			wanted;
@@ -42,11 +43,13 @@ InputOf(const Shape *shape, const Node *node)
 	 * the inputs are in order of number, and the literals in order of place
 	 * too
 	 */
-	wanted = is_param ? ((const Param *) node)->paramid : ((const Const *) node)->location;
+	wanted = is_param ?
+		((const Param *) node)->paramid : ((const Const *) node)->location;
 	while (low < high)
 	{
 		int			middle = (low + high) / 2;
-		int			found = is_param ? shape->inputs[middle].id : shape->inputs[middle].location;
+		int			found = is_param ?
+			shape->inputs[middle].id : shape->inputs[middle].location;
 
 		if (found == wanted)
 			return middle;
@@ -58,7 +61,30 @@ InputOf(const Shape *shape, const Node *node)
 	return -1;
 }
 
-/* These are the places that extensions read, and that the executor's errors give. */
+/* Where a place in the template's text is in a matching one. */
+int
+MoveLocation(const Shape *shape, const TextMatch *match, int location)
+{
+	int			low = 0;
+	int			high = shape->nholes;
+
+	/* count the holes that begin before it */
+	while (low < high)
+	{
+		int			middle = (low + high) / 2;
+
+		if (shape->hole_starts[middle] < location)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return location + (low > 0 ? match->shifts[low - 1] : 0);
+}
+
+/*
+ * These are the places that extensions read, and that the executor's errors
+ * give.
+ */
 static void
 MoveNode(Node *node, const Instance *instance)
 {
@@ -74,15 +100,20 @@ MoveNode(Node *node, const Instance *instance)
 		location = &((OpExpr *) node)->location;
 	else
 		return;
-	*location = MoveLocation(instance->shape->template, instance->match, *location);
+	*location = MoveLocation(instance->shape, instance->match, *location);
 }
 
+/*
+ * Change a copy of a query in place, which spares a second copy by a mutator.
+ * A literal is known by its place, so its input is found before it is moved.
+ */
 static bool
 FillNode(Node *node, Instance *instance)
 {
 	int			found = -1;
 
-	StaticAssertDecl(sizeof(Param) <= sizeof(Const), "a Param must fit in place of a Const");
+	StaticAssertDecl(sizeof(Param) <= sizeof(Const),
+					 "a Param must fit in place of a Const");
 
 	if (node == NULL || IsA(node, Var))
 		return false;
@@ -95,7 +126,8 @@ FillNode(Node *node, Instance *instance)
 	{
 		Param		param = {
 			{T_Param}, PARAM_EXTERN, instance->numbers[found],
-			exprType(node), exprTypmod(node), exprCollation(node), exprLocation(node)
+			exprType(node), exprTypmod(node), exprCollation(node),
+			exprLocation(node)
 		};
 
 		memcpy(node, &param, sizeof(param));
@@ -119,7 +151,7 @@ FillNode(Node *node, Instance *instance)
 static const TextMatch *
 IfShifted(const Shape *shape, const TextMatch *match)
 {
-	for (int i = 0; match != NULL && i < shape->template->nholes; i++)
+	for (int i = 0; match != NULL && i < shape->nholes; i++)
 	{
 		if (match->shifts[i] != 0)
 			return match;
@@ -129,28 +161,32 @@ IfShifted(const Shape *shape, const TextMatch *match)
 
 /* Where the statement is in the text of an execution. */
 void
-PlaceStatement(const Shape *shape, const TextMatch *match, ParseLoc *location, ParseLoc *length)
+PlaceStatement(const Shape *shape, const TextMatch *match, ParseLoc *location,
+			   ParseLoc *length)
 {
 	*location = shape->query->stmt_location;
 	*length = shape->query->stmt_len;
 	if (match == NULL)
 		return;
-	*location = MoveLocation(shape->template, match, *location);
+	*location = MoveLocation(shape, match, *location);
 	if (*length > 0)
-		*length = MoveLocation(shape->template, match, shape->query->stmt_location + *length) - *location;
+		*length = MoveLocation(shape, match,
+							   shape->query->stmt_location + *length) - *location;
 }
 
 /*
- * The query that analysis would have made for these values.  Its literals point to
- * them, so it must not last longer than they do.
+ * The query that analysis would have made for these values.  Its literals
+ * point to them, so it must not last longer than they do.
  */
 Query *
-InstantiateQuery(const Shape *shape, ParamListInfo values, const TextMatch *match)
+InstantiateQuery(const Shape *shape, ParamListInfo values,
+				 const TextMatch *match)
 {
 	Instance	instance = {shape, values, NULL, IfShifted(shape, match)};
 	Query	   *query = copyObject(shape->query);
 
-	Assert((match == NULL) == (shape->template == NULL) && values->numParams >= shape->nvalues);
+	Assert((match != NULL) == shape->has_template &&
+		   values->numParams >= shape->nvalues);
 	if (shape->ninputs > shape->nparam_inputs || instance.match != NULL)
 		FillNode((Node *) query, &instance);
 	PlaceStatement(shape, match, &query->stmt_location, &query->stmt_len);
@@ -158,8 +194,8 @@ InstantiateQuery(const Shape *shape, ParamListInfo values, const TextMatch *matc
 }
 
 /*
- * The same for a trial, with the template's locations.  Each input whose number is
- * not 0 becomes that parameter.  If all do, "values" may be NULL.
+ * The same for a trial, with the template's locations.  Each input whose
+ * number is not 0 becomes that parameter.  If all do, "values" may be NULL.
  */
 Query *
 ParameteriseQuery(const Shape *shape, ParamListInfo values, const int *numbers)
@@ -172,7 +208,10 @@ ParameteriseQuery(const Shape *shape, ParamListInfo values, const int *numbers)
 	return query;
 }
 
-/* Turn the template's locations, in a copy of an expression, into those of a text. */
+/*
+ * Turn the template's locations, in a copy of an expression, into those of a
+ * text.
+ */
 void
 MoveLocations(const Shape *shape, const TextMatch *match, Node *expr)
 {

@@ -19,18 +19,12 @@
 #include "access/xact.h"
 #include "internal.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-typedef struct PlanLocksContext
-{
-	PlannedStmt *stmt;
-	List	   *locks;
-} PlanLocksContext;
-
+/* Add a lock to a list, unless it is there, in the current context. */
 List *
 AddLock(List *locks, Oid relation, LOCKMODE mode)
 {
@@ -55,7 +49,8 @@ CopyLocks(List *locks)
 	ListCell   *cell;
 
 	foreach(cell, copy)
-		lfirst(cell) = memcpy(palloc_object(RelationLock), lfirst(cell), sizeof(RelationLock));
+		lfirst(cell) = memcpy(palloc_object(RelationLock), lfirst(cell),
+							  sizeof(RelationLock));
 	return copy;
 }
 
@@ -69,13 +64,17 @@ AddNodeLocks(Node *node, List **locks)
 
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{
-		if (rte->rtekind == RTE_RELATION || (rte->rtekind == RTE_SUBQUERY && OidIsValid(rte->relid)))
+		if (rte->rtekind == RTE_RELATION ||
+			(rte->rtekind == RTE_SUBQUERY && OidIsValid(rte->relid)))
 			*locks = AddLock(*locks, rte->relid, rte->rellockmode);
 		if (rte->rtekind == RTE_SUBQUERY && !query->hasSubLinks)
 			AddNodeLocks((Node *) rte->subquery, locks);
 	}
+
+	/* only a sublink can hide a query in an expression */
 	if (query->hasSubLinks)
-		return query_tree_walker(query, AddNodeLocks, locks, QTW_IGNORE_JOINALIASES);
+		return query_tree_walker(query, AddNodeLocks, locks,
+								 QTW_IGNORE_JOINALIASES);
 	return AddNodeLocks((Node *) query->cteList, locks);
 }
 
@@ -87,59 +86,21 @@ AddQueryLocks(List *locks, Query *query)
 	return locks;
 }
 
-static void
-AddIndexLocks(Plan *plan, void *arg)
-{
-	PlanLocksContext *context = arg;
-	List	   *rtable = context->stmt->rtable;
-	Oid			index = ScannedIndex(plan);
-
-	if (OidIsValid(index))
-		context->locks = AddLock(context->locks, index, rt_fetch(((Scan *) plan)->scanrelid, rtable)->rellockmode);
-
-	/* For a plain INSERT, stock too leaves the indexes to the executor. */
-	if (!IsA(plan, ModifyTable) || (((ModifyTable *) plan)->operation == CMD_INSERT &&
-									((ModifyTable *) plan)->onConflictAction == ONCONFLICT_NONE))
-		return;
-	foreach_int(target, ((ModifyTable *) plan)->resultRelations)
-	{
-		Relation	table = table_open(rt_fetch(target, rtable)->relid, NoLock);
-
-		foreach_oid(written, RelationGetIndexList(table))
-			context->locks = AddLock(context->locks, written, RowExclusiveLock);
-		table_close(table, NoLock);
-	}
-}
-
-/* The locks on the partitions and indexes that a plan uses, beyond those of its query. */
-List *
-PlanLocks(PlannedStmt *stmt, Query *query)
-{
-	PlanLocksContext context = {stmt, AddQueryLocks(NIL, query)};
-	int			held = list_length(context.locks);
-
-	foreach_node(RangeTblEntry, rte, stmt->rtable)
-	{
-		if (rte->rtekind == RTE_RELATION)
-			context.locks = AddLock(context.locks, rte->relid, rte->rellockmode);
-	}
-	VisitPlans(stmt, AddIndexLocks, &context);
-	return list_copy_tail(context.locks, held);
-}
-
 static bool
 LockIndexes(void *arg)
 {
 	CachedPlan *plan = arg;
 
-	foreach_node(RangeTblEntry, rte, linitial_node(PlannedStmt, plan->stmt_list)->rtable)
+	foreach_node(RangeTblEntry, rte,
+				 linitial_node(PlannedStmt, plan->stmt_list)->rtable)
 	{
 		Relation	table;
 		List	   *indexes;
 
 		if (rte->rtekind != RTE_RELATION)
 			continue;
-		if (!ConditionalLockRelationOid(rte->relid, rte->rellockmode) || !plan->is_valid)
+		if (!ConditionalLockRelationOid(rte->relid, rte->rellockmode) ||
+			!plan->is_valid)
 			return false;
 		table = table_open(rte->relid, NoLock);
 		indexes = RelationGetIndexList(table);
@@ -154,8 +115,9 @@ LockIndexes(void *arg)
 }
 
 /*
- * Take the locks that planning a statement again would wait for, as its generic plan
- * needs only the indexes that it uses.  Takes none if one is not free.
+ * Take the locks that planning a statement again would wait for, as its
+ * generic plan needs only the indexes that it uses.  Takes none if one is not
+ * free.
  */
 bool
 LockForPlanning(CachedPlan *plan)
@@ -167,6 +129,8 @@ LockForPlanning(CachedPlan *plan)
 void
 DropLocks(List *locks, int count)
 {
+	Assert(count >= 0 && count <= list_length(locks));
+
 	for (int i = 0; i < count; i++)
 	{
 		RelationLock *lock = list_nth(locks, i);

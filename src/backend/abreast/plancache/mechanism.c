@@ -12,10 +12,13 @@
  */
 #include "postgres.h"
 
-#include "internal.h"
+#include "serve.h"
 #include "utils/guc.h"
 
-/* Empty the cache, for DISCARD PLANS.  Invalidation reaches prepared statements too. */
+/*
+ * Empty the cache, for DISCARD PLANS.  Invalidation reaches prepared
+ * statements too.
+ */
 void
 PlanCacheDiscard(void)
 {
@@ -39,11 +42,12 @@ PlanCacheDefineSettings(void)
 							"Sets the number of statements that a session remembers.",
 							"0 turns the plan cache off.",
 							&abreast_plan_cache_entries,
-							2048, 0, 65536,
+							DEFAULT_ENTRIES, 0, MAX_ENTRIES,
 							PGC_USERSET, 0,
 							NULL, AssignEntries, NULL);
 	DefineCustomIntVariable("abreast.plan_cache_tracked",
-							"Sets the number of query ids for which each session counts the plan cache's work.",
+							"Sets the number of query ids for which "
+							"each session counts the plan cache's work.",
 							NULL,
 							&abreast_plan_cache_tracked,
 							512, 0, 65536,

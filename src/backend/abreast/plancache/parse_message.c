@@ -3,10 +3,11 @@
  * parse_message.c
  *	  Serves the unnamed statement of a Parse message.
  *
- * A hit gets an ordinary CachedPlanSource, which PostgreSQL invalidates and drops
- * as usual.  It only borrows its query and its result's description from the entry,
- * which is held until that source is dropped.  That query has the literals of
- * another text, so the source gets its own before stock may plan it.
+ * A hit gets an ordinary CachedPlanSource, which PostgreSQL invalidates and
+ * drops as usual.  It only borrows its query and its result's description from
+ * the entry, which is held until that source is dropped.  That query has the
+ * literals of another text, so the source gets its own before stock may plan
+ * it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -17,8 +18,8 @@
  */
 #include "postgres.h"
 
-#include "internal.h"
 #include "parser/parser.h"
+#include "serve.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/memutils.h"
@@ -87,7 +88,9 @@ PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 	}
 
 	oldcontext = MemoryContextSwitchTo(MessageContext);
-	source = CreateCachedPlan(NULL, text, CreateCommandTag(EntryRawStatement(HeldEntry)->stmt));
+	source =
+		CreateCachedPlan(NULL, text,
+						 CreateCommandTag(EntryRawStatement(HeldEntry)->stmt));
 	MemoryContextSwitchTo(source->context);
 	callback = palloc0_object(MemoryContextCallback);
 
@@ -113,7 +116,10 @@ PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 	return PlanCacheUnnamedSource = source;
 }
 
-/* Give a choice the literals of the unnamed statement, and room for its parameters. */
+/*
+ * Give a choice the literals of the unnamed statement, and room for its
+ * parameters.
+ */
 void
 BeginUnnamedChoice(Choice *choice)
 {
@@ -136,13 +142,16 @@ GiveSourceItsQuery(CachedPlanSource *source)
 	if (source->query_list != HeldEntry->query_list)
 		return;
 	oldcontext = MemoryContextSwitchTo(source->context);
-	source->query_list = list_make1(InstantiateQuery(&HeldEntry->shape, literals, &request.match));
+	source->query_list = list_make1(InstantiateQuery(&HeldEntry->shape,
+													 literals,
+													 &request.match));
 	MemoryContextSwitchTo(oldcontext);
 }
 
 /* Stands in for pg_analyze_and_rewrite_varparams(), for any Parse message. */
 List *
-PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes, bool is_named)
+PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes,
+				 bool is_named)
 {
 	bool		involved = missed && !is_named;
 	List	   *queries;
@@ -151,18 +160,24 @@ PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes, bool 
 	{
 		/* analysis fills in the types that are not declared */
 		if (*ntypes > 0)
-			request.declared_types = memcpy(palloc_array(Oid, *ntypes), *types, *ntypes * sizeof(Oid));
+			request.declared_types = memcpy(palloc_array(Oid, *ntypes), *types,
+											*ntypes * sizeof(Oid));
 		queries = AnalyseAndLearn(&request, raw, text, types, ntypes);
 	}
 	else
-		queries = pg_analyze_and_rewrite_varparams(raw, text, types, ntypes, NULL);
+		queries = pg_analyze_and_rewrite_varparams(raw, text, types, ntypes,
+												   NULL);
 
-	if (involved && queries != NIL && linitial_node(Query, queries)->commandType != CMD_UTILITY)
-		CountStatement(NULL, linitial_node(Query, queries)->queryId, LEVEL_NONE, request.reason);
+	if (involved && queries != NIL &&
+		linitial_node(Query, queries)->commandType != CMD_UTILITY)
+		CountStatement(NULL, linitial_node(Query, queries)->queryId,
+					   LEVEL_NONE, request.reason);
 	return queries;
 }
 
-/* A source is about to be analysed again.  Ours has had no parse tree so far. */
+/*
+ * A source is about to be analysed again.  Ours has had no parse tree so far.
+ */
 void
 PlanCacheBeforeReanalysis(CachedPlanSource *source)
 {
@@ -179,7 +194,9 @@ PlanCacheBeforeReanalysis(CachedPlanSource *source)
 	backslash_quote = BACKSLASH_QUOTE_ON;
 	PG_TRY();
 	{
-		source->raw_parse_tree = linitial_node(RawStmt, raw_parser(source->query_string, RAW_PARSE_DEFAULT));
+		source->raw_parse_tree = linitial_node(RawStmt,
+											   raw_parser(source->query_string,
+														  RAW_PARSE_DEFAULT));
 	}
 	PG_FINALLY();
 	{

@@ -1,7 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * prepared.c
- *	  Finds what we know of a prepared statement, or of a query of a procedural language.
+ *	  Finds what we know of a prepared statement, or of a query of a procedural
+ *	  language.
+ *
+ * A CachedPlanSource cannot gain a field, since extensions know its layout.
+ * So we find ours by its address.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -13,8 +17,12 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "internal.h"
+#include "serve.h"
 
+/*
+ * Only statements that keep to custom plans, or that have touched many pages,
+ * are here.  More of those make the chains longer, and nothing worse.
+ */
 #define NUM_BUCKETS 256
 
 static dlist_head buckets[NUM_BUCKETS];
@@ -70,7 +78,7 @@ PreparedShape(Prepared *prepared, int nparams)
 	/* an error must not leave half of one */
 	Assert(list_length(source->query_list) == 1);
 	oldcontext = MemoryContextSwitchTo(source->query_context);
-	InitShape(&shape, linitial_node(Query, source->query_list), NULL, nparams);
+	InitShape(&shape, linitial_node(Query, source->query_list), nparams, 0);
 	MemoryContextSwitchTo(oldcontext);
 
 	shape.kind = "prepared";

@@ -3,8 +3,8 @@
  * query_message.c
  *	  Serves the statement of a Query message.
  *
- * Such messages do not nest, so the state of the current one is static.  What an
- * error leaves pinned is released by the next.
+ * Such messages do not nest, so the state of the current one is static.  What
+ * an error leaves pinned is released by the next.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -16,15 +16,18 @@
 #include "postgres.h"
 
 #include "abreast/executor.h"
-#include "internal.h"
+#include "serve.h"
 #include "tcop/tcopprot.h"
+#include "utils/portal.h"
 
 static Request request;
 
 /* Is the message one statement that might be served? */
 static bool involved;
 
-/* How many messages its parsing reported.  log_statement's comes after those. */
+/*
+ * How many messages its parsing reported.  log_statement's comes after those.
+ */
 static uint64 parser_messages;
 
 /* What the portal is to be given, if it runs a remembered plan. */
@@ -49,14 +52,15 @@ PlanCacheParse(const char *text)
 
 	request.ndeclared = -1;
 	FindEntry(&request, text);
-	statements = HeldEntry ? list_make1(EntryRawStatement(HeldEntry)) : pg_parse_query(text);
+	statements = HeldEntry ?
+		list_make1(EntryRawStatement(HeldEntry)) : pg_parse_query(text);
 	parser_messages = MessageCount - request.messages;
 	involved = request.length > 0 && list_length(statements) == 1;
 	if (request.length > 0 && !involved)
 	{
 		if (request.reason == REASON_NONE)
-			NoteAttempt(request.hash, REASON_SHAPE);
-		CountStatement(NULL, 0, LEVEL_NONE, REASON_SHAPE);
+			NoteAttempt(request.hash, REASON_UNSUPPORTED);
+		CountStatement(NULL, 0, LEVEL_NONE, REASON_UNSUPPORTED);
 	}
 	return statements;
 }
@@ -80,7 +84,8 @@ PlanEntry(const char *text)
 		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS, reason);
 	else
 	{
-		CountStatement(shape, shape->query->queryId, choice.class->level, REASON_NONE);
+		CountStatement(shape, shape->query->queryId, choice.class->level,
+					   REASON_NONE);
 		stmts = ChosenStatements(&choice);
 		if (choice.class->params != NULL && !NeedsConstants(choice.class))
 			served_literals = choice.params;
@@ -116,7 +121,7 @@ PlanCachePlan(RawStmt *raw, const char *text)
 	{
 		request.messages = MessageCount - parser_messages;
 		queries = AnalyseAndLearn(&request, raw, text, NULL, NULL);
-		if (abreast_force_caches && request.reason == REASON_PAUSED)
+		if (abreast_force_caches && request.reason == REASON_LEARNING)
 		{
 			FindEntry(&request, text);
 			if (HeldEntry != NULL && (stmts = PlanEntry(text)) != NIL)
@@ -128,28 +133,32 @@ PlanCachePlan(RawStmt *raw, const char *text)
 	else
 		queries = pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL);
 
-	if (involved && queries != NIL && linitial_node(Query, queries)->commandType != CMD_UTILITY)
-		CountStatement(NULL, linitial_node(Query, queries)->queryId, LEVEL_NONE, request.reason);
+	if (involved && queries != NIL &&
+		linitial_node(Query, queries)->commandType != CMD_UTILITY)
+		CountStatement(NULL, linitial_node(Query, queries)->queryId,
+					   LEVEL_NONE, request.reason);
 	return pg_plan_queries(queries, text, CURSOR_OPT_PARALLEL_OK, NULL);
 }
 
-/* Give a portal a reference to the remembered plan that it is to run, if any. */
-CachedPlan *
-PlanCacheTakePlan(void)
+/*
+ * Give a portal, which has just been defined, a reference to the remembered
+ * plan that it is to run, if any.  Returns that plan's parameters.  The
+ * reference keeps the plan from here on, so the class and the entry can go.
+ */
+ParamListInfo
+PlanCacheServePortal(Portal portal)
 {
+	Assert(portal->status == PORTAL_DEFINED && portal->cplan == NULL);
+
 	if (served_plan != NULL)
+	{
 		served_plan->refcount++;
+		portal->cplan = served_plan;
+	}
 	if (involved)
 	{
 		ReleaseClass();
 		ReleaseEntry();
 	}
-	return served_plan;
-}
-
-/* That plan's parameters. */
-ParamListInfo
-PlanCacheLiterals(void)
-{
 	return served_literals;
 }

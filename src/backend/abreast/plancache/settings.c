@@ -14,7 +14,7 @@
 
 #include "internal.h"
 
-int			abreast_plan_cache_entries = 2048;
+int			abreast_plan_cache_entries = DEFAULT_ENTRIES;
 int			abreast_plan_cache_tracked = 512;
 bool		abreast_plan_cache_check = true;
 
@@ -48,21 +48,22 @@ AbreastCounterGroup PlanCacheDeclines = {
 	"plan_cache_declines",
 	{
 		[REASON_FIRST_SIGHT] = "first_sight",
-		[REASON_PAUSED] = "paused",
-		[REASON_SHAPE] = "shape",
-		[REASON_NO_UNIQUE_KEY] = "no_unique_key",
+		[REASON_LEARNING] = "learning",
+		[REASON_UNSUPPORTED] = "unsupported_statement",
+		[REASON_COSTLY_PLAN] = "costly_plan",
 		[REASON_EXPRESSION] = "expression",
 		[REASON_LITERAL] = "literal",
 		[REASON_FUNCTION] = "function",
 		[REASON_MESSAGE] = "message",
 		[REASON_PLAN] = "plan",
-		[REASON_NO_PARTITION] = "no_partition",
+		[REASON_NOT_ONE_PARTITION] = "not_one_partition",
 		[REASON_SETTING] = "setting",
 		[REASON_EXTENSION] = "extension",
-		[REASON_LIMIT] = "limit",
+		[REASON_CACHE_LIMIT] = "cache_limit",
 		[REASON_VALUES] = "values",
-		[REASON_RANGE] = "range",
+		[REASON_NEW_ESTIMATES] = "new_estimates",
 		[REASON_LOCK] = "lock",
 		[REASON_CHANGED] = "changed",
+		[REASON_GENERIC_PLAN] = "generic_plan",
 	}
 };

@@ -3,40 +3,70 @@
  * evidence.c
  *	  The estimates for which stock has been seen to choose one plan.
  *
- * A point has one number for each of a class's estimates.  The evidence covers a point
- * if each number lies between ones for which stock chose the plan, and if the point as
- * a whole is near one that was really planned (PLANCACHE-9).
+ * A point has one number for each of a class's estimates.  The evidence covers
+ * a point if each number lies between ones for which stock chose the plan, and
+ * if the point as a whole is near one that was really planned (PLANCACHE-9).
+ *
+ * We know nothing of the planner's choice but the points where we have seen
+ * it.  The intervals stand for the belief that it does not change between two
+ * points that agree.  That can be wrong, so the distance limits what it can
+ * cost, and a point that disagrees cuts the intervals.  Each estimate must be
+ * positive.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/evidence.c
+ *	  src/backend/abreast/plancache/classes/evidence.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "internal.h"
+#include "private.h"
 
 /*
- * How far an estimate may be beyond its interval.  Without this, one that drifts,
- * as with the clock, would always be just outside.
+ * How far an estimate may be beyond its interval.  Without this, one that
+ * drifts, as with the clock, would always be just outside.  A wider one would
+ * plan less often, and go further past the point where stock changes its plan.
+ * The figure is a judgement.
  */
 #define MARGIN			1.03F
 #define NO_MARGIN		1.0F
 
 /*
- * How far a point may be from a planned one, by the product of the ratios.  Where
- * cost is monotonic, that bounds the loss in estimated cost.  The idea is from Dutt,
- * Narasayya and Chaudhuri, SIGMOD 2017.
+ * How far a point may be from a planned one, by the product of the ratios.
+ * Where cost is monotonic, that bounds the loss in estimated cost.  The idea
+ * is from Dutt, Narasayya and Chaudhuri, SIGMOD 2017.
+ *
+ * A greater distance would need fewer plannings to cover a range, and allow a
+ * greater loss.
  */
 #define MAX_DISTANCE	2.0
 
-/* A planned point that is this near another widens the intervals, and displaces none. */
+/*
+ * Once there is no room, a planned point that is this near another widens the
+ * intervals, and displaces none.  Otherwise a run of close values would push
+ * out the points that cover the rest.
+ */
 #define MIN_DISTANCE	1.15
 
-/* So many points cover at least a range of ten to one, and far more if they are spread out. */
+/*
+ * A distance is a product of ratios, so this is that of a point from itself.
+ */
+#define NO_DISTANCE		1.0
+
+/*
+ * A hit may measure its distance from every point, and each takes memory.  So
+ * many, at MIN_DISTANCE apart, cover a range of about ten to one, and far more
+ * if they are spread out.
+ */
 #define MAX_POINTS		16
+
+/*
+ * So many refutations are remembered, to keep the intervals from growing over
+ * them again.  One that is forgotten can be covered again, and then only the
+ * tripwire would find it.  It is a judgement.
+ */
 #define MAX_REFUTED		4
 
 struct Evidence
@@ -75,7 +105,8 @@ NthPoint(const Evidence *evidence, float *points, int n)
 
 /* A NaN is inside nothing. */
 static inline bool
-IsInside(const float *point, const float *low, const float *high, float margin, int dimensions)
+IsInside(const float *point, const float *low, const float *high, float margin,
+		 int dimensions)
 {
 	for (int i = 0; i < dimensions; i++)
 	{
@@ -85,6 +116,7 @@ IsInside(const float *point, const float *low, const float *high, float margin, 
 	return true;
 }
 
+/* The product of a point's ratios to the nth planned one, each at least 1. */
 static inline double
 Distance(const Evidence *evidence, const float *point, int n)
 {
@@ -92,13 +124,15 @@ Distance(const Evidence *evidence, const float *point, int n)
 	double		distance = 1;
 
 	for (int i = 0; i < evidence->dimensions; i++)
-		distance *= point[i] > planned[i] ? point[i] / planned[i] : planned[i] / point[i];
+		distance *= point[i] > planned[i] ?
+			point[i] / planned[i] : planned[i] / point[i];
 	return distance;
 }
 
 static inline bool
 IsNearSome(const Evidence *evidence, const float *point, double limit)
 {
+	/* the newest is the likeliest, if the values drift */
 	for (int n = evidence->npoints - 1; n >= 0; n--)
 	{
 		if (Distance(evidence, point, n) <= limit)
@@ -108,9 +142,9 @@ IsNearSome(const Evidence *evidence, const float *point, double limit)
 }
 
 /*
- * Is one planned point no greater in any estimate, and one no less?  The intervals
- * alone also take in the corners, and a plan that goes by the sum or the product of
- * two estimates changes along a diagonal.
+ * Is one planned point no greater in any estimate, and one no less?  The
+ * intervals alone also take in the corners, and a plan that goes by the sum or
+ * the product of two estimates changes along a diagonal.
  */
 static bool
 IsBetweenPoints(const Evidence *evidence, const float *point)
@@ -122,8 +156,10 @@ IsBetweenPoints(const Evidence *evidence, const float *point)
 	{
 		const float *planned = NthPoint(evidence, evidence->points, n);
 
-		below |= IsInside(point, planned, evidence->high, NO_MARGIN, evidence->dimensions);
-		above |= IsInside(point, evidence->low, planned, NO_MARGIN, evidence->dimensions);
+		below |= IsInside(point, planned, evidence->high, NO_MARGIN,
+						  evidence->dimensions);
+		above |= IsInside(point, evidence->low, planned, NO_MARGIN,
+						  evidence->dimensions);
 	}
 	return below && above;
 }
@@ -134,33 +170,46 @@ Stretch(const Evidence *evidence, const float *point, Box *box)
 {
 	for (int i = 0; i < evidence->dimensions; i++)
 	{
-		box->low[i] = evidence->npoints > 0 ? Min(evidence->low[i], point[i]) : point[i];
-		box->high[i] = evidence->npoints > 0 ? Max(evidence->high[i], point[i]) : point[i];
+		box->low[i] = evidence->npoints > 0 ?
+			Min(evidence->low[i], point[i]) : point[i];
+		box->high[i] = evidence->npoints > 0 ?
+			Max(evidence->high[i], point[i]) : point[i];
 	}
 }
 
+/*
+ * Make a box the intervals, and keep the planned point unless it adds nothing.
+ * The point may be one of the evidence's own.
+ */
 static void
 TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
 {
+	Assert(evidence->npoints >= 0 && evidence->npoints <= MAX_POINTS);
+
 	memcpy(evidence->low, box->low, PointSize(evidence));
 	memcpy(evidence->high, box->high, PointSize(evidence));
-	if (IsNearSome(evidence, point, evidence->npoints < MAX_POINTS ? 1.0 : MIN_DISTANCE) &&
+	if (IsNearSome(evidence, point,
+				   evidence->npoints < MAX_POINTS ? NO_DISTANCE :
+				   MIN_DISTANCE) &&
 		(!evidence->strict || IsBetweenPoints(evidence, point)))
 		return;
 	if (evidence->npoints == MAX_POINTS)
 	{
 		evidence->npoints--;
-		memmove(evidence->points, NthPoint(evidence, evidence->points, 1), evidence->npoints * PointSize(evidence));
-		memmove(evidence->costs, &evidence->costs[1], evidence->npoints * sizeof(Cost));
+		memmove(evidence->points, NthPoint(evidence, evidence->points, 1),
+				evidence->npoints * PointSize(evidence));
+		memmove(evidence->costs, &evidence->costs[1],
+				evidence->npoints * sizeof(Cost));
 	}
 	evidence->costs[evidence->npoints] = cost;
-	memmove(NthPoint(evidence, evidence->points, evidence->npoints++), point, PointSize(evidence));
+	memmove(NthPoint(evidence, evidence->points, evidence->npoints++), point,
+			PointSize(evidence));
 }
 
 /*
- * Make the evidence of one point, in the current context.  A delicate plan may do
- * far more work than another of the same estimated cost, so it gets no margin
- * and no corners.
+ * Make the evidence of one point, in the current context.  A delicate plan may
+ * do far more work than another of the same estimated cost, so it gets no
+ * margin and no corners.
  */
 Evidence *
 MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
@@ -172,6 +221,11 @@ MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
 	evidence->dimensions = dimensions;
 	evidence->margin = delicate ? NO_MARGIN : MARGIN;
 	evidence->strict = delicate && dimensions > 1;
+
+	/*
+	 * Room for the two ends and all the points, so that nothing is allocated
+	 * after the class's size has been counted.
+	 */
 	evidence->low = palloc((2 + MAX_POINTS + MAX_REFUTED) * PointSize(evidence));
 	evidence->high = NthPoint(evidence, evidence->low, 1);
 	evidence->points = NthPoint(evidence, evidence->high, 1);
@@ -181,21 +235,29 @@ MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
 	return evidence;
 }
 
+/* May the plan serve this point? */
 bool
 EvidenceCovers(const Evidence *evidence, const float *point)
 {
-	return IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions) &&
-		IsNearSome(evidence, point, MAX_DISTANCE) && (!evidence->strict || IsBetweenPoints(evidence, point));
+	return IsInside(point, evidence->low, evidence->high, evidence->margin,
+					evidence->dimensions) &&
+		IsNearSome(evidence, point, MAX_DISTANCE) &&
+		(!evidence->strict || IsBetweenPoints(evidence, point));
 }
 
 /* Has this very point been planned, so that its cost is known? */
 bool
 EvidenceHasPoint(const Evidence *evidence, const float *point)
 {
-	return IsNearSome(evidence, point, 1.0);
+	return IsNearSome(evidence, point, NO_DISTANCE);
 }
 
-/* The least that stock would take the plan to cost, at a point that is covered. */
+/*
+ * The least that stock would take the plan to cost, at a point that is
+ * covered.
+ *
+ * We take cost to change by no greater a ratio than the estimates do.
+ */
 Cost
 LeastCost(const Evidence *evidence, const float *point)
 {
@@ -210,7 +272,10 @@ LeastCost(const Evidence *evidence, const float *point)
 	return evidence->costs[nearest] / Distance(evidence, point, nearest);
 }
 
-/* Does a box leave all these points out?  If one is within the margin, that goes. */
+/*
+ * Does a box leave all these points out?  If one is within the margin, that
+ * goes.
+ */
 static bool
 Excludes(Evidence *evidence, const Box *box, float *points, int npoints)
 {
@@ -218,17 +283,20 @@ Excludes(Evidence *evidence, const Box *box, float *points, int npoints)
 	{
 		const float *point = NthPoint(evidence, points, n);
 
-		if (IsInside(point, box->low, box->high, NO_MARGIN, evidence->dimensions))
+		if (IsInside(point, box->low, box->high, NO_MARGIN,
+					 evidence->dimensions))
 			return false;
-		if (IsInside(point, box->low, box->high, evidence->margin, evidence->dimensions))
+		if (IsInside(point, box->low, box->high, evidence->margin,
+					 evidence->dimensions))
 			evidence->margin = NO_MARGIN;
 	}
 	return true;
 }
 
 /*
- * Stock has chosen the plan at this point too.  Returns false if the evidence cannot
- * reach it without passing one where stock chose another, such as a rival's.
+ * Stock has chosen the plan at this point too.  Returns false if the evidence
+ * cannot reach it without passing one where stock chose another, such as a
+ * rival's.
  */
 bool
 AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals)
@@ -236,7 +304,8 @@ AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals)
 	Box			box;
 
 	Stretch(evidence, point, &box);
-	if (!Excludes(evidence, &box, evidence->refuted, Min(evidence->nrefuted, MAX_REFUTED)))
+	if (!Excludes(evidence, &box, evidence->refuted,
+				  Min(evidence->nrefuted, MAX_REFUTED)))
 		return false;
 	foreach_ptr(Evidence, rival, rivals)
 	{
@@ -249,23 +318,30 @@ AddEvidence(Evidence *evidence, const float *point, Cost cost, List *rivals)
 }
 
 /*
- * Stock has chosen another plan at this point, so it must not be covered.  Returns
- * false if that leaves no evidence at all.
+ * Stock has chosen another plan at this point, so it must not be covered.
+ * Returns false if that leaves no evidence at all.
  */
 bool
 RefuteEvidence(Evidence *evidence, const float *point)
 {
 	int			npoints = evidence->npoints;
 
-	memcpy(NthPoint(evidence, evidence->refuted, evidence->nrefuted++ % MAX_REFUTED), point, PointSize(evidence));
+	memcpy(NthPoint(evidence, evidence->refuted,
+					evidence->nrefuted++ % MAX_REFUTED),
+		   point, PointSize(evidence));
+
+	/* keep its place in the ring, and never overflow */
 	if (evidence->nrefuted == 2 * MAX_REFUTED)
 		evidence->nrefuted = MAX_REFUTED;
-	if (!IsInside(point, evidence->low, evidence->high, evidence->margin, evidence->dimensions))
+	if (!IsInside(point, evidence->low, evidence->high, evidence->margin,
+				  evidence->dimensions))
 		return true;
 
+	/* giving up the margin may be enough, and keeps all the points */
 	AbreastCount(&PlanCacheCounters, PLANS_CUTS);
 	evidence->margin = NO_MARGIN;
-	if (!IsInside(point, evidence->low, evidence->high, NO_MARGIN, evidence->dimensions))
+	if (!IsInside(point, evidence->low, evidence->high, NO_MARGIN,
+				  evidence->dimensions))
 		return true;
 
 	/* begin again, with those of the points that are on one side of it */
@@ -281,3 +357,32 @@ RefuteEvidence(Evidence *evidence, const float *point)
 	}
 	return evidence->npoints > 0;
 }
+
+#ifdef USE_ASSERT_CHECKING
+/* Check every invariant of a valid class's evidence.  This changes nothing. */
+void
+AssertEvidenceIsSound(const Evidence *evidence, int dimensions)
+{
+	Assert(evidence->dimensions == dimensions && dimensions <= MAX_ESTIMATES);
+	Assert(evidence->margin == MARGIN || evidence->margin == NO_MARGIN);
+	Assert(!evidence->strict || evidence->margin == NO_MARGIN);
+	Assert(evidence->npoints > 0 && evidence->npoints <= MAX_POINTS);
+	Assert(evidence->nrefuted >= 0 && evidence->nrefuted < 2 * MAX_REFUTED);
+
+	/* no planned point is outside the intervals; a NaN is not, either */
+	for (int n = 0; n < evidence->npoints; n++)
+	{
+		const float *point = NthPoint(evidence, evidence->points, n);
+
+		for (int i = 0; i < dimensions; i++)
+			Assert(!(point[i] < evidence->low[i] ||
+					 point[i] > evidence->high[i]));
+	}
+
+	/* no point is covered where stock last chose otherwise (PLANCACHE-9) */
+	for (int n = 0; n < Min(evidence->nrefuted, MAX_REFUTED); n++)
+		Assert(!IsInside(NthPoint(evidence, evidence->refuted, n),
+						 evidence->low, evidence->high, evidence->margin,
+						 dimensions));
+}
+#endif

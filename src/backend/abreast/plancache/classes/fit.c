@@ -3,10 +3,14 @@
  * fit.c
  *	  Tests whether a class serves the values of an execution.
  *
+ * The tests go from the cheapest to the dearest: the inputs, what is already
+ * known of the family, the locks, and then all that needs the catalogs.  A
+ * test that fails reports nothing, and gives back the class's locks.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/fit.c
+ *	  src/backend/abreast/plancache/classes/fit.c
  *
  *-------------------------------------------------------------------------
  */
@@ -15,12 +19,18 @@
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
-#include "internal.h"
 #include "miscadmin.h"
+#include "private.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 
+/*
+ * Does each input have the value that it is pinned to, or else some value?  A
+ * null needs a class of its own, since the planner folds a strict operator
+ * away for it.  Values are compared as bytes, because two that are merely
+ * equal, such as 1.0 and 1.00, could differ in a result.
+ */
 static inline bool
 InputsFit(PlanClass *class, ParamListInfo values)
 {
@@ -31,10 +41,12 @@ InputsFit(PlanClass *class, ParamListInfo values)
 		InputRule  *rule = &class->rules[i];
 		ParamExternData *value = &values->params[inputs[i].id - 1];
 
-		if (rule->pinned != NULL ? !HasValue(rule->pinned, value->value, value->isnull) : value->isnull)
+		if (rule->pinned != NULL ?
+			!HasValue(rule->pinned, value->value, value->isnull) : value->isnull)
 			return false;
 		if (rule->twin != i &&
-			!datum_image_eq(value->value, values->params[inputs[rule->twin].id - 1].value,
+			!datum_image_eq(value->value,
+							values->params[inputs[rule->twin].id - 1].value,
 							inputs[i].typbyval, inputs[i].typlen))
 			return false;
 	}
@@ -54,15 +66,17 @@ ReadingFor(PlanClass *class, Choice *choice)
 }
 
 /*
- * Check what the planner would: EXECUTE on the functions that it calls, and the
- * privileges on views, which come before any statistics are read through them.
+ * Check what the planner would: EXECUTE on the functions that it calls, and
+ * the privileges on views, which come before any statistics are read through
+ * them.
  */
 static bool
 IsPermitted(PlanClass *class)
 {
 	foreach_oid(function, class->functions)
 	{
-		if (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+		if (object_aclcheck(ProcedureRelationId, function, GetUserId(),
+							ACL_EXECUTE) != ACLCHECK_OK)
 			return false;
 	}
 	foreach_node(RTEPermissionInfo, view, class->views)
@@ -73,19 +87,36 @@ IsPermitted(PlanClass *class)
 	return true;
 }
 
-/* Has stock been seen to choose the plan for such estimates, and not failed to for these values? */
+/*
+ * Has stock been seen to choose the plan for such estimates, and not failed to
+ * for these values?
+ */
 static bool
 HasEvidence(PlanClass *class, Choice *choice, const float *point)
 {
+	/* if this leads to a miss, stock's plan will tell us about this point */
 	choice->weigh = true;
-	return (choice->needs_cost ? EvidenceHasPoint(class->evidence, point) : EvidenceCovers(class->evidence, point)) &&
-		(class->nsuspects == 0 || FindSuspect(class->suspects, ChoiceHash(class->shape, choice)) == NULL);
+	return (choice->needs_cost ? EvidenceHasPoint(class->evidence, point) :
+			EvidenceCovers(class->evidence, point)) &&
+		(class->nsuspects == 0 ||
+		 FindSuspect(class->suspects, ChoiceHash(class->shape, choice)) == NULL);
 }
 
-/* The class is held and its locks are taken, so all that it rests on can be read. */
+/*
+ * The class is held and its locks are taken, so all that it rests on can be
+ * read.
+ */
 static Reason
 TryLocked(PlanClass *class, Choice *choice, Reading *reading)
 {
+	Assert(class->item.pins > 0);
+	Assert(reading != NULL ||
+		   (class->operands == NIL && class->evidence == NULL));
+
+	/*
+	 * No invalidation tells of a change in size (PLANCACHE-10).  If a
+	 * privilege is lacking, stock's planner is to raise the error.
+	 */
 	if (!IsPermitted(class) || (class->sizes != NIL && !SizesFit(class->sizes)))
 	{
 		ForgetDependencies(&class->dependencies);
@@ -101,7 +132,9 @@ TryLocked(PlanClass *class, Choice *choice, Reading *reading)
 		 * Would stock fold the operands, and estimate from them, without a
 		 * word?
 		 */
-		if (reading->params == NULL && (reading->params = EvaluateOperands(class->operands, choice->values)) == NULL)
+		if (reading->params == NULL &&
+			(reading->params = EvaluateOperands(class->operands,
+												choice->values)) == NULL)
 			return REASON_VALUES;
 		if (class->evidence != NULL && reading->point == NULL &&
 			(reading->point = MakePoint(class->estimates, reading->params)) == NULL)
@@ -109,8 +142,9 @@ TryLocked(PlanClass *class, Choice *choice, Reading *reading)
 			reading->params = NULL;
 			return REASON_VALUES;
 		}
-		if (class->evidence != NULL && !HasEvidence(class, choice, reading->point))
-			return REASON_RANGE;
+		if (class->evidence != NULL &&
+			!HasEvidence(class, choice, reading->point))
+			return REASON_NEW_ESTIMATES;
 		choice->params = reading->params;
 	}
 
@@ -125,22 +159,35 @@ TryClass(PlanClass *class, Choice *choice)
 	Reading    *reading = ReadingFor(class, choice);
 	Reason		reason;
 
-	Assert(class->item.pins > 0 && (class->evidence != NULL) == (class->level == LEVEL_ESTIMATES));
+	Assert(class->item.pins > 0);
+	AssertClassIsSound(class);
 
-	if (reading == NULL ? !InputsFit(class, choice->values) : reading->params == NULL)
+	/*
+	 * a reading means that these inputs have passed the family's rules
+	 * already
+	 */
+	if (reading == NULL ? !InputsFit(class, choice->values) :
+		reading->params == NULL)
 		return REASON_VALUES;
-	if (reading != NULL && reading->point != NULL && !HasEvidence(class, choice, reading->point))
-		return REASON_RANGE;
+	if (reading != NULL && reading->point != NULL &&
+		!HasEvidence(class, choice, reading->point))
+		return REASON_NEW_ESTIMATES;
 
 	/*
 	 * An old snapshot cannot use an index that was built over broken HOT
 	 * chains.
 	 */
-	if (TransactionIdIsValid(class->index_xmin) && !TransactionIdPrecedes(class->index_xmin, TransactionXmin))
+	if (TransactionIdIsValid(class->index_xmin) &&
+		!TransactionIdPrecedes(class->index_xmin, TransactionXmin))
 		return REASON_PLAN;
 
 	if (!TakeLocks(class->locks, &class->dependencies))
 		return class->dependencies.valid ? REASON_LOCK : REASON_CHANGED;
+
+	/*
+	 * a bounded plan with no operands has nothing to read, and allocates
+	 * nothing
+	 */
 	if (reading == NULL && (class->operands != NIL || class->evidence != NULL))
 	{
 		reading = palloc0_object(Reading);
@@ -153,31 +200,39 @@ TryClass(PlanClass *class, Choice *choice)
 }
 
 /*
- * Find and hold a class that serves a choice's values, in its environment and on its
- * route, or say why there is none.  REASON_PAUSED means that there was none to try.
+ * Find and hold a class that serves a choice's values, in its environment and
+ * on its route, or say why there is none.  REASON_LEARNING means that there
+ * was none to try.
  */
 Reason
 FindClass(Shape *shape, Choice *choice)
 {
 	Oid			leaf = RouteLeaf(&choice->route);
 	dlist_head *bucket = PeersOf(shape, leaf);
-	Reason		reason = REASON_PAUSED;
+	Reason		reason = REASON_LEARNING;
 	dlist_node *next;
 
 	Assert(choice->class == NULL && choice->values->numParams == shape->nvalues);
 
 	ReleaseClass();
-	for (dlist_node *node = bucket->head.next; node != &bucket->head; node = next)
+	for (dlist_node *node = bucket->head.next; node != &bucket->head;
+		 node = next)
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, node);
 
-		if (class->shape == shape && class->leaf == leaf && class->dependencies.valid &&
+		if (class->shape == shape && class->leaf == leaf &&
+			class->dependencies.valid &&
 			SameEnvironment(&class->environment, &choice->environment))
 		{
 			HoldClass(class);
 			if ((reason = TryClass(class, choice)) == REASON_NONE)
 			{
 				choice->class = class;
+
+				/*
+				 * values tend to be like the last, and AdmitClass() goes by
+				 * this order
+				 */
 				dlist_move_head(bucket, node);
 				CacheItemUsed(&class->item);
 				return reason;
@@ -189,8 +244,26 @@ FindClass(Shape *shape, Choice *choice)
 		next = node->next;
 		if (class->shape == shape && !class->dependencies.valid)
 			DropClass(class);
+
+		/*
+		 * stock is going to wait for that lock, so look no further
+		 */
 		if (reason == REASON_LOCK)
 			break;
 	}
 	return reason;
+}
+
+/*
+ * The least that stock would take the chosen plan to cost for these values
+ * (PLANCACHE-18).  The class must be one of the same estimates.
+ */
+Cost
+LeastChosenCost(Choice *choice)
+{
+	PlanClass  *class = choice->class;
+
+	Assert(class->item.pins > 0 && class->evidence != NULL);
+
+	return LeastCost(class->evidence, ReadingFor(class, choice)->point);
 }

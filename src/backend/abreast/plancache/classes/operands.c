@@ -1,35 +1,41 @@
 /*-------------------------------------------------------------------------
  *
  * operands.c
- *	  Evaluates the expressions that the planner would have, once for each execution.
+ *	  Evaluates the expressions that the planner would have, once for each
+ *	  execution.
  *
- * If one fails or has anything to report, the statement is planned by stock, which
- * reports whatever there is to report (PLANCACHE-4, PLANCACHE-7).
+ * If one fails or has anything to report, the statement is planned by stock,
+ * which reports whatever there is to report (PLANCACHE-4, PLANCACHE-7).
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/operands.c
+ *	  src/backend/abreast/plancache/classes/operands.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
+#include "private.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-/* A constant beyond this size is not worth keeping in a plan. */
+/*
+ * A constant beyond this size is not kept in a plan.  It would take the room
+ * of many plans, and a pinned one is compared for each hit.  It is a
+ * judgement.
+ */
 #define MAX_CONSTANT_SIZE 65536
 
 /* An operand of a class. */
 typedef struct KeptOperand
 {
-	Operand		base;
+	Expr	   *expr;			/* of inputs, constants and functions */
+	Const	   *pinned;			/* the value that it must have, or NULL */
+	ExprState  *state;			/* NULL if it is compiled for each execution */
 	Oid			type;
 	int16		typlen;
 	bool		typbyval;
@@ -42,27 +48,10 @@ typedef struct Evaluation
 	int			nvalues;
 } Evaluation;
 
-static bool
-Fold(void *arg)
-{
-	Const	  **folding = arg;
-	Const	   *wanted = folding[1];
-
-	folding[0] = (Const *) evaluate_expr((Expr *) folding[0], wanted->consttype,
-										 wanted->consttypmod, wanted->constcollid);
-	return true;
-}
-
-/* Evaluate an expression of constants as the planner does, or return NULL. */
-Const *
-TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation)
-{
-	Const	   *folding[2] = {(Const *) expr, makeNullConst(type, typmod, collation)};
-
-	return HowFoldable((Node *) expr) != FOLDS_NEVER && RunGuarded(Fold, folding, true) ? folding[0] : NULL;
-}
-
-/* Can a constant stay in a remembered plan?  A pointer into a TOAST table cannot. */
+/*
+ * Can a constant stay in a remembered plan?  A pointer into a TOAST table
+ * cannot.
+ */
 bool
 ConstantCanBeKept(const Const *constant)
 {
@@ -72,30 +61,26 @@ ConstantCanBeKept(const Const *constant)
 }
 
 /*
- * Copy the operands of a trial into the current context.  A function can keep
- * things in its compiled form, and can even write to its arguments there, so that
- * form is kept only for those that are known not to.
+ * Add a copy of an operand to a class's list, in the current context.  The
+ * expression must call only built-in functions that reach no user's code.
+ *
+ * A function can keep things in its compiled form, and can even write to its
+ * arguments there.  So that form is kept only if the caller knows the
+ * functions to be self-contained: to do neither, and to hold no resources.
  */
 List *
-KeepOperands(List *operands)
+KeepOperand(List *operands, Expr *expr, Const *pinned, bool self_contained)
 {
-	List	   *kept = NIL;
+	KeptOperand *kept = palloc0_object(KeptOperand);
 
-	foreach_ptr(Operand, operand, operands)
-	{
-		KeptOperand *copy = palloc0_object(KeptOperand);
-
-		Assert(operand->needed && HowFoldable((Node *) operand->expr) != FOLDS_NEVER);
-		copy->base.expr = copyObject(operand->expr);
-		copy->base.pinned = copyObject(operand->pinned);
-		copy->type = exprType((Node *) operand->expr);
-		get_typlenbyval(copy->type, &copy->typlen, &copy->typbyval);
-		fix_opfuncids((Node *) copy->base.expr);
-		if (IsSelfContained((Node *) operand->expr))
-			copy->base.state = ExecInitExpr(copy->base.expr, NULL);
-		kept = lappend(kept, copy);
-	}
-	return kept;
+	kept->expr = copyObject(expr);
+	kept->pinned = copyObject(pinned);
+	kept->type = exprType((Node *) expr);
+	get_typlenbyval(kept->type, &kept->typlen, &kept->typbyval);
+	fix_opfuncids((Node *) kept->expr);
+	if (self_contained)
+		kept->state = ExecInitExpr(kept->expr, NULL);
+	return lappend(operands, kept);
 }
 
 /* Would two classes' operands come to the same, for any values? */
@@ -104,11 +89,12 @@ OperandsAreEqual(List *a, List *b)
 {
 	if (list_length(a) != list_length(b))
 		return false;
-	foreach_ptr(Operand, operand, a)
+	foreach_ptr(KeptOperand, operand, a)
 	{
-		Operand    *other = list_nth(b, foreach_current_index(operand));
+		KeptOperand *other = list_nth(b, foreach_current_index(operand));
 
-		if (!equal(operand->expr, other->expr) || !equal(operand->pinned, other->pinned))
+		if (!equal(operand->expr, other->expr) ||
+			!equal(operand->pinned, other->pinned))
 			return false;
 	}
 	return true;
@@ -120,9 +106,11 @@ HasValue(const Const *wanted, Datum value, bool isnull)
 {
 	if (isnull || wanted->constisnull)
 		return isnull == wanted->constisnull;
-	return datum_image_eq(wanted->constvalue, value, wanted->constbyval, wanted->constlen);
+	return datum_image_eq(wanted->constvalue, value, wanted->constbyval,
+						  wanted->constlen);
 }
 
+/* Evaluate each operand into its place after the values, in stock's order. */
 static bool
 Evaluate(void *arg)
 {
@@ -137,7 +125,8 @@ Evaluate(void *arg)
 
 	foreach_ptr(KeptOperand, operand, evaluation->operands)
 	{
-		ExprState  *state = operand->base.state ? operand->base.state : ExecInitExpr(operand->base.expr, NULL);
+		ExprState  *state = operand->state ?
+			operand->state : ExecInitExpr(operand->expr, NULL);
 		bool		isnull;
 		Datum		value = ExecEvalExpr(state, &econtext, &isnull);
 
@@ -145,7 +134,8 @@ Evaluate(void *arg)
 		 * Stock would not reach the later ones, which may be in a branch that
 		 * it drops.
 		 */
-		if (operand->base.pinned != NULL ? !HasValue(operand->base.pinned, value, isnull) : isnull)
+		if (operand->pinned != NULL ?
+			!HasValue(operand->pinned, value, isnull) : isnull)
 			return false;
 
 		/*
@@ -153,7 +143,8 @@ Evaluate(void *arg)
 		 * change
 		 */
 		if (!isnull && !operand->typbyval)
-			value = operand->typlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value)) :
+			value = operand->typlen == -1 ?
+				PointerGetDatum(PG_DETOAST_DATUM_COPY(value)) :
 				datumCopy(value, false, operand->typlen);
 		SetValue(result++, operand->type, value, isnull, PARAM_FLAG_CONST);
 	}
@@ -161,9 +152,9 @@ Evaluate(void *arg)
 }
 
 /*
- * Return a list of these values, followed by those of a class's operands.  Returns
- * NULL if one fails, reports anything, is not the value that it is pinned to, or
- * else is null.
+ * Return a list of these values, followed by those of a class's operands.
+ * Returns NULL if one fails, reports anything, is not the value that it is
+ * pinned to, or else is null.
  */
 ParamListInfo
 EvaluateOperands(List *operands, ParamListInfo values)
@@ -171,29 +162,40 @@ EvaluateOperands(List *operands, ParamListInfo values)
 	Evaluation	evaluation = {operands, NULL, values->numParams};
 	bool		self_contained = true;
 
+	Assert(values->paramFetch == NULL);
+
 	if (operands == NIL)
 		return values;
 
 	evaluation.params = makeParamList(values->numParams + list_length(operands));
-	memcpy(evaluation.params->params, values->params, values->numParams * sizeof(ParamExternData));
-	foreach_ptr(Operand, operand, operands)
+	memcpy(evaluation.params->params, values->params,
+		   values->numParams * sizeof(ParamExternData));
+	foreach_ptr(KeptOperand, operand, operands)
 		self_contained &= operand->state != NULL;
-	return (self_contained ? RunQuietly(Evaluate, &evaluation) : RunGuarded(Evaluate, &evaluation, true)) ?
-		evaluation.params : NULL;
+
+	/*
+	 * those hold no resources, so they are spared the cost of a resource
+	 * owner
+	 */
+	return (self_contained ? RunQuietly(Evaluate, &evaluation) :
+			RunGuarded(Evaluate, &evaluation, true)) ? evaluation.params : NULL;
 }
 
 /* The constant that the planner makes of a parameter that has this value. */
 Const *
 MakeValueConst(Param *param, const ParamExternData *value)
 {
-	Const	   *result = makeNullConst(param->paramtype, param->paramtypmod, param->paramcollid);
+	Const	   *result = makeNullConst(param->paramtype, param->paramtypmod,
+									   param->paramcollid);
 
 	Assert(value->ptype == param->paramtype);
 	result->location = param->location;
 	result->constisnull = value->isnull;
-	Assert(value->isnull || result->constlen != -1 || !VARATT_IS_EXTENDED(DatumGetPointer(value->value)));
+	Assert(value->isnull || result->constlen != -1 ||
+		   !VARATT_IS_EXTENDED(DatumGetPointer(value->value)));
 	if (!value->isnull)
-		result->constvalue = datumCopy(value->value, result->constbyval, result->constlen);
+		result->constvalue = datumCopy(value->value, result->constbyval,
+									   result->constlen);
 	return result;
 }
 
@@ -201,6 +203,8 @@ MakeValueConst(Param *param, const ParamExternData *value)
 Node *
 ParamValue(Param *param, void *params)
 {
-	Assert(param->paramid >= 1 && param->paramid <= ((ParamListInfo) params)->numParams);
-	return (Node *) MakeValueConst(param, &((ParamListInfo) params)->params[param->paramid - 1]);
+	ParamListInfo values = params;
+
+	Assert(param->paramid >= 1 && param->paramid <= values->numParams);
+	return (Node *) MakeValueConst(param, &values->params[param->paramid - 1]);
 }

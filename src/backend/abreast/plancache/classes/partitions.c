@@ -3,10 +3,15 @@
  * partitions.c
  *	  Finds the one partition that the values of a statement lead to.
  *
+ * A class's plan scans one leaf, and keeps all the statement's conditions.  So
+ * a wrong route could miss rows, but not return wrong ones.  We route only by
+ * equality on the whole key of each level, with the functions that pruning
+ * would use, and leave all else to the planner.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/partitions.c
+ *	  src/backend/abreast/plancache/classes/partitions.c
  *
  *-------------------------------------------------------------------------
  */
@@ -15,16 +20,20 @@
 #include "access/hash.h"
 #include "access/nbtree.h"
 #include "access/table.h"
-#include "internal.h"
 #include "nodes/nodeFuncs.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
+#include "private.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
 
-/* A condition "column operator value" that is ANDed with the statement's others. */
+/*
+ * A condition "column operator value" that is ANDed with the statement's
+ * others.
+ */
 typedef struct KeyCondition
 {
 	AttrNumber	column;
@@ -49,7 +58,20 @@ typedef struct Level
 	FmgrInfo   *functions;		/* to compare or hash those */
 } Level;
 
-/* Is this a constant or a parameter, under casts that cannot fail? */
+/* Can this cast neither fail nor lose anything? */
+bool
+IsWidening(Oid function)
+{
+	return function == F_INT4_INT2 || function == F_INT8_INT2 ||
+		function == F_INT8_INT4 || function == F_NUMERIC_INT2 ||
+		function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
+}
+
+/*
+ * Is this a constant or a parameter, under casts that cannot fail?
+ *
+ * Routing runs with no guard, and before anything else is tested.
+ */
 static bool
 IsValue(Expr *expr)
 {
@@ -57,7 +79,8 @@ IsValue(Expr *expr)
 		return IsValue(((RelabelType *) expr)->arg);
 	if (IsA(expr, FuncExpr) && IsWidening(((FuncExpr *) expr)->funcid))
 		return IsValue(linitial(((FuncExpr *) expr)->args));
-	return IsA(expr, Const) || (IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN);
+	return IsA(expr, Const) ||
+		(IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN);
 }
 
 /* The value of an expression that IsValue() accepts. */
@@ -68,9 +91,11 @@ ValueOf(Expr *expr, ParamListInfo values, bool *isnull)
 		return ValueOf(((RelabelType *) expr)->arg, values, isnull);
 	if (IsA(expr, FuncExpr))
 	{
-		Datum		value = ValueOf(linitial(((FuncExpr *) expr)->args), values, isnull);
+		Datum		value = ValueOf(linitial(((FuncExpr *) expr)->args),
+									values, isnull);
 
-		return *isnull ? value : OidFunctionCall1(((FuncExpr *) expr)->funcid, value);
+		return *isnull ?
+			value : OidFunctionCall1(((FuncExpr *) expr)->funcid, value);
 	}
 	if (IsA(expr, Const))
 	{
@@ -81,6 +106,7 @@ ValueOf(Expr *expr, ParamListInfo values, bool *isnull)
 	return values->params[((Param *) expr)->paramid - 1].value;
 }
 
+/* Only what is ANDed holds for every row, so we look under no OR or NOT. */
 static List *
 AddConditions(List *conditions, Node *clause)
 {
@@ -90,7 +116,10 @@ AddConditions(List *conditions, Node *clause)
 			conditions = AddConditions(conditions, arm);
 	}
 
-	for (int side = 0; side < 2 && is_opclause(clause) && list_length(((OpExpr *) clause)->args) == 2; side++)
+	if (!is_opclause(clause) || list_length(((OpExpr *) clause)->args) != 2)
+		return conditions;
+
+	for (int side = 0; side < 2; side++)
 	{
 		Expr	   *column = list_nth(((OpExpr *) clause)->args, side);
 
@@ -111,14 +140,17 @@ AddConditions(List *conditions, Node *clause)
 }
 
 /*
- * Prepare, in a context, to route a query of one partitioned table, whose inputs
- * are all parameters.  Returns NULL if it has no condition that could do that.
+ * Prepare, in a context, to route a query of one partitioned table, whose
+ * inputs are all parameters.  Returns NULL if it has no condition that could
+ * do that.
  */
 PartitionRoutes *
 MakePartitionRoutes(Query *query, MemoryContext context)
 {
 	MemoryContext oldcontext = MemoryContextSwitchTo(context);
 	PartitionRoutes *routes = palloc0_object(PartitionRoutes);
+
+	Assert(list_length(query->rtable) == 1);
 
 	routes->table = linitial_node(RangeTblEntry, query->rtable)->relid;
 	routes->mode = linitial_node(RangeTblEntry, query->rtable)->rellockmode;
@@ -129,10 +161,12 @@ MakePartitionRoutes(Query *query, MemoryContext context)
 
 /*
  * Prepare one column of a level.  This is possible if a condition is equality
- * as the partitions understand it, which is when the planner would prune by it.
+ * as the partitions understand it, which is when the planner would prune by
+ * it.
  */
 static bool
-PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition, MemoryContext context)
+PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition,
+			  MemoryContext context)
 {
 	bool		hashed = key->strategy == PARTITION_STRATEGY_HASH;
 	OpExpr	   *equality = condition->equality;
@@ -142,10 +176,13 @@ PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition, Me
 	Oid			function;
 	int			strategy;
 
+	/* under another collation, equal values can be in different partitions */
 	if (!op_in_opfamily(equality->opno, family) ||
-		(OidIsValid(key->partcollation[i]) && key->partcollation[i] != equality->inputcollid))
+		(OidIsValid(key->partcollation[i]) &&
+		 key->partcollation[i] != equality->inputcollid))
 		return false;
-	get_op_opfamily_properties(equality->opno, family, false, &strategy, &left, &right);
+	get_op_opfamily_properties(equality->opno, family, false, &strategy, &left,
+							   &right);
 	if (strategy != (hashed ? HTEqualStrategyNumber : BTEqualStrategyNumber))
 		return false;
 
@@ -162,6 +199,10 @@ PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition, Me
 	return true;
 }
 
+/*
+ * How to route at this table.  It is worked out when the table is first met,
+ * since most statements go to few of a large tree's tables.
+ */
 static Level *
 FindLevel(PartitionRoutes *routes, Relation table, MemoryContext context)
 {
@@ -185,8 +226,10 @@ FindLevel(PartitionRoutes *routes, Relation table, MemoryContext context)
 	for (int i = 0; i < key->partnatts && level->usable; i++)
 	{
 		/* a partition may number its columns differently */
-		AttrNumber	column = key->partattrs[i] == InvalidAttrNumber ? InvalidAttrNumber :
-			get_attnum(routes->table, get_attname(level->table, key->partattrs[i], false));
+		AttrNumber	column = key->partattrs[i] == InvalidAttrNumber ?
+			InvalidAttrNumber :
+			get_attnum(routes->table,
+					   get_attname(level->table, key->partattrs[i], false));
 
 		level->usable = false;
 		foreach_ptr(KeyCondition, condition, routes->conditions)
@@ -196,6 +239,7 @@ FindLevel(PartitionRoutes *routes, Relation table, MemoryContext context)
 		}
 	}
 
+	/* last, so that an error leaves no half of one */
 	routes->levels = lappend(routes->levels, level);
 	MemoryContextSwitchTo(oldcontext);
 	return level;
@@ -203,33 +247,48 @@ FindLevel(PartitionRoutes *routes, Relation table, MemoryContext context)
 
 /* The number of the partition that could hold these values, or -1. */
 static int
-ChoosePartition(Level *level, PartitionKey key, PartitionBoundInfo bounds, ParamListInfo params)
+ChoosePartition(Level *level, PartitionKey key, PartitionBoundInfo bounds,
+				ParamListInfo params)
 {
 	Datum		values[PARTITION_MAX_KEYS] = {0};
 	bool		nulls[PARTITION_MAX_KEYS];
 	bool		equal = false;
 	int			found;
 
+	Assert(level->usable);
+
 	for (int i = 0; i < key->partnatts; i++)
 	{
 		values[i] = ValueOf(level->operands[i], params, &nulls[i]);
+
+		/* equality with a null finds nothing, and stock scans no partition */
 		if (nulls[i])
 			return -1;
 	}
 
 	if (key->strategy == PARTITION_STRATEGY_HASH)
-		return bounds->indexes[compute_partition_hash_value(key->partnatts, level->functions,
-															key->partcollation, values, nulls) %
-							   bounds->nindexes];
+	{
+		uint64		hash;
+
+		hash = compute_partition_hash_value(key->partnatts, level->functions,
+											key->partcollation, values, nulls);
+		return bounds->indexes[hash % bounds->nindexes];
+	}
 
 	if (key->strategy == PARTITION_STRATEGY_LIST)
 	{
-		found = partition_list_bsearch(level->functions, key->partcollation, bounds, values[0], &equal);
+		found = partition_list_bsearch(level->functions, key->partcollation,
+									   bounds, values[0], &equal);
 		found = found >= 0 && equal ? bounds->indexes[found] : -1;
 	}
 	else
-		found = bounds->indexes[1 + partition_range_datum_bsearch(level->functions, key->partcollation,
-																  bounds, key->partnatts, values, &equal)];
+	{
+/* this finds the lower bound, and a partition goes by its upper one */
+		found = partition_range_datum_bsearch(level->functions,
+											  key->partcollation, bounds,
+											  key->partnatts, values, &equal);
+		found = bounds->indexes[found + 1];
+	}
 	return found >= 0 ? found : bounds->default_index;
 }
 
@@ -239,12 +298,12 @@ ChoosePartition(Level *level, PartitionKey key, PartitionBoundInfo bounds, Param
  * What is worth keeping for next time is allocated in the context.
  */
 bool
-FindPartitionRoute(PartitionRoutes *routes, MemoryContext context, ParamListInfo params,
-				   PartitionRoute *route)
+FindPartitionRoute(PartitionRoutes *routes, MemoryContext context,
+				   ParamListInfo params, PartitionRoute *route)
 {
 	Relation	table = table_open(routes->table, NoLock);
 
-	for (route->length = 0; table != NULL && route->length < lengthof(route->tables);)
+	for (route->length = 0; table != NULL && route->length < MAX_ROUTE_LENGTH;)
 	{
 		Level	   *level = FindLevel(routes, table, context);
 		PartitionKey key = RelationGetPartitionKey(table);
@@ -256,7 +315,8 @@ FindPartitionRoute(PartitionRoutes *routes, MemoryContext context, ParamListInfo
 		 * whether a partition that is being detached counts depends on the
 		 * snapshot
 		 */
-		if (level->usable && partitions->nparts > 0 && !partitions->detached_exist)
+		if (level->usable && partitions->nparts > 0 &&
+			!partitions->detached_exist)
 			chosen = ChoosePartition(level, key, partitions->boundinfo, params);
 		if (chosen >= 0)
 		{
@@ -267,6 +327,11 @@ FindPartitionRoute(PartitionRoutes *routes, MemoryContext context, ParamListInfo
 
 		if (chosen < 0 || is_leaf)
 			return is_leaf;
+
+		/*
+		 * a hit never waits (PLANCACHE-3), and the table may just have been
+		 * dropped
+		 */
 		table = ConditionalLockRelationOid(RouteLeaf(route), routes->mode) ?
 			try_table_open(RouteLeaf(route), NoLock) : NULL;
 	}

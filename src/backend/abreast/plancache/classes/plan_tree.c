@@ -3,33 +3,42 @@
  * plan_tree.c
  *	  The plan nodes that can be remembered, and where their expressions are.
  *
- * The table names what is allowed, so that whatever a later release of PostgreSQL
- * adds is declined.
+ * The table names what is allowed, so that whatever a later release of
+ * PostgreSQL adds is declined.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/plan_tree.c
+ *	  src/backend/abreast/plancache/classes/plan_tree.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "internal.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "parser/parsetree.h"
+#include "private.h"
 
+/* Enough for each row of the table below. */
 #define MAX_FIELDS 5
 
 /*
- * A parameter costs a little more than a constant for each row that meets it.  A plan
- * gets constants if the number of such parameters times its cost passes this limit,
- * where that comes to about as much as a copy of the plan.
+ * A parameter costs a little more than a constant for each row that meets it.
+ * A plan gets constants if the number of such parameters times its cost passes
+ * this limit, where that comes to about as much as a copy of the plan.
+ *
+ * A copy also does without a kept executor.  So a higher limit favours plans
+ * that handle few rows, and a lower one those that handle many.
  */
 #define MAX_WEIGHTED_COST	100.0
 
+/*
+ * Every field that can hold a parameter must be listed.  One that is not would
+ * keep its parameter in a copy that is run with none, and would not be
+ * compared with stock's.
+ */
 typedef struct PlanKind
 {
 	NodeTag		tag;
@@ -42,30 +51,70 @@ typedef struct PlanKind
 #define JOIN_FILTER offsetof(Join, joinqual)
 
 static const PlanKind plan_kinds[] = {
-	{T_IndexScan, {offsetof(IndexScan, indexqual), offsetof(IndexScan, indexqualorig),
-	offsetof(IndexScan, indexorderby), offsetof(IndexScan, indexorderbyorig)}},
-	{T_IndexOnlyScan, {offsetof(IndexOnlyScan, indexqual), offsetof(IndexOnlyScan, recheckqual),
-	offsetof(IndexOnlyScan, indexorderby)}},
+	{
+		T_IndexScan,
+		{
+			offsetof(IndexScan, indexqual),
+			offsetof(IndexScan, indexqualorig),
+			offsetof(IndexScan, indexorderby),
+			offsetof(IndexScan, indexorderbyorig),
+		}
+	},
+	{
+		T_IndexOnlyScan,
+		{
+			offsetof(IndexOnlyScan, indexqual),
+			offsetof(IndexOnlyScan, recheckqual),
+			offsetof(IndexOnlyScan, indexorderby),
+		}
+	},
 	{T_SeqScan},
 	{T_Limit, {offsetof(Limit, limitOffset), offsetof(Limit, limitCount)}},
 	{T_NestLoop, {JOIN_FILTER}},
-	{T_HashJoin, {JOIN_FILTER, offsetof(HashJoin, hashclauses), offsetof(HashJoin, hashkeys)}},
+	{
+		T_HashJoin,
+		{
+			JOIN_FILTER,
+			offsetof(HashJoin, hashclauses),
+			offsetof(HashJoin, hashkeys),
+		}
+	},
 	{T_MergeJoin, {JOIN_FILTER, offsetof(MergeJoin, mergeclauses)}},
 	{T_Hash, {offsetof(Hash, hashkeys)}},
 	{T_Result, {offsetof(Result, resconstantqual)}},
 	{T_BitmapHeapScan, {offsetof(BitmapHeapScan, bitmapqualorig)}},
-	{T_BitmapIndexScan, {offsetof(BitmapIndexScan, indexqual), offsetof(BitmapIndexScan, indexqualorig)}},
+	{
+		T_BitmapIndexScan,
+		{
+			offsetof(BitmapIndexScan, indexqual),
+			offsetof(BitmapIndexScan, indexqualorig),
+		}
+	},
 	{T_BitmapAnd, {0}, offsetof(BitmapAnd, bitmapplans)},
 	{T_BitmapOr, {0}, offsetof(BitmapOr, bitmapplans)},
-	{T_ModifyTable, {offsetof(ModifyTable, withCheckOptionLists), offsetof(ModifyTable, returningLists),
-	offsetof(ModifyTable, onConflictSet), offsetof(ModifyTable, onConflictWhere)}},
+	{
+		T_ModifyTable,
+		{
+			offsetof(ModifyTable, withCheckOptionLists),
+			offsetof(ModifyTable, returningLists),
+			offsetof(ModifyTable, onConflictSet),
+			offsetof(ModifyTable, onConflictWhere),
+		}
+	},
 	{T_Append, {0}, offsetof(Append, appendplans)},
 	{T_MergeAppend, {0}, offsetof(MergeAppend, mergeplans)},
 	{T_FunctionScan, {offsetof(FunctionScan, functions)}},
 	{T_ValuesScan, {offsetof(ValuesScan, values_lists)}},
 	{T_Memoize, {offsetof(Memoize, param_exprs)}},
-	{T_WindowAgg, {offsetof(WindowAgg, startOffset), offsetof(WindowAgg, endOffset),
-	offsetof(WindowAgg, runCondition), offsetof(WindowAgg, runConditionOrig)}},
+	{
+		T_WindowAgg,
+		{
+			offsetof(WindowAgg, startOffset),
+			offsetof(WindowAgg, endOffset),
+			offsetof(WindowAgg, runCondition),
+			offsetof(WindowAgg, runConditionOrig),
+		}
+	},
 	{T_Agg},
 	{T_CteScan},
 	{T_Group},
@@ -86,6 +135,7 @@ typedef struct Replacement
 	void	   *context;
 } Replacement;
 
+/* Returns NULL for a node that is not allowed.  The commonest come first. */
 static const PlanKind *
 KindOf(Plan *plan)
 {
@@ -97,6 +147,7 @@ KindOf(Plan *plan)
 	return NULL;
 }
 
+/* The nodes directly below this one, but for subplans. */
 List *
 PlanChildren(Plan *plan)
 {
@@ -164,7 +215,7 @@ JudgeNode(Plan *plan, void *reason)
 	foreach_ptr(NodePointer, field, PlanExpressions(plan))
 	{
 		if (HasUnfitConstant(*field, NULL))
-			*(Reason *) reason = REASON_LIMIT;
+			*(Reason *) reason = REASON_CACHE_LIMIT;
 	}
 }
 
@@ -174,11 +225,31 @@ JudgePlan(PlannedStmt *stmt)
 {
 	Reason		reason = REASON_NONE;
 
-	if (stmt->commandType == CMD_UTILITY || stmt->jitFlags != 0 || stmt->parallelModeNeeded ||
-		stmt->transientPlan || stmt->partPruneInfos != NIL)
+	/*
+	 * Whether to compile or to go parallel is decided by cost, which depends
+	 * on the values.  A transient plan holds only for some snapshots. Pruning
+	 * at run time has expressions that the table does not reach.
+	 */
+	if (stmt->commandType == CMD_UTILITY || stmt->jitFlags != 0 ||
+		stmt->parallelModeNeeded || stmt->transientPlan ||
+		stmt->partPruneInfos != NIL)
 		return REASON_PLAN;
 	VisitPlans(stmt, JudgeNode, &reason);
 	return reason;
+}
+
+/*
+ * Does an expression have one, outside any subquery that is still to be
+ * planned?
+ */
+bool
+ContainsExternParam(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Var))
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	return expression_tree_walker(node, ContainsExternParam, context);
 }
 
 static Node *
@@ -197,17 +268,22 @@ ReplaceInNode(Node *node, Replacement *replacement)
 		return node;
 
 	/* the planner would have changed the constant's type instead */
-	return applyRelabelType((Node *) relabel->arg, relabel->resulttype, relabel->resulttypmod,
-							relabel->resultcollid, relabel->relabelformat, -1, false);
+	return applyRelabelType((Node *) relabel->arg, relabel->resulttype,
+							relabel->resulttypmod, relabel->resultcollid,
+							relabel->relabelformat, -1, false);
 }
 
-/* Put something else in place of each parameter, without changing the original. */
+/*
+ * Put something else in place of each parameter, without changing the
+ * original.
+ */
 Node *
 ReplaceParams(Node *expr, ParamReplacer replacer, void *context)
 {
 	Replacement replacement = {replacer, context};
 
-	return ContainsExternParam(expr, NULL) ? ReplaceInNode(expr, &replacement) : expr;
+	return ContainsExternParam(expr, NULL) ?
+		ReplaceInNode(expr, &replacement) : expr;
 }
 
 static void
@@ -217,7 +293,8 @@ ReplaceInPlan(Plan *plan, void *arg)
 
 	foreach_ptr(NodePointer, field, PlanExpressions(plan))
 	{
-		*field = ReplaceParams(*field, replacement->replacer, replacement->context);
+		*field = ReplaceParams(*field, replacement->replacer,
+							   replacement->context);
 	}
 }
 
@@ -253,7 +330,8 @@ ScannedIndex(Plan *plan)
 		return ((IndexScan *) plan)->indexid;
 	if (IsA(plan, IndexOnlyScan))
 		return ((IndexOnlyScan *) plan)->indexid;
-	return IsA(plan, BitmapIndexScan) ? ((BitmapIndexScan *) plan)->indexid : InvalidOid;
+	return IsA(plan, BitmapIndexScan) ?
+		((BitmapIndexScan *) plan)->indexid : InvalidOid;
 }
 
 static bool
@@ -270,21 +348,28 @@ NodesAreAlike(Plan *a, Plan *b)
 }
 
 /*
- * Is our plan stock's but for its costs, once its parameters are replaced?  With
- * no replacer, this compares only the nodes and what they scan.
+ * Is our plan stock's but for its costs, once its parameters are replaced?
+ * With no replacer, this compares only the nodes and what they scan.
  */
 bool
-PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *context)
+PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer,
+		   void *context)
 {
 	List	   *stock_nodes = PlanNodes(stock);
 	List	   *our_nodes = PlanNodes(ours);
 
-	if (list_length(stock_nodes) != list_length(our_nodes) || !equal(stock->relationOids, ours->relationOids))
+	/*
+	 * the lists are in one order, and each node's children are counted, so
+	 * they give the trees' shapes
+	 */
+	if (list_length(stock_nodes) != list_length(our_nodes) ||
+		!equal(stock->relationOids, ours->relationOids))
 		return false;
 
 	foreach_ptr(Plan, node, our_nodes)
 	{
-		Plan	   *stock_node = list_nth(stock_nodes, foreach_current_index(node));
+		Plan	   *stock_node = list_nth(stock_nodes,
+										  foreach_current_index(node));
 
 		if (!NodesAreAlike(stock_node, node))
 			return false;
@@ -295,11 +380,14 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer, void *
 		 * change of those has made wrong (PLANCACHE-7).
 		 */
 		if (replacer != NULL && IsA(node, Memoize) &&
-			!bms_equal(((Memoize *) stock_node)->keyparamids, ((Memoize *) node)->keyparamids))
+			!bms_equal(((Memoize *) stock_node)->keyparamids,
+					   ((Memoize *) node)->keyparamids))
 			return false;
 		foreach_ptr(NodePointer, field, replacer ? PlanExpressions(node) : NIL)
 		{
-			Node	  **stock_field = (Node **) ((char *) stock_node + ((char *) field - (char *) node));
+			/* the same field of stock's node, which is of the same kind */
+			Node	  **stock_field =
+				(Node **) ((char *) stock_node + ((char *) field - (char *) node));
 
 			if (!equal(*stock_field, ReplaceParams(*field, replacer, context)))
 				return false;
@@ -334,16 +422,18 @@ PlanScans(PlannedStmt *stmt, Oid table)
 }
 
 /*
- * Might a plan stop at its first few rows?  The planner then takes those to be evenly
- * spread, so two plans of one estimated cost can differ a thousandfold in their work.
+ * Might a plan stop at its first few rows?  The planner then takes those to be
+ * evenly spread, so two plans of one estimated cost can differ a thousandfold
+ * in their work.
  */
 bool
 PlanStopsEarly(PlannedStmt *stmt)
 {
 	foreach_ptr(Plan, node, PlanNodes(stmt))
 	{
-		if (IsA(node, Limit) || (IsA(node, NestLoop) && ((Join *) node)->jointype != JOIN_INNER &&
-								 ((Join *) node)->jointype != JOIN_LEFT))
+		if (IsA(node, Limit) ||
+			(IsA(node, NestLoop) && ((Join *) node)->jointype != JOIN_INNER &&
+			 ((Join *) node)->jointype != JOIN_LEFT))
 			return true;
 	}
 
@@ -371,6 +461,8 @@ ParamsForEachRow(PlannedStmt *stmt)
 		CountParams((Node *) node->qual, &count);
 		if (IsA(node, NestLoop) || IsA(node, HashJoin) || IsA(node, MergeJoin))
 			CountParams((Node *) ((Join *) node)->joinqual, &count);
+
+		/* a Result mostly makes one row, and a Limit does not project */
 		if (!IsA(node, Result) && !IsA(node, Limit))
 			CountParams((Node *) node->targetlist, &count);
 	}
@@ -388,7 +480,10 @@ FullCost(PlannedStmt *stmt)
 	return cost;
 }
 
-/* At this cost, would so many parameters cost more than a copy of the plan with constants? */
+/*
+ * At this cost, would so many parameters cost more than a copy of the plan
+ * with constants?
+ */
 bool
 ParamsAreCostly(Cost full_cost, int params_for_each_row)
 {

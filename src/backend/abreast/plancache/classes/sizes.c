@@ -3,10 +3,13 @@
  * sizes.c
  *	  The sizes of the tables and indexes that a plan rests on (PLANCACHE-10).
  *
+ * The planner scales its estimates by a relation's present size, and growth
+ * sends no invalidation.  So each hit reads the sizes again.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/sizes.c
+ *	  src/backend/abreast/plancache/classes/sizes.c
  *
  *-------------------------------------------------------------------------
  */
@@ -15,14 +18,22 @@
 #include "access/gin.h"
 #include "access/relation.h"
 #include "catalog/pg_am.h"
-#include "internal.h"
+#include "private.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
-/* A size may change by one such part. */
+/*
+ * A size may change by one such part.  A finer tolerance would follow stock
+ * more closely, and a growing table would then need more trials.  At a tenth,
+ * it needs about seven each time that it doubles.
+ */
 #define TOLERANCE_PARTS 10
 
-/* Each search of a GIN index reads its pending pages, and so many more do no harm. */
+/*
+ * Each search of a GIN index reads all its pending pages.  The list is often
+ * empty, and a tenth of nothing would end the class at the next insertion, so
+ * this many more are allowed.
+ */
 #define PENDING_SLACK	4
 
 static RelationSize
@@ -52,6 +63,10 @@ AddSize(List *sizes, Oid relid)
 	return lappend(sizes, size);
 }
 
+/*
+ * Multiplying keeps the remainder, so a table of under ten pages may not
+ * change at all.
+ */
 static inline bool
 IsNear(int64 now, int64 then, int64 slack)
 {
@@ -66,7 +81,8 @@ SizesFit(List *sizes)
 	{
 		RelationSize now = ReadSize(then->relation);
 
-		if (!IsNear(now.blocks, then->blocks, 0) || !IsNear(now.pending, then->pending, PENDING_SLACK))
+		if (!IsNear(now.blocks, then->blocks, 0) ||
+			!IsNear(now.pending, then->pending, PENDING_SLACK))
 			return false;
 	}
 	return true;

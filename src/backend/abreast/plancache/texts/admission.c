@@ -1,30 +1,58 @@
 /*-------------------------------------------------------------------------
  *
  * admission.c
- *	  Notes how often a text or a plan is wanted, to tell when it is worth learning.
+ *	  Notes how often a text is wanted, to tell when it is worth learning.
  *
- * A text is learned when it is seen for the third time.  Attempts that lead to no
- * hit grow four times as rare each time (PLANCACHE-12).
+ * A text is learned when it is seen for the third time.  Attempts that lead to
+ * no hit grow four times as rare each time (PLANCACHE-12).
+ *
+ * Learning a text costs more than a hit saves, and takes memory, so a text
+ * that comes once or twice must cost no more than its hash.  Only hashes are
+ * kept here.  Two texts with one hash share their history, which can make us
+ * learn at the wrong time, but never serve a wrong query.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/admission.c
+ *	  src/backend/abreast/plancache/texts/admission.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "internal.h"
+#include "private.h"
 
+/*
+ * The table is fixed, so that a flood of new texts can neither grow it nor
+ * fail.  It has twice as many slots as a session has entries by default.  A
+ * text that is pushed out before it comes again is never learned, so more
+ * slots would catch rarer texts, for more memory in each session.  Sets,
+ * unlike single slots, keep two texts that collide from always pushing each
+ * other out.
+ */
 #define NUM_SETS		1024
 #define SET_SIZE		4
-#define NUM_MISSES		2048
 
+/*
+ * A lower number would serve sooner, and waste more on the texts of short
+ * sessions.  It is a judgement.
+ */
 #define SIGHTINGS_TO_LEARN 3
+
+/*
+ * Each attempt makes the pause four times as long, up to 4,095 sightings.  So
+ * a text that can never be served costs next to nothing, and one whose
+ * obstacle has gone is still tried again.
+ */
+#define BACKOFF_BITS	2
 #define MAX_ATTEMPTS	6
 
-/* What is known of a text that has been seen, whether or not it has an entry. */
+StaticAssertDecl(BACKOFF_BITS * MAX_ATTEMPTS <= 16,
+				 "a pause must fit its field");
+
+/*
+ * What is known of a text that has been seen, whether or not it has an entry.
+ */
 typedef struct Sighting
 {
 	uint32		hash;
@@ -35,15 +63,6 @@ typedef struct Sighting
 } Sighting;
 
 static Sighting sightings[NUM_SETS][SET_SIZE];
-
-/* When a statement last found no class for some partition. */
-typedef struct LastMiss
-{
-	uint32		hash;
-	uint32		seen_at;
-} LastMiss;
-
-static LastMiss misses[NUM_MISSES];
 
 static inline Sighting *
 FindSighting(uint32 hash)
@@ -76,6 +95,10 @@ NoteSighting(uint32 hash, uint64 *interval)
 	{
 		Sighting   *set = sightings[hash % NUM_SETS];
 
+		/*
+		 * The one that was seen longest ago gives way.  We compare ages and
+		 * not times, since the clock's low half wraps round.
+		 */
 		seen = &set[0];
 		for (int i = 1; i < SET_SIZE; i++)
 		{
@@ -84,9 +107,11 @@ NoteSighting(uint32 hash, uint64 *interval)
 		}
 		seen->hash = hash;
 		seen->seen_at = now;
+
+		/* neither this sighting nor the one that learns is let pass */
 		seen->pause = SIGHTINGS_TO_LEARN - 2;
 		seen->attempts = 0;
-		seen->reason = REASON_PAUSED;
+		seen->reason = REASON_LEARNING;
 		return REASON_FIRST_SIGHT;
 	}
 
@@ -98,7 +123,13 @@ NoteSighting(uint32 hash, uint64 *interval)
 	return seen->reason;
 }
 
-/* The text has been learned, or could not be. */
+/*
+ * The text has been learned, or could not be.
+ *
+ * Even success counts as an attempt, until NoteRepaid().  Otherwise a text
+ * whose entry is always dropped before its first hit would be learned every
+ * time.
+ */
 void
 NoteAttempt(uint32 hash, Reason failure)
 {
@@ -107,11 +138,13 @@ NoteAttempt(uint32 hash, Reason failure)
 	if (seen == NULL)
 		return;
 	seen->attempts = Min(seen->attempts + 1, MAX_ATTEMPTS);
-	seen->pause = (1 << 2 * seen->attempts) - 1;
-	seen->reason = failure == REASON_NONE ? REASON_PAUSED : failure;
+	seen->pause = (1 << BACKOFF_BITS * seen->attempts) - 1;
+	seen->reason = failure == REASON_NONE ? REASON_LEARNING : failure;
 }
 
-/* Its entry has had enough hits to pay for itself, so another is worth making. */
+/*
+ * Its entry has had enough hits to pay for itself, so another is worth making.
+ */
 void
 NoteRepaid(uint32 hash)
 {
@@ -119,20 +152,4 @@ NoteRepaid(uint32 hash)
 
 	if (seen != NULL)
 		seen->attempts = seen->pause = 0;
-}
-
-/*
- * Note that a statement has no class for a partition, or for none.  Returns how
- * many statements ago that last happened, which is a great many if it is not known.
- */
-uint64
-NoteMiss(uint32 hash)
-{
-	LastMiss   *miss = &misses[hash % NUM_MISSES];
-	uint32		now = (uint32) ++CacheClock;
-	uint32		interval = miss->hash == hash ? now - miss->seen_at : PG_UINT32_MAX;
-
-	miss->hash = hash;
-	miss->seen_at = now;
-	return interval;
 }

@@ -3,23 +3,28 @@
  * analysis.c
  *	  Learns a text by watching stock analyse and rewrite it.
  *
- * The statement takes stock's path, so whatever stock reports is reported then,
- * and once.  It is remembered only if there was nothing to report (PLANCACHE-4).
+ * The statement takes stock's path, so whatever stock reports is reported
+ * then, and once.  It is remembered only if there was nothing to report
+ * (PLANCACHE-4).
+ *
+ * The finished query does not tell all that it rests on.  It has neither the
+ * names that were looked for and not found, nor what the rewriter left out.
+ * So the parser calls us as it goes, and we record those.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/analysis.c
+ *	  src/backend/abreast/plancache/texts/analysis.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "internal.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "private.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
@@ -40,15 +45,17 @@ typedef struct Recording
 } Recording;
 
 /*
- * Our walks and copies of a query must never be what runs out of stack.  So a query
- * may nest only one level for each so many kB of max_stack_depth, which is several
- * times what any of them needs.
+ * Our walks and copies of a query must never be what runs out of stack.  So a
+ * query may nest only one level for each so many kB of max_stack_depth, which
+ * is several times what any of them needs.
  */
 #define STACK_KB_PER_LEVEL 2
 
 static Recording *recording;
 
-/* A name is being looked for along the path.  A new object could capture it. */
+/*
+ * A name is being looked for along the path.  A new object could capture it.
+ */
 void
 PlanCacheNoteName(int cacheid, const char *name, List *search_path)
 {
@@ -58,13 +65,17 @@ PlanCacheNoteName(int cacheid, const char *name, List *search_path)
 		return;
 	oldcontext = MemoryContextSwitchTo(recording->context);
 	foreach_oid(schema, search_path)
-		recording->keys = DependOnRow(recording->keys, cacheid,
-									  GetSysCacheHashValue2(cacheid, CStringGetDatum(name),
-															ObjectIdGetDatum(schema)));
+		recording->keys =
+		DependOnRow(recording->keys, cacheid,
+					GetSysCacheHashValue2(cacheid, CStringGetDatum(name),
+										  ObjectIdGetDatum(schema)));
 	MemoryContextSwitchTo(oldcontext);
 }
 
-/* A type's name has been looked up.  The query need not come to mention the type. */
+/*
+ * A type's name has been looked up.  The query need not come to mention the
+ * type.
+ */
 void
 PlanCacheNoteType(List *names, Oid type)
 {
@@ -74,13 +85,26 @@ PlanCacheNoteType(List *names, Oid type)
 		return;
 	oldcontext = MemoryContextSwitchTo(recording->context);
 	recording->keys = DependOnType(recording->keys, type);
+
+	/*
+	 * a qualified name is not looked for along the path, but can be taken
+	 * over too
+	 */
 	if (list_length(names) >= 2)
+	{
+		char	   *schema = strVal(list_nth(names, list_length(names) - 2));
+
 		PlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
-						  list_make1_oid(LookupNamespaceNoError(strVal(list_nth(names, list_length(names) - 2)))));
+						  list_make1_oid(LookupNamespaceNoError(schema)));
+	}
 	MemoryContextSwitchTo(oldcontext);
 }
 
-/* A string is about to be given to the input function of this constant's type. */
+/*
+ * A string is about to be given to the input function of this constant's type.
+ *
+ * We note its typmod now, since a later cast can take that off the constant.
+ */
 void
 PlanCacheNoteLiteral(const Const *literal)
 {
@@ -106,7 +130,8 @@ NestsDeeper(Node *node, int *levels)
 		return false;
 	if (--*levels < 0)
 		return true;
-	result = IsA(node, Query) ? query_tree_walker((Query *) node, NestsDeeper, levels, 0) :
+	result = IsA(node, Query) ?
+		query_tree_walker((Query *) node, NestsDeeper, levels, 0) :
 		expression_tree_walker(node, NestsDeeper, levels);
 	++*levels;
 	return result;
@@ -121,21 +146,33 @@ IsTooDeep(Query *query, const char *text)
 	return strlen(text) >= levels && NestsDeeper((Node *) query, &levels);
 }
 
-/* A query has been analysed, and is about to be rewritten. */
+/*
+ * A query has been analysed, and is about to be rewritten.
+ *
+ * The template is made now, while each constant is still where analysis put
+ * it.
+ */
 void
 PlanCacheNoteAnalysed(Query *query)
 {
 	if (likely(recording == NULL))
 		return;
+
+	/*
+	 * If analysis has run SQL, as for a domain's check, then the recording is
+	 * a mixture of two statements.  In another context, what we make here
+	 * might not last until Learn().
+	 */
 	if (++recording->queries > 1 || query->commandType == CMD_UTILITY ||
 		CurrentMemoryContext != recording->context)
 	{
-		recording->failure = REASON_SHAPE;
+		recording->failure = REASON_UNSUPPORTED;
 		return;
 	}
 
-	recording->failure = IsTooDeep(query, recording->text) ? REASON_LIMIT :
-		MakeTemplate(&recording->template, recording->text, query, recording->modified, false);
+	recording->failure = IsTooDeep(query, recording->text) ? REASON_CACHE_LIMIT :
+		MakeTemplate(&recording->template, recording->text, query,
+					 recording->modified, false);
 	if (recording->failure != REASON_NONE)
 		return;
 
@@ -145,6 +182,8 @@ PlanCacheNoteAnalysed(Query *query)
 		recording->locks = AddQueryLocks(NIL, query);
 		recording->keys = DependOnQuery(recording->keys, query);
 	}
+
+	/* a hit must tell pg_stat_statements where the constants are */
 	if (IsQueryIdEnabled())
 		recording->jumble = JumbleQuery(query);
 }
@@ -155,6 +194,26 @@ Copy(const void *data, Size size)
 	return size > 0 ? memcpy(palloc(size), data, size) : NULL;
 }
 
+/* Fill in a zeroed shape for a text.  It points to the query and the text. */
+static void
+InitTextShape(Shape *shape, Query *query, const Template *template, int nparams)
+{
+	InitShape(shape, query, nparams, template->nholes);
+	shape->has_template = true;
+	shape->text = template->text;
+
+	/* as exec_simple_query() and exec_parse_message() plan it */
+	shape->cursor_options = CURSOR_OPT_PARALLEL_OK;
+
+	for (int i = 0; i < template->nholes; i++)
+	{
+		const Hole *hole = &template->holes[i];
+
+		AddShapeHole(shape, hole->start,
+					 HoleIsInput(hole) ? hole->learned : NULL);
+	}
+}
+
 /* Fill in what the CachedPlanSource of an unnamed statement needs. */
 static void
 DescribeUnnamed(Entry *entry, const Request *request, const Oid *types)
@@ -162,25 +221,32 @@ DescribeUnnamed(Entry *entry, const Request *request, const Oid *types)
 	Query	   *query = entry->shape.query;
 	PortalStrategy strategy;
 
-	entry->declared_types = Copy(request->declared_types, request->ndeclared * sizeof(Oid));
+	entry->declared_types = Copy(request->declared_types,
+								 request->ndeclared * sizeof(Oid));
 	entry->param_types = Copy(types, entry->shape.nparams * sizeof(Oid));
 	entry->query_list = list_make1(query);
-	extract_query_dependencies((Node *) entry->query_list, &entry->relations, &entry->inval_items,
-							   &entry->row_security);
+	extract_query_dependencies((Node *) entry->query_list, &entry->relations,
+							   &entry->inval_items, &entry->row_security);
 
 	strategy = ChoosePortalStrategy(entry->query_list);
 	if (strategy != PORTAL_MULTI_QUERY)
-		entry->result_desc = ExecCleanTypeFromTL(strategy == PORTAL_ONE_RETURNING ?
-												 query->returningList : query->targetList);
+		entry->result_desc =
+			ExecCleanTypeFromTL(strategy == PORTAL_ONE_RETURNING ?
+								query->returningList : query->targetList);
 }
 
-/* Make an entry in a new context, which is a child of the current one. */
+/*
+ * Make an entry in a new context.  That is a child of the current one until
+ * the entry is admitted, so an error leaves nothing behind.
+ */
 static Entry *
-MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid *types, int ntypes)
+MakeEntry(const Request *request, const Recording *seen, Query *query,
+		  const Oid *types, int ntypes)
 {
-	MemoryContext oldcontext = MemoryContextSwitchTo(MakeCompactContext("Plan cache entry"));
-	Entry	   *entry = palloc0_object(Entry);
-	Template   *template = &entry->template;
+	MemoryContext oldcontext =
+		MemoryContextSwitchTo(MakeCompactContext("Plan cache entry"));
+	Entry	   *entry = (Entry *) palloc0_object(TextEntry);
+	Template   *template = EntryTemplate(entry);
 
 	entry->hash = request->hash;
 	entry->environment = request->environment;
@@ -200,13 +266,12 @@ MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid
 	{
 		entry->jumble = Copy(seen->jumble, sizeof(JumbleState));
 		entry->jumble->jumble = NULL;
-		entry->jumble->clocations = Copy(seen->jumble->clocations,
-										 seen->jumble->clocations_count * sizeof(LocationLen));
+		entry->jumble->clocations =
+			Copy(seen->jumble->clocations,
+				 seen->jumble->clocations_count * sizeof(LocationLen));
 	}
 
-	InitShape(&entry->shape, copyObject(query), template, ntypes);
-	entry->shape.text = template->text;
-	entry->shape.cursor_options = CURSOR_OPT_PARALLEL_OK;
+	InitTextShape(&entry->shape, copyObject(query), template, ntypes);
 	entry->shape.kind = request->ndeclared < 0 ? "simple" : "unnamed";
 	if (request->ndeclared >= 0)
 		DescribeUnnamed(entry, request, types);
@@ -215,21 +280,29 @@ MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid
 	return entry;
 }
 
+/*
+ * Make and admit the entry for what has just been analysed, or say why not.
+ * "changes" is CatalogChanges from before the analysis.
+ */
 static Reason
 Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 	  const Oid *types, int ntypes, uint64 changes)
 {
-	Query	   *query = list_length(queries) == 1 ? linitial_node(Query, queries) : NULL;
+	Query	   *query = list_length(queries) == 1 ?
+		linitial_node(Query, queries) : NULL;
 	Environment environment;
 	Entry	   *entry;
 	Reason		failure;
 
 	if (seen->failure != REASON_NONE)
 		return seen->failure;
-	if (query == NULL || !query->canSetTag || query->querySource != QSRC_ORIGINAL ||
+
+	/* one query must be all that the text does, and be the text's own */
+	if (query == NULL || !query->canSetTag ||
+		query->querySource != QSRC_ORIGINAL ||
 		(raw_type != T_SelectStmt && raw_type != T_InsertStmt &&
 		 raw_type != T_UpdateStmt && raw_type != T_DeleteStmt))
-		return REASON_SHAPE;
+		return REASON_UNSUPPORTED;
 	if (MessageCount != request->messages)
 		return REASON_MESSAGE;
 
@@ -238,10 +311,15 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 	entry = MakeEntry(request, seen, query, types, ntypes);
 	entry->raw_type = raw_type;
 
-	/* analysis can load a library, which can set hooks and settings */
+	/*
+	 * Analysis can load a library, which can set hooks and settings.  We test
+	 * for changes last, since all the above can take some in, and none may
+	 * slip in before the entry is watched (PLANCACHE-1).
+	 */
 	failure = GetAnalysisEnvironment(&environment);
 	if (failure == REASON_NONE)
-		failure = changes == CatalogChanges && SameEnvironment(&environment, &request->environment) ?
+		failure = changes == CatalogChanges &&
+			SameEnvironment(&environment, &request->environment) ?
 			AdmitEntry(entry, request->interval) : REASON_CHANGED;
 	if (failure != REASON_NONE)
 		MemoryContextDelete(entry->shape.context);
@@ -251,22 +329,28 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 static List *
 Analyse(RawStmt *raw, const char *text, Oid **types, int *ntypes)
 {
-	return types == NULL ? pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL) :
+	return types == NULL ?
+		pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, NULL) :
 		pg_analyze_and_rewrite_varparams(raw, text, types, ntypes, NULL);
 }
 
 /*
- * Analyse and rewrite a statement as stock does, and make an entry for it, or else
- * compare it with the entry that is to be proven.  For a simple query "types" is
- * NULL.  request->reason then says why it was planned.
+ * Analyse and rewrite a statement as stock does, and make an entry for it, or
+ * else compare it with the entry that is to be proven.  For a simple query
+ * "types" is NULL.  request->reason then says why it was planned.
  */
 List *
-AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, int *ntypes)
+AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types,
+				int *ntypes)
 {
-	Recording	seen = {CurrentMemoryContext,.failure = REASON_SHAPE};
+	Recording	seen = {CurrentMemoryContext,.failure = REASON_UNSUPPORTED};
 	NodeTag		raw_type = nodeTag(raw->stmt);
 	List	   *volatile queries = NIL;
 	uint64		changes;
+
+	Assert(request->reason == REASON_NONE && request->length > 0);
+	Assert(request->proving == (HeldEntry != NULL));
+	Assert((types == NULL) == (request->ndeclared < 0));
 
 	if (request->proving)
 	{
@@ -294,13 +378,47 @@ AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types, i
 	}
 	PG_END_TRY();
 
+	/*
+	 * This execution was stock's in any case.  A change is no fault of the
+	 * text's, so it earns no pause.
+	 */
 	request->reason = Learn(request, &seen, raw_type, queries,
-							types ? *types : NULL, types ? *ntypes : 0, changes);
+							types ? *types : NULL, types ? *ntypes : 0,
+							changes);
 	if (request->reason == REASON_NONE)
-		request->reason = REASON_PAUSED;
+		request->reason = REASON_LEARNING;
 	else if (request->reason == REASON_CHANGED)
 		NoteRepaid(request->hash);
 	else
 		NoteAttempt(request->hash, request->reason);
 	return queries;
+}
+
+/*
+ * Make a shape, in the current context, of a query that has been rewritten
+ * without our watching, or say why its text would not be remembered.  The
+ * values are the text's own literals, after room for the client's parameters.
+ * The shape is not registered.
+ */
+Reason
+ShapeForExplain(Shape *shape, const char *text, Query *query, int nparams,
+				ParamListInfo *values)
+{
+	Template	template;
+	Reason		reason = MakeTemplate(&template, text, query, NIL, true);
+
+	if (reason != REASON_NONE)
+		return reason;
+
+	InitTextShape(shape, query, &template, nparams);
+	*values = makeParamList(shape->nvalues);
+	for (int i = 0, id = nparams; i < template.nholes; i++)
+	{
+		Const	   *literal = template.holes[i].learned;
+
+		if (HoleIsInput(&template.holes[i]))
+			SetValue(&(*values)->params[id++], literal->consttype,
+					 literal->constvalue, false, PARAM_FLAG_CONST);
+	}
+	return REASON_NONE;
 }

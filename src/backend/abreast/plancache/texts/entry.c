@@ -3,10 +3,15 @@
  * entry.c
  *	  The texts that a session remembers, and what a hit on one does.
  *
+ * An entry's memory can go at any allocation, unless it is held
+ * (PLANCACHE-11).  An invalidation only marks it, because it can arrive while
+ * the entry is in use.  It is freed when it is released, or when its room is
+ * wanted.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/entry.c
+ *	  src/backend/abreast/plancache/texts/entry.c
  *
  *-------------------------------------------------------------------------
  */
@@ -14,16 +19,30 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
-#include "internal.h"
 #include "parser/analyze.h"
+#include "private.h"
 #include "utils/backend_status.h"
 #include "utils/memutils.h"
 
+/*
+ * The table is fixed, so that eviction never meets it half resized.  With the
+ * default number of entries a full cache has two in each chain.
+ */
 #define NUM_BUCKETS		1024
 
-/* Texts with one hash differ in an integer's type, or in a literal that is no hole. */
+/*
+ * Texts with one hash differ in an integer's type, or in a literal that is no
+ * hole.  Each must be compared in turn, and one such literal could make a new
+ * variant for each execution.  This bounds the search, and keeps those from
+ * filling the cache.
+ */
 #define MAX_VARIANTS	8
 
+/*
+ * After so many hits we take an entry to have saved what it cost to learn, and
+ * would learn its text again with no pause.  It is a judgement: too few would
+ * let a text that keeps being invalidated cost more than on stock.
+ */
 #define HITS_TO_REPAY	3
 
 Entry	   *HeldEntry;
@@ -31,10 +50,62 @@ Entry	   *HeldEntry;
 static dlist_head buckets[NUM_BUCKETS];
 static int	num_entries;
 
+#ifdef USE_ASSERT_CHECKING
+/*
+ * Check every invariant of an entry that has been admitted.  This changes
+ * nothing, and does not allocate, since that could evict.
+ */
+static void
+AssertEntryIsSound(Entry *entry)
+{
+	const Template *template = EntryTemplate(entry);
+	const Shape *shape = &entry->shape;
+	int			literals = 0;
+	int			links = 0;
+	dlist_iter	iter;
+
+	AssertTemplateIsSound(template);
+	AssertShapeIsSound(shape);
+
+	/* it lasts, and is counted (PLANCACHE-11) */
+	Assert(GetMemoryChunkContext(entry) == shape->context);
+	Assert(MemoryContextGetParent(shape->context) == CacheMemoryContext);
+	Assert(shape->bytes > 0 && entry->item.bytes >= shape->bytes);
+	Assert(entry->item.pins == (entry == HeldEntry));
+
+	/* it can be found until it is dropped, and then only a pin keeps it */
+	dlist_foreach(iter, &buckets[entry->hash % NUM_BUCKETS])
+		links += iter.cur == &entry->link;
+	Assert(links == !entry->dropped && num_entries >= links);
+	Assert(!entry->dropped ||
+		   (entry == HeldEntry && !entry->dependencies.valid));
+
+	/* its shape has the template's holes, and an input for each that varies */
+	Assert(shape->has_template && shape->text == template->text);
+	Assert(shape->nholes == template->nholes);
+	for (int i = 0; i < template->nholes; i++)
+	{
+		Assert(shape->hole_starts[i] == template->holes[i].start);
+		literals += HoleIsInput(&template->holes[i]);
+	}
+	Assert(shape->nvalues == shape->nparams + literals);
+
+	if (entry->ndeclared < 0)
+		Assert(shape->nparams == 0 && entry->query_list == NIL);
+	else
+		Assert(shape->nparams >= entry->ndeclared &&
+			   linitial(entry->query_list) == shape->query);
+}
+#else
+#define AssertEntryIsSound(entry) ((void) 0)
+#endif
+
 /* Take an entry out of the cache, and free it once it is not pinned. */
 static void
 DropEntry(Entry *entry)
 {
+	Assert(entry->dropped || num_entries > 0);
+
 	if (!entry->dropped)
 	{
 		dlist_delete(&entry->link);
@@ -44,6 +115,7 @@ DropEntry(Entry *entry)
 	}
 	if (entry->item.pins == 0)
 	{
+		/* its classes point to the shape, so they go first */
 		FreeShape(&entry->shape);
 		CacheItemRemove(&entry->item);
 		MemoryContextDelete(entry->shape.context);
@@ -53,6 +125,7 @@ DropEntry(Entry *entry)
 static void
 EvictEntry(CacheItem *item)
 {
+	/* one that is not valid is no loss */
 	if (((Entry *) item)->dependencies.valid)
 		AbreastCount(&PlanCacheCounters, PLANS_EVICTIONS);
 	DropEntry((Entry *) item);
@@ -64,6 +137,9 @@ EntryIsStale(CacheItem *item)
 	return !((Entry *) item)->dependencies.valid;
 }
 
+/*
+ * Let go of the held entry, if any.  It is freed now if it has become invalid.
+ */
 void
 ReleaseEntry(void)
 {
@@ -74,6 +150,7 @@ ReleaseEntry(void)
 		DropEntry(entry);
 }
 
+/* The caches share one list, so an entry is known by its callback. */
 static Entry *
 LeastRecentlyUsed(void)
 {
@@ -89,14 +166,24 @@ LeastRecentlyUsed(void)
 	return NULL;
 }
 
+/*
+ * Evict down to so many.  The held one can be among them, and is freed later.
+ */
 void
 LimitEntries(int limit)
 {
+	Assert(limit >= 0);
+
 	while (num_entries > limit)
 		EvictEntry(&LeastRecentlyUsed()->item);
 }
 
-/* Add a complete entry, if that displaces none in use (PLANCACHE-11). */
+/*
+ * Add a complete entry, if that displaces none in use (PLANCACHE-11).
+ *
+ * No change to the catalogs may have arrived since its analysis began.  If it
+ * is refused, the caller frees it.
+ */
 Reason
 AdmitEntry(Entry *entry, uint64 interval)
 {
@@ -106,23 +193,29 @@ AdmitEntry(Entry *entry, uint64 interval)
 	int			variants = 0;
 	dlist_iter	iter;
 
+	Assert(entry->item.pins == 0 && !entry->dependencies.valid);
+
+	/* first, since it can evict the victim that we would choose */
 	if (!CacheMakeRoom(bytes, interval))
-		return REASON_LIMIT;
+		return REASON_CACHE_LIMIT;
 
 	dlist_foreach(iter, bucket)
 	{
 		Entry	   *other = dlist_container(Entry, link, iter.cur);
 
-		if (other->hash == entry->hash && (variants++ == 0 || other->item.last_used < victim->item.last_used))
+		if (other->hash == entry->hash &&
+			(variants++ == 0 || other->item.last_used < victim->item.last_used))
 			victim = other;
 	}
 	if (variants < MAX_VARIANTS)
-		victim = num_entries >= abreast_plan_cache_entries ? LeastRecentlyUsed() : NULL;
+		victim = num_entries >= abreast_plan_cache_entries ?
+			LeastRecentlyUsed() : NULL;
 	if (victim != NULL && !CacheMayDisplace(&victim->item, interval))
-		return REASON_LIMIT;
+		return REASON_CACHE_LIMIT;
 	if (victim != NULL)
 		EvictEntry(&victim->item);
 
+	/* nothing can fail from here on, so it is in all the lists or in none */
 	MemoryContextSetParent(entry->shape.context, CacheMemoryContext);
 	entry->item.evict = EvictEntry;
 	entry->item.is_stale = EntryIsStale;
@@ -133,9 +226,13 @@ AdmitEntry(Entry *entry, uint64 interval)
 	dlist_push_head(bucket, &entry->link);
 	num_entries++;
 	AbreastCount(&PlanCacheCounters, PLANS_ADMISSIONS);
+	AssertEntryIsSound(entry);
 	return REASON_NONE;
 }
 
+/*
+ * The cheap tests come first.  The hash only spares work, and proves nothing.
+ */
 static inline bool
 EntryMatches(Entry *entry, Request *request, const char *text)
 {
@@ -143,8 +240,9 @@ EntryMatches(Entry *entry, Request *request, const char *text)
 		entry->ndeclared == request->ndeclared &&
 		SameEnvironment(&entry->environment, &request->environment) &&
 		(request->ndeclared <= 0 ||
-		 memcmp(entry->declared_types, request->declared_types, request->ndeclared * sizeof(Oid)) == 0) &&
-		MatchText(&entry->template, text, request->length, &request->match);
+		 memcmp(entry->declared_types, request->declared_types,
+				request->ndeclared * sizeof(Oid)) == 0) &&
+		MatchText(EntryTemplate(entry), text, request->length, &request->match);
 }
 
 /*
@@ -157,17 +255,25 @@ FindEntry(Request *request, const char *text)
 	dlist_iter	iter;
 
 	ReleaseEntry();
-	request->reason = REASON_SHAPE;
+	request->reason = REASON_UNSUPPORTED;
 	request->proving = false;
-	if (!HashText(text, &request->length, &request->hash) || IsAbortedTransactionBlockState())
+
+	/* in an aborted transaction, the error is stock's to raise */
+	if (!HashText(text, &request->length, &request->hash) ||
+		IsAbortedTransactionBlockState())
 	{
 		request->length = 0;
 		return;
 	}
 	if ((request->reason = GetAnalysisEnvironment(&request->environment)) != REASON_NONE)
 		return;
-	request->hash = (uint32) murmurhash64((request->hash + ((uint64) request->environment.user << 32)) ^
-										  (request->environment.settings + request->ndeclared));
+
+	/* so one text under many users or settings does not run out of variants */
+	request->hash =
+		(uint32) murmurhash64((request->hash +
+							   ((uint64) request->environment.user << 32)) ^
+							  (request->environment.settings +
+							   request->ndeclared));
 
 	dlist_foreach(iter, &buckets[request->hash % NUM_BUCKETS])
 	{
@@ -211,9 +317,11 @@ AnnounceAnalysis(Entry *entry, const TextMatch *match)
 		LocationLen *to = &jumble.clocations[i];
 
 		*to = *from;
-		to->location = MoveLocation(&entry->template, match, from->location);
+		to->location = MoveLocation(&entry->shape, match, from->location);
 		if (from->length > 0)
-			to->length = MoveLocation(&entry->template, match, from->location + from->length) - to->location;
+			to->length =
+				MoveLocation(&entry->shape, match,
+							 from->location + from->length) - to->location;
 	}
 	post_parse_analyze_hook(&pstate, &query, &jumble);
 }
@@ -221,8 +329,8 @@ AnnounceAnalysis(Entry *entry, const TextMatch *match)
 /*
  * Do what analysis of the held entry's text would: take its locks, read its
  * literals, and report it.  Returns the values of the literals, after room for
- * the client's parameters.  Otherwise this returns NULL, and either releases the
- * entry and sets request->reason, or sets request->proving.
+ * the client's parameters.  Otherwise this returns NULL, and either releases
+ * the entry and sets request->reason, or sets request->proving.
  */
 ParamListInfo
 UseEntry(Request *request)
@@ -230,14 +338,24 @@ UseEntry(Request *request)
 	Entry	   *entry = HeldEntry;
 	ParamListInfo values = makeParamList(entry->shape.nvalues);
 
-	Assert(entry->item.pins > 0 && request->reason == REASON_NONE && request->match.text !=NULL);
+	Assert(request->reason == REASON_NONE && !request->proving);
+	AssertEntryIsSound(entry);
 
+	/*
+	 * Locks come first, since only then is the entry known to hold
+	 * (PLANCACHE-3).  If it is not used they go back, and stock takes its own
+	 * in its own order.
+	 */
 	if (!TakeLocks(entry->locks, &entry->dependencies))
-		request->reason = entry->dependencies.valid ? REASON_LOCK : REASON_CHANGED;
-	else if ((request->reason = ReadLiterals(&entry->template, &request->match,
-											 &values->params[entry->shape.nparams])) != REASON_NONE)
+		request->reason = entry->dependencies.valid ?
+			REASON_LOCK : REASON_CHANGED;
+	else if ((request->reason =
+			  ReadLiterals(EntryTemplate(entry), &request->match,
+						   &values->params[entry->shape.nparams])) != REASON_NONE)
 		DropLocks(entry->locks, list_length(entry->locks));
-	if (request->reason == REASON_PAUSED)
+
+	/* a hole is not yet proven, so stock analyses the text, and we compare */
+	if (request->reason == REASON_LEARNING)
 	{
 		request->reason = REASON_NONE;
 		request->proving = true;
@@ -246,6 +364,10 @@ UseEntry(Request *request)
 	}
 	if (request->reason != REASON_NONE)
 	{
+		/*
+		 * a fixed literal may be what has changed, and nothing else would end
+		 * the entry
+		 */
 		if (request->reason == REASON_CHANGED)
 			ForgetDependencies(&entry->dependencies);
 		ReleaseEntry();
@@ -257,7 +379,10 @@ UseEntry(Request *request)
 	pgstat_report_query_id(entry->shape.query->queryId, false);
 
 	CacheItemUsed(&entry->item);
-	if (unlikely(!entry->repaid) && entry->shape.calls[LEVEL_ANALYSIS] >= HITS_TO_REPAY - 1)
+
+	/* this hit has not been counted yet */
+	if (unlikely(!entry->repaid) &&
+		entry->shape.calls[LEVEL_ANALYSIS] >= HITS_TO_REPAY - 1)
 	{
 		entry->repaid = true;
 		NoteRepaid(entry->hash);
@@ -266,8 +391,8 @@ UseEntry(Request *request)
 }
 
 /*
- * Stock has analysed a text that fits the held entry.  If the entry would have given
- * the same query, trust it for the holes that differed (PLANCACHE-5).
+ * Stock has analysed a text that fits the held entry.  If the entry would have
+ * given the same query, trust it for the holes that differed (PLANCACHE-5).
  */
 void
 ProveEntry(Request *request, List *queries)
@@ -275,31 +400,43 @@ ProveEntry(Request *request, List *queries)
 	Entry	   *entry = HeldEntry;
 	ParamListInfo values = makeParamList(entry->shape.nvalues);
 	ParamExternData *literals = &values->params[entry->shape.nparams];
-	Query	   *stock = list_length(queries) == 1 ? linitial_node(Query, queries) : NULL;
+	Query	   *stock = list_length(queries) == 1 ?
+		linitial_node(Query, queries) : NULL;
 
 	Assert(request->proving);
 	request->proving = false;
 
 	if (!entry->dependencies.valid)
 		request->reason = REASON_CHANGED;
-	else if (stock != NULL && MessageCount == request->messages && stock->queryId == entry->shape.query->queryId &&
-			 ReadLiterals(&entry->template, &request->match, literals) == REASON_PAUSED &&
-			 equal(stock, InstantiateQuery(&entry->shape, values, &request->match)))
+	else if (stock != NULL && MessageCount == request->messages &&
+			 stock->queryId == entry->shape.query->queryId &&
+			 ReadLiterals(EntryTemplate(entry), &request->match,
+						  literals) == REASON_LEARNING &&
+			 equal(stock,
+				   InstantiateQuery(&entry->shape, values, &request->match)))
 	{
-		ProveHoles(&entry->template, literals);
+		ProveHoles(EntryTemplate(entry), literals);
+		AssertEntryIsSound(entry);
 		CacheItemUsed(&entry->item);
-		request->reason = REASON_PAUSED;
+		request->reason = REASON_LEARNING;
 	}
 	else
 	{
 		ForgetDependencies(&entry->dependencies);
+
+		/* some hole does more than hold a value, and we cannot tell which */
 		request->reason = REASON_LITERAL;
 		NoteAttempt(request->hash, request->reason);
 	}
 	ReleaseEntry();
 }
 
-/* A statement of the right kind, for the command's tag and for log_statement. */
+/*
+ * A statement of the right kind, for the command's tag and for log_statement.
+ *
+ * Those read only its node's tag.  It is static, and holds until the next
+ * call.
+ */
 RawStmt *
 EntryRawStatement(Entry *entry)
 {

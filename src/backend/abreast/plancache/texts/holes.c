@@ -3,15 +3,18 @@
  * holes.c
  *	  Decides which literals of a text may vary without changing its analysis.
  *
- * Nothing rests on our own reading of the text alone.  A token becomes a hole only
- * if analysis put a constant at that very place, and reading the token gives that
- * constant's type and value.  Even then it is not trusted until analysis has agreed
- * for another value (PLANCACHE-5).
+ * Nothing rests on our own reading of the text alone.  A token becomes a hole
+ * only if analysis put a constant at that very place, and reading the token
+ * gives that constant's type and value.  Even then it is not trusted until
+ * analysis has agreed for another value (PLANCACHE-5).
+ *
+ * A hole that is missed costs hits, and one too many costs a wrong answer.  So
+ * the lists here name what is known to be safe, and all else is left as text.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/holes.c
+ *	  src/backend/abreast/plancache/texts/holes.c
  *
  *-------------------------------------------------------------------------
  */
@@ -19,8 +22,8 @@
 
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "nodes/nodeFuncs.h"
+#include "private.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -32,12 +35,17 @@ typedef struct HoleSearch
 	Hole	   *holes;
 	int			nholes;
 	bool		rewritten;		/* may it hold constants from the catalogs? */
-	bool		frozen;			/* are we where the values of literals matter? */
+	bool		frozen;			/* may no literal vary here? */
 	bool		failed;
 	List	   *modified;		/* the Consts that were read with a typmod */
 } HoleSearch;
 
-/* Does this input function report bad input softly, and say nothing else? */
+/*
+ * Does this input function report bad input softly, and say nothing else?
+ *
+ * A hit calls it with no guard, after the locks are taken, and must be able to
+ * hand a bad literal to stock without having reported anything.
+ */
 static bool
 IsQuietInput(Oid function, Oid ioparam)
 {
@@ -78,6 +86,11 @@ IsQuietInput(Oid function, Oid ioparam)
 
 		case F_ARRAY_IN:
 			getTypeInputInfo(ioparam, &function, &ioparam);
+
+			/*
+			 * as its elements are, but a lone regclass is the only kind that
+			 * ExamineConstant() knows to fix
+			 */
 			return function != F_REGCLASSIN && IsQuietInput(function, ioparam);
 
 		default:
@@ -91,7 +104,12 @@ IsQuietInput(Oid function, Oid ioparam)
 static Hole *
 HoleAt(HoleSearch *search, int location)
 {
-	int			start = location + (location >= 0 && search->text[location] == '-');
+	/*
+	 * the grammar folds a minus sign into the number, and gives it the sign's
+	 * place
+	 */
+	int			start = location + (location >= 0 &&
+									search->text[location] == '-');
 	int			low = 0;
 	int			high = search->nholes;
 
@@ -101,7 +119,8 @@ HoleAt(HoleSearch *search, int location)
 		Hole	   *hole = &search->holes[middle];
 
 		if (hole->start == start)
-			return hole->kind == HOLE_COMMENT || (hole->kind == HOLE_STRING && start != location) ? NULL : hole;
+			return hole->kind == HOLE_COMMENT ||
+				(hole->kind == HOLE_STRING && start != location) ? NULL : hole;
 		if (hole->start < start)
 			low = middle + 1;
 		else
@@ -110,7 +129,9 @@ HoleAt(HoleSearch *search, int location)
 	return NULL;
 }
 
-/* Make a hole stand for this constant, if it is exactly that constant's token. */
+/*
+ * Make a hole stand for this constant, if it is exactly that constant's token.
+ */
 static bool
 ClaimHole(HoleSearch *search, Hole *hole, Const *literal)
 {
@@ -136,7 +157,8 @@ ClaimHole(HoleSearch *search, Hole *hole, Const *literal)
 	return (hole->kind != HOLE_DECIMAL || literal->consttype == NUMERICOID) &&
 		IsQuietInput(hole->input, hole->ioparam) &&
 		ReadLiteral(hole, &search->text[hole->start], hole->length, &value) &&
-		datumIsEqual(value, literal->constvalue, literal->constbyval, literal->constlen);
+		datumIsEqual(value, literal->constvalue, literal->constbyval,
+					 literal->constlen);
 }
 
 static void
@@ -147,8 +169,11 @@ ExamineConstant(HoleSearch *search, Const *literal)
 	Oid			ioparam = InvalidOid;
 	bool		unstable = false;
 
+	/* a view or a default has brought in those with no place */
 	if (literal->constisnull || (search->rewritten && literal->location < 0))
 		return;
+
+	/* the commonest two need no look at the catalogs */
 	if (literal->consttype != INT4OID && literal->consttype != BOOLOID)
 	{
 		getTypeInputInfo(literal->consttype, &input, &ioparam);
@@ -159,6 +184,10 @@ ExamineConstant(HoleSearch *search, Const *literal)
 
 	if (hole == NULL)
 	{
+		/*
+		 * its meaning can change, and we could not read it again
+		 * (PLANCACHE-6)
+		 */
 		search->failed |= unstable;
 		return;
 	}
@@ -172,11 +201,14 @@ ExamineConstant(HoleSearch *search, Const *literal)
 		if (!ClaimHole(search, hole, literal))
 			hole->input = InvalidOid;
 	}
-	else if (hole->learned->location != literal->location || !equal(hole->learned, literal))
+	else if (hole->learned->location != literal->location ||
+			 !equal(hole->learned, literal))
 		hole->input = InvalidOid;
 
 	/* a statement depends on a relation that it names in this way */
 	hole->fixed |= search->frozen || input == F_REGCLASSIN;
+
+	/* the same goes for a token that we found, but could not claim */
 	search->failed |= hole->unstable && !OidIsValid(hole->input);
 }
 
@@ -205,14 +237,21 @@ ComparesExpressions(Query *query)
 
 static bool ExamineNode(Node *node, HoleSearch *search);
 
+/* Examine a part of the query in which no literal may vary. */
 static void
 Freeze(HoleSearch *search, void *node)
 {
+	Assert(!search->frozen);
+
 	search->frozen = true;
 	ExamineNode(node, search);
 	search->frozen = false;
 }
 
+/*
+ * Find each constant's hole.  A kind of node that is not listed freezes all
+ * that is below it, so one that a later release adds is safe.
+ */
 static bool
 ExamineNode(Node *node, HoleSearch *search)
 {
@@ -245,7 +284,8 @@ ExamineNode(Node *node, HoleSearch *search)
 				foreach_node(RangeTblEntry, rte, ((Query *) node)->rtable)
 					Freeze(search, rte->groupexprs);
 			}
-			return query_tree_walker((Query *) node, ExamineNode, search, QTW_IGNORE_JOINALIASES);
+			return query_tree_walker((Query *) node, ExamineNode, search,
+									 QTW_IGNORE_JOINALIASES);
 
 			/*
 			 * Analysis of these looks at the types of literals, and no
@@ -286,7 +326,8 @@ ExamineNode(Node *node, HoleSearch *search)
 
 		default:
 			if (search->frozen ||
-				(IsA(node, Aggref) && ((Aggref *) node)->aggorder == NIL && ((Aggref *) node)->aggdistinct == NIL))
+				(IsA(node, Aggref) && ((Aggref *) node)->aggorder == NIL &&
+				 ((Aggref *) node)->aggdistinct == NIL))
 				break;
 			Freeze(search, node);
 			return false;
@@ -296,16 +337,26 @@ ExamineNode(Node *node, HoleSearch *search)
 
 /*
  * Make the template of a text from the query that it was analysed into, or say
- * why it can have none.  The template points to the text.  "modified" has a copy of
- * each constant whose input function analysis gave a typmod.
+ * why it can have none.  The template points to the text.  "modified" has a
+ * copy of each constant whose input function analysis gave a typmod.
+ *
+ * The query should be as analysis left it, since the rewriter can copy and
+ * drop constants.  Only EXPLAIN, which serves nothing, gives a rewritten one.
  */
 Reason
-MakeTemplate(Template *template, const char *text, Query *query, List *modified, bool rewritten)
+MakeTemplate(Template *template, const char *text, Query *query,
+			 List *modified, bool rewritten)
 {
 	Hole		holes[MAX_HOLES];
-	HoleSearch	search = {.holes = holes,.modified = modified,.rewritten = rewritten};
+	HoleSearch	search = {
+		.holes = holes,
+		.modified = modified,
+		.rewritten = rewritten,
+	};
 	bool		compared = false;
 	bool		dropped = false;
+
+	Assert(query->commandType != CMD_UTILITY);
 
 	search.text = text;
 
@@ -332,7 +383,12 @@ MakeTemplate(Template *template, const char *text, Query *query, List *modified,
 	template->nholes = 0;
 	for (Hole *hole = holes; hole < holes + search.nholes; hole++)
 	{
-		if (hole->kind == HOLE_COMMENT || (OidIsValid(hole->input) && (!hole->fixed || hole->unstable)))
+		/*
+		 * A token that is fixed, and always means the same, is just text.  An
+		 * unstable one stays a hole so that each hit reads it.
+		 */
+		if (hole->kind == HOLE_COMMENT ||
+			(OidIsValid(hole->input) && (!hole->fixed || hole->unstable)))
 		{
 			hole->learned = copyObject(hole->learned);
 			template->holes[template->nholes++] = *hole;

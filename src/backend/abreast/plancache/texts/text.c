@@ -1,16 +1,22 @@
 /*-------------------------------------------------------------------------
  *
  * text.c
- *	  Matches a text with one that differs from it only in literals and comments.
+ *	  Matches a text with one that differs from it only in literals and
+ *	  comments.
  *
- * A text fits a template if it is the same, byte for byte, outside the holes, and
- * each hole holds one whole token of the kind that it held.  It then has the same
- * tokens but for those, and the scanner need not run (PLANCACHE-5).
+ * A text fits a template if it is the same, byte for byte, outside the holes,
+ * and each hole holds one whole token of the kind that it held.  It then has
+ * the same tokens but for those, and the scanner need not run (PLANCACHE-5).
+ *
+ * Nothing here is a full scanner, and nothing needs to be.  Where it cannot be
+ * sure of a token it makes no hole, and that part of the text must then match
+ * byte for byte.  All of it assumes standard_conforming_strings, which
+ * GetAnalysisEnvironment() has checked.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/text.c
+ *	  src/backend/abreast/plancache/texts/text.c
  *
  *-------------------------------------------------------------------------
  */
@@ -20,14 +26,17 @@
 #include "common/hashfn.h"
 #include "common/int.h"
 #include "fmgr.h"
-#include "internal.h"
 #include "nodes/miscnodes.h"
 #include "parser/parse_node.h"
 #include "port/pg_crc32c.h"
+#include "private.h"
 #include "utils/datum.h"
 
 /* An integer with so few digits always fits an int4. */
 #define SHORT_INTEGER 9
+
+/* Makes an ASCII letter lower case, whatever the locale. */
+#define LOWER_CASE_BIT 0x20
 
 static inline bool
 IsDigit(unsigned char c)
@@ -35,10 +44,15 @@ IsDigit(unsigned char c)
 	return c >= '0' && c <= '9';
 }
 
+/*
+ * Can this be part of a word?  The scanner takes every byte of a multibyte
+ * character for a letter, and so must we.
+ */
 static inline bool
 IsLetter(unsigned char c)
 {
-	return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || c == '$' || IS_HIGHBIT_SET(c);
+	return ((c | LOWER_CASE_BIT) >= 'a' && (c | LOWER_CASE_BIT) <= 'z') ||
+		c == '_' || c == '$' || IS_HIGHBIT_SET(c);
 }
 
 static inline const char *
@@ -72,9 +86,11 @@ TokenLength(HoleKind kind, const char *start)
 
 		case HOLE_DECIMAL:
 			p = SkipDigits(p);
-			return p > start && p[0] == '.' && IsDigit(p[1]) ? SkipDigits(p + 1) - start : 0;
+			return p > start && p[0] == '.' && IsDigit(p[1]) ?
+				SkipDigits(p + 1) - start : 0;
 
 		case HOLE_STRING:
+			/* a doubled quote reads as two strings that touch */
 			while (*p == '\'')
 			{
 				if ((p = strchr(p + 1, '\'')) == NULL)
@@ -98,29 +114,38 @@ TokenLength(HoleKind kind, const char *start)
 	pg_unreachable();
 }
 
-/* A quick test that most other statements fail. */
+/*
+ * A quick test that most other statements fail.
+ *
+ * It spares BEGIN, COMMIT and the like the cost of being hashed and noted.  A
+ * comment or a parenthesis may hide a query, so those pass.  A terminator
+ * matches no letter, so this never reads past the end.
+ */
 static inline bool
 MayBeQuery(const char *p)
 {
-	static const char keywords[][4] = {"sel", "ins", "upd", "del", "wit", "val", "tab"};
+	static const char keywords[][4] = {
+		"sel", "ins", "upd", "del", "wit", "val", "tab"
+	};
 
 	while (*p == ' ' || *p == '\n' || *p == '\t' || *p == '\r')
 		p++;
 	for (int i = 0; i < lengthof(keywords); i++)
 	{
-		if ((p[0] | 0x20) == keywords[i][0] && (p[1] | 0x20) == keywords[i][1] &&
-			(p[2] | 0x20) == keywords[i][2])
+		if ((p[0] | LOWER_CASE_BIT) == keywords[i][0] &&
+			(p[1] | LOWER_CASE_BIT) == keywords[i][1] &&
+			(p[2] | LOWER_CASE_BIT) == keywords[i][2])
 			return true;
 	}
 	return *p == '/' || *p == '-' || *p == '(';
 }
 
 /*
- * Hash all of a text but its numbers, strings and comments.  Returns false if it
- * cannot be a query that we could remember.
+ * Hash all of a text but its numbers, strings and comments.  Returns false if
+ * it cannot be a query that we could remember.
  *
- * Quoted names and escapes are not followed, for speed.  At worst a text then hashes unlike
- * the entry that it would have matched.
+ * Quoted names and escapes are not followed, for speed.  At worst a text then
+ * hashes unlike the entry that it would have matched.
  */
 bool
 HashText(const char *text, int *length, uint32 *hash)
@@ -129,9 +154,11 @@ HashText(const char *text, int *length, uint32 *hash)
 	const char *p = text;
 	pg_crc32c	crc;
 
-	if (!MayBeQuery(text) || (*length = strnlen(text, MAX_TEXT_LENGTH)) == MAX_TEXT_LENGTH)
+	if (!MayBeQuery(text) ||
+		(*length = strnlen(text, MAX_TEXT_LENGTH)) == MAX_TEXT_LENGTH)
 		return false;
 
+	/* CRC-32C can be fed in pieces, and most processors have it built in */
 	INIT_CRC32C(crc);
 	while (*(p += strcspn(p, "0123456789'/-")) != '\0')
 	{
@@ -141,7 +168,7 @@ HashText(const char *text, int *length, uint32 *hash)
 			p += p[1] == '-' ? strcspn(p, "\n\r") : 1;
 		else if (*p == '/' && p[1] != '*')
 			p++;
-		else if (IsDigit(*p) && p > text &&IsLetter(p[-1]))
+		else if (IsDigit(*p) && text <p && IsLetter(p[-1]))
 			p = SkipDigits(p);
 		else
 		{
@@ -182,7 +209,7 @@ FindTokens(const char *text, Hole *holes)
 			 */
 			if (*word == '$' && (p == word + 1 || SkipDigits(word + 1) != p))
 				return -1;
-			if (*p == '\'' && p == word + 1 && (*word | 0x20) == 'e')
+			if (*p == '\'' && p == word + 1 && (*word | LOWER_CASE_BIT) == 'e')
 			{
 				for (p++; *p != '\0' && (*p != '\'' || p[1] == '\''); p++)
 					p += (*p == '\\' || *p == '\'') && p[1] != '\0';
@@ -206,11 +233,16 @@ FindTokens(const char *text, Hole *holes)
 			if (length == 0 || count == MAX_HOLES)
 				return -1;
 
-			/* leave out what is only the first part of a number or a string */
+			/*
+			 * Leave out what may be only the first part of a token, as in
+			 * 1e5, or a string that continues on the next line, perhaps after
+			 * a comment.
+			 */
 			if (kind == HOLE_STRING)
 				next += strspn(next, " \t\n\r\f\v");
 			if (kind == HOLE_COMMENT ||
-				(kind == HOLE_STRING ? *next != '\'' && (next[0] != '-' || next[1] != '-') :
+				(kind == HOLE_STRING ?
+				 *next != '\'' && (next[0] != '-' || next[1] != '-') :
 				 !IsLetter(*next) && *next != '.'))
 				holes[count++] = hole;
 			p += length;
@@ -227,7 +259,13 @@ FindTokens(const char *text, Hole *holes)
 	return count;
 }
 
-/* Read digits as the parser would.  Returns their type, or InvalidOid if that is numeric. */
+/*
+ * Read digits as the parser would.  Returns their type, or InvalidOid if that
+ * is numeric.
+ *
+ * A negative number is summed downwards, since the least int8 has no positive
+ * twin.
+ */
 static inline Oid
 ReadInteger(const Hole *hole, const char *digits, int length, int64 *value)
 {
@@ -235,18 +273,30 @@ ReadInteger(const Hole *hole, const char *digits, int length, int64 *value)
 	for (int i = 0; i < length; i++)
 	{
 		if (pg_mul_s64_overflow(*value, 10, value) ||
-			pg_add_s64_overflow(*value, hole->negative ? '0' - digits[i] : digits[i] - '0', value))
+			pg_add_s64_overflow(*value,
+								hole->negative ? '0' - digits[i] :
+								digits[i] - '0',
+								value))
 			return InvalidOid;
 	}
 	return *value == (int32) *value ? INT4OID : INT8OID;
 }
 
-/* Does a text fit a template, with integers of the same types? */
+/*
+ * Does a text fit a template, with integers of the same types?
+ *
+ * The parser gives an integer its type by its size, and the type decides which
+ * operator analysis picks.  So 5 and 5000000000 cannot share an entry.
+ * "match" is overwritten even if the text does not fit.
+ */
 bool
-MatchText(const Template *template, const char *text, int length, TextMatch *match)
+MatchText(const Template *template, const char *text, int length,
+		  TextMatch *match)
 {
 	int			done = 0;
 	int			shift = 0;
+
+	Assert(length < MAX_TEXT_LENGTH && text[length] == '\0');
 
 	for (int i = 0; i < template->nholes; i++)
 	{
@@ -255,19 +305,24 @@ MatchText(const Template *template, const char *text, int length, TextMatch *mat
 		int			token_length;
 		int64		number;
 
+		/* the first test keeps memcmp() within the text */
 		if (hole->start + shift >= length ||
-			memcmp(&text[done + shift], &template->text[done], hole->start - done) != 0)
+			memcmp(&text[done + shift], &template->text[done],
+				   hole->start - done) != 0)
 			return false;
 
 		token = &text[hole->start + shift];
 		token_length = TokenLength(hole->kind, token);
 		if (token_length == 0)
 			return false;
-		if (hole->kind == HOLE_INTEGER && hole->learned->consttype !=
-			(token_length <= SHORT_INTEGER ? INT4OID : ReadInteger(hole, token, token_length, &number)))
+		if (hole->kind == HOLE_INTEGER &&
+			hole->learned->consttype !=
+			(token_length <= SHORT_INTEGER ? INT4OID :
+			 ReadInteger(hole, token, token_length, &number)))
 			return false;
 		if (hole->fixed &&
-			(token_length != hole->length || memcmp(token, &template->text[hole->start], token_length) != 0))
+			(token_length != hole->length ||
+			 memcmp(token, &template->text[hole->start], token_length) != 0))
 			return false;
 
 		match->shifts[i] = shift += token_length - hole->length;
@@ -276,11 +331,15 @@ MatchText(const Template *template, const char *text, int length, TextMatch *mat
 	match->text = text;
 
 	return length == template->length + shift &&
-		memcmp(&text[done + shift], &template->text[done], template->length - done) == 0;
+		memcmp(&text[done + shift], &template->text[done],
+			   template->length - done) == 0;
 }
 
 /*
  * Convert a literal, or return false if stock would raise an error.
+ *
+ * The error itself is left to stock's analysis, which gives it the right
+ * position and order (PLANCACHE-4).
  */
 bool
 ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
@@ -289,6 +348,8 @@ ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
 	FmgrInfo	input;
 	char	   *string;
 	int			n = 0;
+
+	Assert(hole->kind != HOLE_COMMENT && hole->learned != NULL && length > 0);
 
 	if (hole->kind == HOLE_INTEGER)
 	{
@@ -303,6 +364,7 @@ ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
 		string = pnstrdup(token - hole->negative, length + hole->negative);
 	else
 	{
+		/* dropping the quotes leaves room for the terminator */
 		string = palloc(length);
 		for (int i = 1; i < length - 1; i += token[i] == '\'' ? 2 : 1)
 			string[n++] = token[i];
@@ -313,9 +375,13 @@ ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
 								 (Node *) &errors, value);
 }
 
-/* ReadLiteral(), with the position of the token in any error that gets through. */
+/*
+ * ReadLiteral(), with the position of the token in any error that gets
+ * through.
+ */
 static bool
-ReadString(const Hole *hole, const char *source, int start, int length, Datum *value)
+ReadString(const Hole *hole, const char *source, int start, int length,
+		   Datum *value)
 {
 	ParseState	pstate = {.p_sourcetext = source};
 	ParseCallbackState callback;
@@ -330,17 +396,19 @@ ReadString(const Hole *hole, const char *source, int start, int length, Datum *v
 static inline bool
 IsLearnedValue(const Hole *hole, Datum value)
 {
-	return datumIsEqual(value, hole->learned->constvalue, hole->learned->constbyval, hole->learned->constlen);
+	return datumIsEqual(value, hole->learned->constvalue,
+						hole->learned->constbyval, hole->learned->constlen);
 }
 
 /*
  * Read the literals of a matching text, each into the next of "values".  Every
  * one is read anew, since 'now' or a label can have changed (PLANCACHE-6).
- * REASON_PAUSED means that all were read, but that one differs from the template's
- * in a hole that is not yet proven (PLANCACHE-5).
+ * REASON_LEARNING means that all were read, but that one differs from the
+ * template's in a hole that is not yet proven (PLANCACHE-5).
  */
 Reason
-ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *values)
+ReadLiterals(const Template *template, const TextMatch *match,
+			 ParamExternData *values)
 {
 	Reason		reason = REASON_NONE;
 
@@ -348,7 +416,8 @@ ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *
 	{
 		const Hole *hole = &template->holes[i];
 		int			start = hole->start + (i > 0 ? match->shifts[i - 1] : 0);
-		int			length = hole->start + hole->length + match->shifts[i] - start;
+		int			length =
+			hole->start + hole->length + match->shifts[i] - start;
 		Datum		value;
 
 		if (hole->kind == HOLE_COMMENT)
@@ -363,48 +432,81 @@ ReadLiterals(const Template *template, const TextMatch *match, ParamExternData *
 			return REASON_LITERAL;
 
 		if (!hole->fixed)
-			SetValue(values++, hole->learned->consttype, value, false, PARAM_FLAG_CONST);
+			SetValue(values++, hole->learned->consttype, value, false,
+					 PARAM_FLAG_CONST);
+
+		/*
+		 * Until a hole is proven, we do not know that its constant came from
+		 * its token alone.  So only the very same token is trusted.  Another
+		 * spelling of the same value is not: it may differ where analysis
+		 * read it for something else too.
+		 */
 		if (hole->proven)
 			continue;
 		if (!IsLearnedValue(hole, value))
 		{
 			if (hole->fixed)
 				return REASON_CHANGED;
-			reason = REASON_PAUSED;
+			reason = REASON_LEARNING;
 		}
-		else if (length != hole->length || memcmp(&match->text[start], &template->text[hole->start], length) != 0)
-			reason = REASON_PAUSED;
+		else if (length != hole->length ||
+				 memcmp(&match->text[start], &template->text[hole->start],
+						length) != 0)
+			reason = REASON_LEARNING;
 	}
 	return reason;
 }
 
-/* Analysis of a text with these literals has made the query that the template promised. */
+/*
+ * Analysis of a text with these literals has made the query that the template
+ * promised.
+ */
 void
 ProveHoles(Template *template, const ParamExternData *values)
 {
-	for (Hole *hole = template->holes; hole < template->holes + template->nholes; hole++)
+	for (Hole *hole = template->holes;
+		 hole < template->holes + template->nholes; hole++)
 	{
 		if (HoleIsInput(hole))
+
+			/* only a value that differs has shown anything */
 			hole->proven |= !IsLearnedValue(hole, values++->value);
 	}
 }
 
-/* Where a place in the template's text is in a matching one. */
-int
-MoveLocation(const Template *template, const TextMatch *match, int location)
+#ifdef USE_ASSERT_CHECKING
+/* Check every invariant of a template.  This changes nothing. */
+void
+AssertTemplateIsSound(const Template *template)
 {
-	int			low = 0;
-	int			high = template->nholes;
+	int			end = 0;
 
-	/* count the holes that begin before it */
-	while (low < high)
+	Assert(template->length == strlen(template->text));
+	Assert(template->nholes >= 0 && template->nholes <= MAX_HOLES);
+
+	for (int i = 0; i < template->nholes; i++)
 	{
-		int			middle = (low + high) / 2;
+		const Hole *hole = &template->holes[i];
+		const char *token = &template->text[hole->start];
 
-		if (template->holes[middle].start < location)
-			low = middle + 1;
-		else
-			high = middle;
+		/* each is one whole token, after the one before */
+		Assert(hole->start >= end && hole->length > 0);
+		end = hole->start + hole->length;
+		Assert(end <= template->length);
+		Assert(TokenKind(token) == hole->kind);
+		Assert(TokenLength(hole->kind, token) == hole->length);
+
+		Assert((hole->learned == NULL) == (hole->kind == HOLE_COMMENT));
+		if (hole->learned == NULL)
+			continue;
+
+		/* analysis made a constant of it at that place (PLANCACHE-5) */
+		Assert(hole->learned->location == hole->start - hole->negative);
+		Assert(!hole->learned->constisnull && OidIsValid(hole->input));
+		Assert(!hole->negative || token[-1] == '-');
+
+		/* a fixed one is there only to be read again (PLANCACHE-6) */
+		Assert(!hole->fixed || (hole->unstable && !hole->proven));
 	}
-	return location + (low > 0 ? match->shifts[low - 1] : 0);
 }
+#endif

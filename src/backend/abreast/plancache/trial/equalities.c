@@ -3,14 +3,17 @@
  * equalities.c
  *	  The fast path for the estimate of an equality, or of a list of them.
  *
- * The planner gives each of a column's most common values its own frequency, and all
- * other values one estimate.  We keep the hashes of the common ones, which
- * saves reading them all from the statistics for each hit.
+ * The planner gives each of a column's most common values its own frequency,
+ * and all other values one estimate.  We keep the hashes of the common ones,
+ * which saves reading them all from the statistics for each hit.
+ *
+ * A value that has a common one's hash gets that one's frequency.  That is
+ * rare, and can cost a fit plan, but never a right answer.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/equalities.c
+ *	  src/backend/abreast/plancache/trial/equalities.c
  *
  *-------------------------------------------------------------------------
  */
@@ -18,16 +21,20 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_statistic.h"
-#include "internal.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "private.h"
 #include "utils/array.h"
 #include "utils/arrayaccess.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
-/* Beyond this, a search of the common values costs more than it can save. */
+/*
+ * The hashes are searched one by one, and take eight bytes each in the class.
+ * This allows for ten times the default statistics target.  A column with more
+ * is left to estimator.c.
+ */
 #define MAX_COMMON_VALUES 1000
 
 typedef struct Equality
@@ -52,6 +59,7 @@ typedef struct Equality
 	char		typalign;
 } Equality;
 
+/* The share of the rows that have this value. */
 static double
 Frequency(const Equality *equality, Datum value)
 {
@@ -59,7 +67,8 @@ Frequency(const Equality *equality, Datum value)
 
 	if (equality->ncommon == 0)
 		return equality->other;
-	hash = DatumGetUInt32(FunctionCall1Coll(equality->hash, equality->collation, value));
+	hash = DatumGetUInt32(FunctionCall1Coll(equality->hash,
+											equality->collation, value));
 	for (int i = 0; i < equality->ncommon; i++)
 	{
 		if (equality->hashes[i] == hash)
@@ -88,20 +97,25 @@ MeasureEquality(const Estimate *estimate, ParamListInfo params)
 		for (int i = 0; i < count; i++)
 		{
 			bool		isnull;
-			Datum		element = array_iter_next(&iter, &isnull, i, equality->typlen,
-												  equality->typbyval, equality->typalign);
+			Datum		element =
+				array_iter_next(&iter, &isnull, i, equality->typlen,
+								equality->typbyval, equality->typalign);
 
 			/* no row passes NOT IN with a null */
 			sum += isnull ? equality->negated : Frequency(equality, element);
 		}
 	}
+
+	/* a list can name a value twice */
 	sum = Min(sum, equality->not_null);
-	return SelectivityOdds(equality->negated ? equality->not_null - sum : sum, equality->tuples);
+	return SelectivityOdds(equality->negated ? equality->not_null - sum : sum,
+						   equality->tuples);
 }
 
 /* Returns false if the values cannot be told apart. */
 static bool
-ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator, MemoryContext context)
+ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator,
+				 MemoryContext context)
 {
 	AttStatsSlot slot;
 	RegProcedure column_hash;
@@ -110,15 +124,19 @@ ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator, Mem
 	bool		is_default;
 	double		rest = equality->not_null;
 
+	/* the planner too goes without them, if the user may not see them */
 	if (!statistic_proc_security_check(column, get_opcode(operator)) ||
-		!get_attstatsslot(&slot, column->statsTuple, STATISTIC_KIND_MCV, InvalidOid,
+		!get_attstatsslot(&slot, column->statsTuple, STATISTIC_KIND_MCV,
+						  InvalidOid,
 						  ATTSTATSSLOT_VALUES | ATTSTATSSLOT_NUMBERS))
 		return true;
 
 	/* that of a row or an array would remember its type's columns */
 	usable = slot.nvalues <= MAX_COMMON_VALUES &&
-		get_op_hash_functions_ext(operator, column->vartype, &column_hash, &value_hash) &&
-		!type_is_rowtype(column->vartype) && !OidIsValid(get_base_element_type(column->vartype));
+		get_op_hash_functions_ext(operator, column->vartype, &column_hash,
+								  &value_hash) &&
+		!type_is_rowtype(column->vartype) &&
+		!OidIsValid(get_base_element_type(column->vartype));
 	if (usable)
 	{
 		FmgrInfo	hash;
@@ -127,17 +145,22 @@ ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator, Mem
 		equality->hash = MemoryContextAlloc(context, sizeof(FmgrInfo));
 		fmgr_info_cxt(value_hash, equality->hash, context);
 		equality->ncommon = slot.nvalues;
-		equality->hashes = MemoryContextAlloc(context, slot.nvalues * sizeof(uint32));
-		equality->frequencies = MemoryContextAlloc(context, slot.nvalues * sizeof(float4));
+		equality->hashes = MemoryContextAlloc(context,
+											  slot.nvalues * sizeof(uint32));
+		equality->frequencies =
+			MemoryContextAlloc(context, slot.nvalues * sizeof(float4));
 		for (int i = 0; i < slot.nvalues; i++)
 		{
-			equality->hashes[i] = DatumGetUInt32(FunctionCall1Coll(&hash, equality->collation, slot.values[i]));
+			equality->hashes[i] =
+				DatumGetUInt32(FunctionCall1Coll(&hash, equality->collation,
+												 slot.values[i]));
 			equality->frequencies[i] = slot.numbers[i];
 			rest -= slot.numbers[i];
 		}
 
 		/* the others share what is left, and none is more common than these */
-		equality->other = Max(rest, 0) / Max(get_variable_numdistinct(column, &is_default) - slot.nvalues, 1);
+		equality->other = Max(rest, 0) /
+			Max(get_variable_numdistinct(column, &is_default) - slot.nvalues, 1);
 		equality->other = Min(equality->other, slot.numbers[slot.nvalues - 1]);
 	}
 	free_attstatsslot(&slot);
@@ -145,17 +168,24 @@ ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator, Mem
 }
 
 /*
- * Make, in a context, the estimate for a comparison by "=" or "<>", or set it to NULL
- * if every value has the same one.  Returns false if it is left to the estimator.
+ * Make, in a context, the estimate for a comparison by "=" or "<>", or set it
+ * to NULL if every value has the same one.  Returns false if it is left to the
+ * estimator.
  */
 bool
-MakeEqualityEstimate(const Note *note, MemoryContext context, Estimate **estimate)
+MakeEqualityEstimate(const Note *note, MemoryContext context,
+					 Estimate **estimate)
 {
 	Node	   *clause = linitial(note->clauses);
 	bool		is_list = IsA(clause, ScalarArrayOpExpr);
-	Oid			operator = is_list ? ((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
+	Oid			operator = is_list ?
+		((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
 	Param	   *value = BareParam(lsecond(ComparedArguments(clause)));
-	Equality	equality = {.base.measure = MeasureEquality,.is_list = is_list,.not_null = 1.0};
+	Equality	equality = {
+		.base.measure = MeasureEquality,
+		.is_list = is_list,
+		.not_null = 1.0,
+	};
 	VariableStatData column;
 	MemoryContext oldcontext;
 	bool		usable = true;
@@ -176,23 +206,33 @@ MakeEqualityEstimate(const Note *note, MemoryContext context, Estimate **estimat
 		return false;
 
 	examine_variable(note->root, note->column, note->varRelid, &column);
-	equality.base.relation = planner_rt_fetch(note->rel->relid, note->root)->relid;
+	equality.base.relation = planner_rt_fetch(note->rel->relid,
+											  note->root)->relid;
 	equality.param = value->paramid;
 	equality.tuples = note->rel->tuples;
 	equality.other = 1.0 / get_variable_numdistinct(&column, &is_default);
 	equality.collation = exprInputCollation(clause);
+
+	/*
+	 * for a unique column the planner takes one row, whatever the statistics
+	 * say
+	 */
 	if (HeapTupleIsValid(column.statsTuple) && !column.isunique)
 	{
-		equality.not_null -= ((Form_pg_statistic) GETSTRUCT(column.statsTuple))->stanullfrac;
+		equality.not_null -=
+			((Form_pg_statistic) GETSTRUCT(column.statsTuple))->stanullfrac;
 		usable = ReadCommonValues(&equality, &column, operator, context);
 	}
 	ReleaseVariableStats(column);
+
+	/* with no common values, only a list's estimate can vary */
 	if (!usable || (equality.ncommon == 0 && !is_list))
 		return usable;
 
 	if (is_list)
 		get_typlenbyvalalign(get_base_element_type(value->paramtype),
-							 &equality.typlen, &equality.typbyval, &equality.typalign);
+							 &equality.typlen, &equality.typbyval,
+							 &equality.typalign);
 	oldcontext = MemoryContextSwitchTo(context);
 	equality.base.clauses = copyObject(note->clauses);
 	*estimate = memcpy(palloc_object(Equality), &equality, sizeof(equality));

@@ -1,16 +1,24 @@
 /*-------------------------------------------------------------------------
  *
  * estimator.c
- *	  Has PostgreSQL's estimator work out, for each hit, what the planner would.
+ *	  Has PostgreSQL's estimator work out, for each hit, what the planner
+ *	  would.
  *
- * For that we keep the little of the planner's state that concerns one column: its
- * table, the parents whose privileges count, and its indexes.  Nothing writes to what is
- * kept.  The clauses are bare, so no selectivity is cached in them (PLANCACHE-9).
+ * For that we keep the little of the planner's state that concerns one column:
+ * its table, the parents whose privileges count, and its indexes.  Nothing
+ * writes to what is kept.  The clauses are bare, so no selectivity is cached
+ * in them (PLANCACHE-9).
+ *
+ * Calling the real estimator, and not a copy of its formulas, keeps us right
+ * for every type and operator.  The risk is in the state that we leave out, so
+ * MakeEstimate() compares the two answers before it trusts ours.  The
+ * functions named Measure run for hits, long after the trial's memory has
+ * gone.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/estimator.c
+ *	  src/backend/abreast/plancache/trial/estimator.c
  *
  *-------------------------------------------------------------------------
  */
@@ -18,17 +26,30 @@
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
+#include "private.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
+
+/*
+ * Only the ratios of estimates are compared, so none may be zero.  This is
+ * added to each length.  It puts an empty list at a fifth of a list of one,
+ * and hardly changes the ratios of longer ones.
+ */
+#define EMPTY_LIST_LENGTH	0.25
+
+/*
+ * This is added to the cost of a GIN search for the same reason.  It is that
+ * of one page, so differences of much less than a page do not count.
+ */
+#define LEAST_SEARCH_COST	1
 
 typedef struct Estimator
 {
@@ -45,36 +66,37 @@ typedef struct Estimator
 	Relids		outer_join_rels;
 } Estimator;
 
-typedef struct Measuring
-{
-	List	   *estimates;
-	ParamListInfo params;
-	float	   *point;
-} Measuring;
-
-/* Is this a comparison that the planner pairs with another, to make a range? */
+/*
+ * Is this a comparison that the planner pairs with another, to make a range?
+ */
 bool
 IsBound(Node *clause)
 {
-	Oid			estimator = IsA(clause, OpExpr) ? get_oprrest(((OpExpr *) clause)->opno) : InvalidOid;
+	Oid			estimator = IsA(clause, OpExpr) ?
+		get_oprrest(((OpExpr *) clause)->opno) : InvalidOid;
 
 	return estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
 		estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
 }
 
 /*
- * The rows that pass for each that does not.  An anti-join or a NOT goes by those that
- * do not, so a change of either must show.  Each count is clamped as the planner
- * would, so that all estimates of less than a row are one.
+ * The rows that pass for each that does not.  An anti-join or a NOT goes by
+ * those that do not, so a change of either must show.  Each count is clamped
+ * as the planner would, so that all estimates of less than a row are one.
  */
 double
 SelectivityOdds(double selectivity, double tuples)
 {
-	return clamp_row_est(selectivity * tuples) / clamp_row_est((1 - selectivity) * tuples);
+	return clamp_row_est(selectivity * tuples) /
+		clamp_row_est((1 - selectivity) * tuples);
 }
 
+/*
+ * Make a planner's state on the stack, since the estimator may write to that.
+ */
 static void
-BeginPlanning(const Estimator *estimator, ParamListInfo params, PlannerInfo *root, PlannerGlobal *glob)
+BeginPlanning(const Estimator *estimator, ParamListInfo params,
+			  PlannerInfo *root, PlannerGlobal *glob)
 {
 	*glob = (PlannerGlobal)
 	{
@@ -94,7 +116,10 @@ BeginPlanning(const Estimator *estimator, ParamListInfo params, PlannerInfo *roo
 static double
 Odds(PlannerInfo *root, const Estimator *estimator)
 {
-	return SelectivityOdds(clauselist_selectivity(root, estimator->base.clauses, estimator->varRelid, JOIN_INNER, NULL),
+	return SelectivityOdds(clauselist_selectivity(root,
+												  estimator->base.clauses,
+												  estimator->varRelid,
+												  JOIN_INNER, NULL),
 						   estimator->rel->tuples);
 }
 
@@ -108,13 +133,22 @@ MeasureSelectivity(const Estimate *estimate, ParamListInfo params)
 	return Odds(&root, (const Estimator *) estimate);
 }
 
-/* What a search of a GIN index costs if it finds nothing, which goes by its keys alone. */
+/*
+ * What a search of a GIN index costs if it finds nothing, which goes by its
+ * keys alone.
+ */
 static double
 MeasureKeys(const Estimate *estimate, ParamListInfo params)
 {
 	const Estimator *estimator = (const Estimator *) estimate;
-	IndexPath	path = {.path.type = T_IndexPath,.indexinfo = linitial(estimator->rel->indexlist)};
-	IndexClause clause = {.type = T_IndexClause,.indexcol = (AttrNumber) estimator->index_column};
+	IndexPath	path = {
+		.path.type = T_IndexPath,
+		.indexinfo = linitial(estimator->rel->indexlist),
+	};
+	IndexClause clause = {
+		.type = T_IndexClause,
+		.indexcol = (AttrNumber) estimator->index_column,
+	};
 	PlannerGlobal glob;
 	PlannerInfo root;
 	Cost		startup;
@@ -125,29 +159,37 @@ MeasureKeys(const Estimate *estimate, ParamListInfo params)
 
 	BeginPlanning(estimator, params, &root, &glob);
 	clause.rinfo = make_simple_restrictinfo(&root, linitial(estimate->clauses));
+
+	/* a cached selectivity of zero leaves only the cost of the keys */
 	clause.rinfo->norm_selec = 0;
 	clause.indexquals = list_make1(clause.rinfo);
 	path.indexclauses = list_make1(&clause);
-	path.indexinfo->amcostestimate(&root, &path, 1, &startup, &total, &selectivity, &correlation, &pages);
-	return total + 1;
+	path.indexinfo->amcostestimate(&root, &path, 1, &startup, &total,
+								   &selectivity, &correlation, &pages);
+	return total + LEAST_SEARCH_COST;
 }
 
+/* The planner costs a list by its length, whatever is in it. */
 static double
 MeasureLength(const Estimate *estimate, ParamListInfo params)
 {
-	AnyArrayType *list = DatumGetAnyArrayP(params->params[linitial_node(Param, estimate->clauses)->paramid - 1].value);
+	int			id = linitial_node(Param, estimate->clauses)->paramid;
+	AnyArrayType *list = DatumGetAnyArrayP(params->params[id - 1].value);
 
-	/* an empty list is unlike any other */
-	return ArrayGetNItems(AARR_NDIM(list), AARR_DIMS(list)) + 0.25;
+	return ArrayGetNItems(AARR_NDIM(list), AARR_DIMS(list)) + EMPTY_LIST_LENGTH;
 }
 
 static void *
 CopyArray(const void *array, int count, Size size)
 {
-	return array != NULL ? memcpy(palloc(count * size), array, count * size) : NULL;
+	return array != NULL ?
+		memcpy(palloc(count * size), array, count * size) : NULL;
 }
 
-/* Keep what examine_variable() and get_actual_variable_range() read of an index, and gincostestimate(). */
+/*
+ * Keep what examine_variable() and get_actual_variable_range() read of an
+ * index, and gincostestimate().
+ */
 static IndexOptInfo *
 KeepIndex(IndexOptInfo *index, RelOptInfo *rel)
 {
@@ -156,25 +198,37 @@ KeepIndex(IndexOptInfo *index, RelOptInfo *rel)
 	kept->rel = rel;
 	kept->indexkeys = CopyArray(index->indexkeys, index->ncolumns, sizeof(int));
 	kept->canreturn = CopyArray(index->canreturn, index->ncolumns, sizeof(bool));
-	kept->indexcollations = CopyArray(index->indexcollations, index->nkeycolumns, sizeof(Oid));
+	kept->indexcollations = CopyArray(index->indexcollations,
+									  index->nkeycolumns, sizeof(Oid));
 	kept->opfamily = CopyArray(index->opfamily, index->nkeycolumns, sizeof(Oid));
-	kept->opcintype = CopyArray(index->opcintype, index->nkeycolumns, sizeof(Oid));
-	kept->sortopfamily = CopyArray(index->sortopfamily, index->nkeycolumns, sizeof(Oid));
-	kept->reverse_sort = CopyArray(index->reverse_sort, index->nkeycolumns, sizeof(bool));
-	kept->nulls_first = CopyArray(index->nulls_first, index->nkeycolumns, sizeof(bool));
-	kept->opclassoptions = CopyArray(index->opclassoptions, index->nkeycolumns, sizeof(bytea *));
+	kept->opcintype = CopyArray(index->opcintype, index->nkeycolumns,
+								sizeof(Oid));
+	kept->sortopfamily = CopyArray(index->sortopfamily, index->nkeycolumns,
+								   sizeof(Oid));
+	kept->reverse_sort = CopyArray(index->reverse_sort, index->nkeycolumns,
+								   sizeof(bool));
+	kept->nulls_first = CopyArray(index->nulls_first, index->nkeycolumns,
+								  sizeof(bool));
+	kept->opclassoptions = CopyArray(index->opclassoptions, index->nkeycolumns,
+									 sizeof(bytea *));
 	for (int i = 0; kept->opclassoptions != NULL && i < index->nkeycolumns; i++)
 	{
 		if (kept->opclassoptions[i] != NULL)
-			kept->opclassoptions[i] = CopyArray(kept->opclassoptions[i], 1, VARSIZE(kept->opclassoptions[i]));
+			kept->opclassoptions[i] = CopyArray(kept->opclassoptions[i], 1,
+												VARSIZE(kept->opclassoptions[i]));
 	}
 	kept->indexprs = copyObject(index->indexprs);
 	kept->indpred = copyObject(index->indpred);
+
+	/* these point into the planner's memory, and are not read */
 	kept->indextlist = kept->indrestrictinfo = NIL;
 	return kept;
 }
 
-/* Keep all that says whether the user may see a table's statistics: see all_rows_selectable(). */
+/*
+ * Keep all that says whether the user may see a table's statistics: see
+ * all_rows_selectable().
+ */
 static void
 KeepTableAndParents(Estimator *estimator, PlannerInfo *root)
 {
@@ -182,7 +236,8 @@ KeepTableAndParents(Estimator *estimator, PlannerInfo *root)
 	{
 		RangeTblEntry *rte = planner_rt_fetch(relid, root);
 		RangeTblEntry *kept = estimator->rtes[relid] = makeNode(RangeTblEntry);
-		AppendRelInfo *parent = root->append_rel_array ? root->append_rel_array[relid] : NULL;
+		AppendRelInfo *parent = root->append_rel_array ?
+			root->append_rel_array[relid] : NULL;
 
 		kept->rtekind = rte->rtekind;
 		kept->relid = rte->relid;
@@ -195,8 +250,11 @@ KeepTableAndParents(Estimator *estimator, PlannerInfo *root)
 
 		if (parent != NULL)
 		{
-			parent = estimator->parents[relid] = CopyArray(parent, 1, sizeof(AppendRelInfo));
-			parent->parent_colnos = CopyArray(parent->parent_colnos, parent->num_child_cols, sizeof(AttrNumber));
+			parent = estimator->parents[relid] =
+				CopyArray(parent, 1, sizeof(AppendRelInfo));
+			parent->parent_colnos = CopyArray(parent->parent_colnos,
+											  parent->num_child_cols,
+											  sizeof(AttrNumber));
 			parent->translated_vars = NIL;
 		}
 		relid = parent ? parent->parent_relid : 0;
@@ -221,9 +279,11 @@ KeepEstimator(const Note *note)
 	Estimator  *estimator = palloc0_object(Estimator);
 	RelOptInfo *rel = estimator->rel = makeNode(RelOptInfo);
 
-	estimator->base.measure = note->kind == NOTE_GIN_KEYS ? MeasureKeys : MeasureSelectivity;
+	estimator->base.measure = note->kind == NOTE_GIN_KEYS ?
+		MeasureKeys : MeasureSelectivity;
 	estimator->base.calls_planner = true;
-	estimator->base.relation = note->index ? note->index->indexoid : planner_rt_fetch(note->rel->relid, note->root)->relid;
+	estimator->base.relation = note->index ? note->index->indexoid :
+		planner_rt_fetch(note->rel->relid, note->root)->relid;
 	estimator->base.clauses = copyObject(note->clauses);
 	estimator->varRelid = note->varRelid;
 	estimator->index_column = note->index_column;
@@ -244,7 +304,9 @@ KeepEstimator(const Note *note)
 
 	if (note->index != NULL)
 	{
-		/* so it is not opened: its pending pages are among the class's sizes */
+		/*
+		 * so it is not opened: its pending pages are among the class's sizes
+		 */
 		rel->indexlist = list_make1(KeepIndex(note->index, rel));
 		linitial_node(IndexOptInfo, rel->indexlist)->hypothetical = true;
 		linitial_node(IndexOptInfo, rel->indexlist)->indpred = NIL;
@@ -265,28 +327,39 @@ NeedsMoreState(Node *node, RelOptInfo *rel)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Var))
-		return ((Var *) node)->varno != rel->relid || ((Var *) node)->varlevelsup != 0;
-	if (IsA(node, PlaceHolderVar) || IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, Aggref) ||
+		return ((Var *) node)->varno != rel->relid ||
+			((Var *) node)->varlevelsup != 0;
+	if (IsA(node, PlaceHolderVar) || IsA(node, SubPlan) ||
+		IsA(node, AlternativeSubPlan) || IsA(node, Aggref) ||
 		(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
 		return true;
 
 	/* an extension's estimator could read anything */
 	if (ComparedArguments(node) != NIL &&
-		get_oprrest(IsA(node, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) node)->opno : ((OpExpr *) node)->opno) >=
-		FirstUnpinnedObjectId)
+		get_oprrest(IsA(node, ScalarArrayOpExpr) ?
+					((ScalarArrayOpExpr *) node)->opno :
+					((OpExpr *) node)->opno) >= FirstUnpinnedObjectId)
 		return true;
 	return expression_tree_walker(node, NeedsMoreState, rel);
 }
 
+/*
+ * We keep no subquery, and no extended statistics, which can describe an
+ * expression.
+ */
 static bool
 CanKeepEstimator(const Note *note)
 {
 	return IS_SIMPLE_REL(note->rel) && note->rel->rtekind == RTE_RELATION &&
-		(note->kind == NOTE_GIN_KEYS || note->rel->statlist == NIL || IsA(note->column, Var)) &&
+		(note->kind == NOTE_GIN_KEYS || note->rel->statlist == NIL ||
+		 IsA(note->column, Var)) &&
 		!NeedsMoreState((Node *) note->clauses, note->rel);
 }
 
-/* With no statistics, any bound has the same estimate, unless it is on a row's place. */
+/*
+ * With no statistics, any bound has the same estimate, unless it is on a row's
+ * place.
+ */
 static bool
 IsGuessed(const Note *note)
 {
@@ -294,12 +367,16 @@ IsGuessed(const Note *note)
 	bool		guessed;
 
 	examine_variable(note->root, note->column, note->varRelid, &column);
-	guessed = !HeapTupleIsValid(column.statsTuple) && column.vartype != TIDOID && IsBound(linitial(note->clauses));
+	guessed = !HeapTupleIsValid(column.statsTuple) &&
+		column.vartype != TIDOID && IsBound(linitial(note->clauses));
 	ReleaseVariableStats(column);
 	return guessed;
 }
 
-/* The indexes from which the estimator might read a column's true end.  It takes no lock. */
+/*
+ * The indexes from which the estimator might read a column's true end.  It
+ * takes no lock.
+ */
 static List *
 ProbedIndexes(const Note *note)
 {
@@ -307,20 +384,23 @@ ProbedIndexes(const Note *note)
 
 	foreach_node(IndexOptInfo, index, note->rel->indexlist)
 	{
-		if (index->sortopfamily != NULL && index->indpred == NIL && match_index_to_operand(note->column, 0, index) &&
-			planner_rt_fetch(note->rel->relid, note->root)->relkind != RELKIND_PARTITIONED_TABLE)
+		if (index->sortopfamily != NULL && index->indpred == NIL &&
+			match_index_to_operand(note->column, 0, index) &&
+			planner_rt_fetch(note->rel->relid, note->root)->relkind !=
+			RELKIND_PARTITIONED_TABLE)
 			indexes = lappend_oid(indexes, index->indexoid);
 	}
 	return indexes;
 }
 
 /*
- * Make, in a context, the estimate that a trial has noted, or set it to NULL if it is
- * always the same.  Add the locks that it needs.  Returns false if we cannot follow
- * the planner, so that the clauses' values must be pinned.
+ * Make, in a context, the estimate that a trial has noted, or set it to NULL
+ * if it is always the same.  Add the locks that it needs.  Returns false if we
+ * cannot follow the planner, so that the clauses' values must be pinned.
  */
 bool
-MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context, Estimate **estimate, List **locks)
+MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
+			 Estimate **estimate, List **locks)
 {
 	bool		varies = ContainsExternParam((Node *) note->clauses, NULL);
 	MemoryContext oldcontext;
@@ -350,7 +430,9 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context, Esti
 		Estimator  *trying;
 		double		odds;
 
-		/* The estimate for a constant moves only with the column's true end. */
+		/*
+		 * The estimate for a constant moves only with the column's true end.
+		 */
 		if (!varies && probed == NIL)
 			return true;
 		trying = KeepEstimator(note);
@@ -364,36 +446,15 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context, Esti
 			return false;
 
 		foreach_oid(index, probed)
-			* locks = AddLock(*locks, index, planner_rt_fetch(note->rel->relid, note->root)->rellockmode);
+		{
+			RangeTblEntry *rte = planner_rt_fetch(note->rel->relid, note->root);
+
+			*locks = AddLock(*locks, index, rte->rellockmode);
+		}
 	}
 
 	oldcontext = MemoryContextSwitchTo(context);
 	*estimate = &KeepEstimator(note)->base;
 	MemoryContextSwitchTo(oldcontext);
 	return true;
-}
-
-static bool
-Measure(void *arg)
-{
-	Measuring  *measuring = arg;
-
-	foreach_ptr(Estimate, estimate, measuring->estimates)
-		measuring->point[foreach_current_index(estimate)] = (float) estimate->measure(estimate, measuring->params);
-	return true;
-}
-
-/*
- * Make a class's estimates for these parameters.  The caller has the class's locks.
- * Returns NULL if stock would have something to report.
- */
-float *
-MakePoint(List *estimates, ParamListInfo params)
-{
-	Measuring	measuring = {estimates, params, palloc_array(float, list_length(estimates))};
-	bool		calls_planner = false;
-
-	foreach_ptr(Estimate, estimate, estimates)
-		calls_planner |= estimate->calls_planner;
-	return (calls_planner ? RunGuarded(Measure, &measuring, true) : Measure(&measuring)) ? measuring.point : NULL;
 }

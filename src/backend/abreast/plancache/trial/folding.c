@@ -1,16 +1,21 @@
 /*-------------------------------------------------------------------------
  *
  * folding.c
- *	  Tells which expressions the planner would evaluate, and which of those we may.
+ *	  Tells which expressions the planner would evaluate, and which of those we
+ *	  may.
  *
- * We run only built-in functions that cannot reach a user's code.  Some of those that
- * are marked immutable read catalogs or files all the same, so a result is kept only
- * for the few that are known not to (PLANCACHE-7).
+ * We run only built-in functions that cannot reach a user's code.  Some of
+ * those that are marked immutable read catalogs or files all the same, so a
+ * result is kept only for the few that are known not to (PLANCACHE-7).
+ *
+ * FOLDS_NEVER is always a safe answer.  If the planner evaluates such an
+ * expression after all, PlanCacheFold() sees that, and the statement gets no
+ * class.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/folding.c
+ *	  src/backend/abreast/plancache/trial/folding.c
  *
  *-------------------------------------------------------------------------
  */
@@ -19,23 +24,14 @@
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "private.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrtab.h"
 #include "utils/lsyscache.h"
-
-/* Does an expression have one, outside any subquery that is still to be planned? */
-bool
-ContainsExternParam(Node *node, void *context)
-{
-	if (node == NULL || IsA(node, Var))
-		return false;
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXTERN;
-	return expression_tree_walker(node, ContainsExternParam, context);
-}
 
 static bool
 IsTimeType(Oid type)
@@ -44,7 +40,12 @@ IsTimeType(Oid type)
 		type == INTERVALOID || type == TIMEOID || type == TIMETZOID;
 }
 
-/* Could a built-in function reach a user's code through a value of this type? */
+/*
+ * Could a built-in function reach a user's code through a value of this type?
+ *
+ * It could by a domain's check, or by comparing the fields of a row or the
+ * ends of a range.
+ */
 static bool
 IsOpaqueType(Oid type)
 {
@@ -57,16 +58,28 @@ FunctionFolds(Oid function, Oid argument, Oid result)
 {
 	char		volatility;
 
-	if (function > fmgr_last_builtin_oid || fmgr_builtin_oid_index[function] == InvalidOidBuiltinMapping ||
+	/*
+	 * the table of built-in functions has only those in C, and none can
+	 * replace them
+	 */
+	if (function > fmgr_last_builtin_oid ||
+		fmgr_builtin_oid_index[function] == InvalidOidBuiltinMapping ||
 		IsOpaqueType(argument) || IsOpaqueType(result))
 		return FOLDS_NEVER;
 
 	volatility = func_volatile(function);
 	if (volatility == PROVOLATILE_IMMUTABLE)
 		return FOLDS_ALWAYS;
+
+	/*
+	 * A stable function may read any table.  These read only the clock, the
+	 * settings, the session's identity or a label, and are what conditions
+	 * commonly use.
+	 */
 	if (volatility == PROVOLATILE_STABLE &&
 		(IsTimeType(argument) || IsTimeType(result) ||
-		 function == F_CURRENT_SETTING_TEXT || function == F_CURRENT_SETTING_TEXT_BOOL ||
+		 function == F_CURRENT_SETTING_TEXT ||
+		 function == F_CURRENT_SETTING_TEXT_BOOL ||
 		 function == F_CURRENT_DATABASE || function == F_CURRENT_SCHEMA ||
 		 function == F_CURRENT_USER || function == F_SESSION_USER ||
 		 function == F_ENUM_IN || function == F_ENUM_OUT))
@@ -105,9 +118,13 @@ CallFolds(Oid function, List *args, Oid result)
 		if (IsOpaqueType(exprType(arg)))
 			return FOLDS_NEVER;
 	}
-	return Least(folds, FunctionFolds(function, args ? exprType(linitial(args)) : InvalidOid, result));
+	return Least(folds,
+				 FunctionFolds(function,
+							   args ? exprType(linitial(args)) : InvalidOid,
+							   result));
 }
 
+/* A cast by way of text calls two functions, and names neither. */
 static Foldability
 ConversionFolds(CoerceViaIO *conversion)
 {
@@ -122,8 +139,10 @@ ConversionFolds(CoerceViaIO *conversion)
 		return folds;
 	getTypeOutputInfo(from, &output, &is_varlena);
 	getTypeInputInfo(conversion->resulttype, &input, &ioparam);
-	return Least(folds, Least(FunctionFolds(output, from, CSTRINGOID),
-							  FunctionFolds(input, CSTRINGOID, conversion->resulttype)));
+	return Least(folds,
+				 Least(FunctionFolds(output, from, CSTRINGOID),
+					   FunctionFolds(input, CSTRINGOID,
+									 conversion->resulttype)));
 }
 
 /* Would the planner make a constant of this, and may we do so in its place? */
@@ -136,13 +155,15 @@ HowFoldable(Node *expr)
 		case T_Const:
 			return FOLDS_ALWAYS;
 		case T_Param:
-			return ((Param *) expr)->paramkind == PARAM_EXTERN ? FOLDS_ALWAYS : FOLDS_NEVER;
+			return ((Param *) expr)->paramkind == PARAM_EXTERN ?
+				FOLDS_ALWAYS : FOLDS_NEVER;
 		case T_SQLValueFunction:
 			return FOLDS_FOR_ESTIMATES;
 		case T_RelabelType:
 			return HowFoldable((Node *) ((RelabelType *) expr)->arg);
 		case T_NullTest:
-			return ((NullTest *) expr)->argisrow ? FOLDS_NEVER : HowFoldable((Node *) ((NullTest *) expr)->arg);
+			return ((NullTest *) expr)->argisrow ?
+				FOLDS_NEVER : HowFoldable((Node *) ((NullTest *) expr)->arg);
 		case T_BooleanTest:
 			return HowFoldable((Node *) ((BooleanTest *) expr)->arg);
 		case T_BoolExpr:
@@ -157,7 +178,8 @@ HowFoldable(Node *expr)
 		case T_FuncExpr:
 			if (((FuncExpr *) expr)->funcretset)
 				return FOLDS_NEVER;
-			return CallFolds(((FuncExpr *) expr)->funcid, ((FuncExpr *) expr)->args, exprType(expr));
+			return CallFolds(((FuncExpr *) expr)->funcid,
+							 ((FuncExpr *) expr)->args, exprType(expr));
 
 		case T_DistinctExpr:
 		case T_NullIfExpr:
@@ -165,20 +187,25 @@ HowFoldable(Node *expr)
 			if (((OpExpr *) expr)->opretset)
 				return FOLDS_NEVER;
 			set_opfuncid((OpExpr *) expr);
-			return CallFolds(((OpExpr *) expr)->opfuncid, ((OpExpr *) expr)->args, exprType(expr));
+			return CallFolds(((OpExpr *) expr)->opfuncid,
+							 ((OpExpr *) expr)->args, exprType(expr));
 
 		case T_ScalarArrayOpExpr:
 			set_sa_opfuncid((ScalarArrayOpExpr *) expr);
-			return CallFolds(((ScalarArrayOpExpr *) expr)->opfuncid, ((ScalarArrayOpExpr *) expr)->args, BOOLOID);
+			return CallFolds(((ScalarArrayOpExpr *) expr)->opfuncid,
+							 ((ScalarArrayOpExpr *) expr)->args, BOOLOID);
 
 		case T_ArrayCoerceExpr:
 			{
 				Expr	   *element = ((ArrayCoerceExpr *) expr)->elemexpr;
-				Foldability folds = HowFoldable((Node *) ((ArrayCoerceExpr *) expr)->arg);
+				Foldability folds =
+					HowFoldable((Node *) ((ArrayCoerceExpr *) expr)->arg);
 
+				/* each element may go through at most one immutable cast */
 				while (IsA(element, RelabelType))
 					element = ((RelabelType *) element)->arg;
-				if (IsA(element, FuncExpr) && list_length(((FuncExpr *) element)->args) == 1 &&
+				if (IsA(element, FuncExpr) &&
+					list_length(((FuncExpr *) element)->args) == 1 &&
 					FunctionFolds(((FuncExpr *) element)->funcid, InvalidOid,
 								  exprType((Node *) element)) == FOLDS_ALWAYS)
 					element = linitial(((FuncExpr *) element)->args);
@@ -190,15 +217,40 @@ HowFoldable(Node *expr)
 	}
 }
 
-/* Can this cast neither fail nor lose anything? */
-bool
-IsWidening(Oid function)
+/*
+ * The first of the pair is the expression, and becomes its value.  The second
+ * has the type that is wanted.
+ */
+static bool
+Fold(void *arg)
 {
-	return function == F_INT4_INT2 || function == F_INT8_INT2 || function == F_INT8_INT4 ||
-		function == F_NUMERIC_INT2 || function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
+	Const	  **folding = arg;
+	Const	   *wanted = folding[1];
+
+	folding[0] =
+		(Const *) evaluate_expr((Expr *) folding[0], wanted->consttype,
+								wanted->consttypmod, wanted->constcollid);
+	return true;
 }
 
-/* If not, and nothing needs its value, an operand need not be evaluated. */
+/* Evaluate an expression of constants as the planner does, or return NULL. */
+Const *
+TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation)
+{
+	Const	   *folding[2] = {
+		(Const *) expr,
+		makeNullConst(type, typmod, collation),
+	};
+
+	return HowFoldable((Node *) expr) != FOLDS_NEVER &&
+		RunGuarded(Fold, folding, true) ? folding[0] : NULL;
+}
+
+/*
+ * Stock would raise an operand's error while planning, or fold around its
+ * null, even if no row reaches it.  If neither can happen, and nothing needs
+ * its value, it need not be evaluated.
+ */
 bool
 CanFailOrBeNull(Expr *expr)
 {
@@ -215,17 +267,23 @@ CanFailOrBeNull(Expr *expr)
 		}
 		return false;
 	}
-	return !IsA(expr, Param) && !IsA(expr, Const) && (!IsA(expr, FuncExpr) || ((FuncExpr *) expr)->funcid != F_NOW);
+	return !IsA(expr, Param) && !IsA(expr, Const) &&
+		(!IsA(expr, FuncExpr) || ((FuncExpr *) expr)->funcid != F_NOW);
 }
 
 /* No value of these types can name an object or a file. */
 static bool
 IsPlainType(Oid type)
 {
-	return type == BOOLOID || type == INT2OID || type == INT4OID || type == INT8OID ||
-		type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID || IsTimeType(type);
+	return type == BOOLOID || type == INT2OID || type == INT4OID ||
+		type == INT8OID || type == FLOAT4OID || type == FLOAT8OID ||
+		type == NUMERICOID || IsTimeType(type);
 }
 
+/*
+ * A function of only plain types has no way to name a catalog's row or a file.
+ * Others are listed one by one, and any that is not is evaluated for each hit.
+ */
 static bool
 MayLookElsewhere(Oid function, void *context)
 {
@@ -259,7 +317,8 @@ MayLookElsewhere(Oid function, void *context)
 			return false;
 
 		default:
-			plain = IsPlainType(get_func_signature(function, &types, &ntypes)) && ntypes > 0;
+			plain = IsPlainType(get_func_signature(function, &types, &ntypes)) &&
+				ntypes > 0;
 			for (int i = 0; i < ntypes; i++)
 				plain &= IsPlainType(types[i]);
 			return !plain;
@@ -275,8 +334,9 @@ LooksElsewhere(Node *node, void *context)
 }
 
 /*
- * Are the functions of a foldable expression known to read only their arguments,
- * the clock and the settings, to hold no resources, and to keep nothing between calls?
+ * Are the functions of a foldable expression known to read only their
+ * arguments, the clock and the settings, to hold no resources, and to keep
+ * nothing between calls?
  */
 bool
 IsSelfContained(Node *expr)
@@ -287,7 +347,8 @@ IsSelfContained(Node *expr)
 static bool
 AddFunction(Oid function, void *functions)
 {
-	*(List **) functions = list_append_unique_oid(*(List **) functions, function);
+	*(List **) functions = list_append_unique_oid(*(List **) functions,
+												  function);
 	return false;
 }
 
@@ -303,7 +364,11 @@ AddNodeFunctions(Node *node, List **functions)
 	return expression_tree_walker(node, AddNodeFunctions, functions);
 }
 
-/* Add the functions on which the evaluation of an expression needs EXECUTE. */
+/*
+ * Add the functions on which the evaluation of an expression needs EXECUTE.
+ *
+ * Stock checks that each time it folds, so each hit must (PLANCACHE-3).
+ */
 List *
 AddFunctions(List *functions, Node *expr)
 {

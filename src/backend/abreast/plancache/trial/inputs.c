@@ -1,12 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * inputs.c
- *	  Finds what in a query rules out a remembered plan, or needs an input's value.
+ *	  Finds what in a query rules out a remembered plan, or needs an input's
+ *	  value.
+ *
+ * The hooks of a trial see what the planner folds and estimates.  This file is
+ * for the uses of a value that pass no hook, which have to be found in the
+ * query beforehand.  Pinning too much costs only classes, so in doubt we pin.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/inputs.c
+ *	  src/backend/abreast/plancache/trial/inputs.c
  *
  *-------------------------------------------------------------------------
  */
@@ -17,9 +22,9 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "private.h"
 #include "utils/syscache.h"
 
 typedef struct InputSearch
@@ -44,7 +49,9 @@ PinInputs(Node *node, InputSearch *search)
 	/* in a trial, a parameter also stands for its twins */
 	for (int i = found; i < shape->ninputs; i++)
 	{
-		if (i == found || (shape->examined && IsA(node, Param) && shape->inputs[i].twin == found))
+		if (i == found ||
+			(shape->examined && IsA(node, Param) &&
+			 shape->inputs[i].twin == found))
 		{
 			search->pinned_more |= !shape->inputs[i].pinned;
 			shape->inputs[i].pinned = true;
@@ -82,6 +89,8 @@ MayBeExpanded(Oid function, void *context)
 	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
 		return true;
 	form = (Form_pg_proc) GETSTRUCT(tuple);
+
+	/* the planner inlines no function that changes the user or a setting */
 	result = form->pronargdefaults > 0 ||
 		(form->prolang == SQLlanguageId && !form->prosecdef &&
 		 heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL));
@@ -89,6 +98,7 @@ MayBeExpanded(Oid function, void *context)
 	return result;
 }
 
+/* Returns true, which ends the walk. */
 static bool
 Decline(Shape *shape, Reason reason)
 {
@@ -96,7 +106,10 @@ Decline(Shape *shape, Reason reason)
 	return true;
 }
 
-/* The planner evaluates such an expression for an estimate that we do not follow. */
+/*
+ * The planner evaluates such an expression for an estimate that we do not
+ * follow.
+ */
 static bool
 NeedsValue(Shape *shape, void *expr)
 {
@@ -107,11 +120,17 @@ NeedsValue(Shape *shape, void *expr)
 static bool
 ExamineQuery(Query *query, Shape *shape)
 {
-	if (query->hasTargetSRFs || query->commandType == CMD_MERGE || query->commandType == CMD_UTILITY)
-		return Decline(shape, REASON_SHAPE);
-	if (NeedsValue(shape, query->limitCount) || NeedsValue(shape, query->limitOffset))
+	if (query->hasTargetSRFs || query->commandType == CMD_MERGE ||
+		query->commandType == CMD_UTILITY)
+		return Decline(shape, REASON_UNSUPPORTED);
+	if (NeedsValue(shape, query->limitCount) ||
+		NeedsValue(shape, query->limitOffset))
 		return true;
 
+	/*
+	 * The planner matches these with indexes or with other expressions, and a
+	 * parameter does not equal the constant that it stands for.
+	 */
 	PinInputsIn(shape, (Node *) query->windowClause);
 	if (query->onConflict != NULL)
 	{
@@ -121,12 +140,15 @@ ExamineQuery(Query *query, Shape *shape)
 
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{
-		if (rte->relkind == RELKIND_FOREIGN_TABLE || rte->tablesample != NULL ||
-			rte->rtekind == RTE_TABLEFUNC || rte->rtekind == RTE_NAMEDTUPLESTORE)
-			return Decline(shape, REASON_SHAPE);
+		if (rte->relkind == RELKIND_FOREIGN_TABLE ||
+			rte->tablesample != NULL || rte->rtekind == RTE_TABLEFUNC ||
+			rte->rtekind == RTE_NAMEDTUPLESTORE)
+			return Decline(shape, REASON_UNSUPPORTED);
+
+		/* only the statement's one table can be routed */
 		if (rte->relkind == RELKIND_PARTITIONED_TABLE && rte->inh &&
 			(query != shape->query || shape->routes == NULL))
-			return Decline(shape, REASON_NO_PARTITION);
+			return Decline(shape, REASON_NOT_ONE_PARTITION);
 		PinInputsIn(shape, (Node *) rte->groupexprs);
 		if (NeedsValue(shape, rte->functions))
 			return true;
@@ -141,7 +163,8 @@ ExamineNode(Node *node, Shape *shape)
 		return false;
 	if (IsA(node, Query))
 		return ExamineQuery((Query *) node, shape) ||
-			query_tree_walker((Query *) node, ExamineNode, shape, QTW_IGNORE_JOINALIASES);
+			query_tree_walker((Query *) node, ExamineNode, shape,
+							  QTW_IGNORE_JOINALIASES);
 	if (check_functions_in_node(node, MayBeExpanded, NULL))
 		return Decline(shape, REASON_FUNCTION);
 
@@ -149,17 +172,28 @@ ExamineNode(Node *node, Shape *shape)
 	 * The planner picks a branch of these by a constant, and does not fold
 	 * the others.
 	 */
-	if (IsA(node, CaseExpr) && !contain_var_clause((Node *) ((CaseExpr *) node)->arg))
+	if (IsA(node, CaseExpr) &&
+		!contain_var_clause((Node *) ((CaseExpr *) node)->arg))
 		PinInputsIn(shape, (Node *) ((CaseExpr *) node)->arg);
-	foreach_ptr(Node, arg, IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
+	foreach_ptr(Node, arg,
+				IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
 	{
-		if (arg != llast(((CoalesceExpr *) node)->args) && !contain_var_clause(arg))
+		if (arg != llast(((CoalesceExpr *) node)->args) &&
+			!contain_var_clause(arg))
 			PinInputsIn(shape, arg);
 	}
 	return expression_tree_walker(node, ExamineNode, shape);
 }
 
-/* Does a query have a join that the planner may refuse, unless it can simplify it? */
+/*
+ * Does a query have a join that the planner may refuse, unless it can simplify
+ * it?
+ *
+ * A full join needs a condition that can be hashed or merged, and rows cannot
+ * be locked on the nullable side of an outer join.  Constants can make such a
+ * join an inner one, so stock might fail for other values where our plan would
+ * not.
+ */
 static bool
 HasDelicateJoin(Node *node, bool *locks_rows)
 {
@@ -168,22 +202,28 @@ HasDelicateJoin(Node *node, bool *locks_rows)
 	if (IsA(node, Query))
 	{
 		*locks_rows |= ((Query *) node)->rowMarks != NIL;
-		return query_tree_walker((Query *) node, HasDelicateJoin, locks_rows, QTW_IGNORE_JOINALIASES);
+		return query_tree_walker((Query *) node, HasDelicateJoin, locks_rows,
+								 QTW_IGNORE_JOINALIASES);
 	}
 	if (IsA(node, JoinExpr) &&
-		(((JoinExpr *) node)->jointype == JOIN_FULL || (*locks_rows && ((JoinExpr *) node)->jointype != JOIN_INNER)))
+		(((JoinExpr *) node)->jointype == JOIN_FULL ||
+		 (*locks_rows && ((JoinExpr *) node)->jointype != JOIN_INNER)))
 		return true;
 	return expression_tree_walker(node, HasDelicateJoin, locks_rows);
 }
 
-/* Pin all inputs but those that an operator takes with a column, which is strict for any value. */
+/*
+ * Pin all inputs but those that an operator takes with a column, which is
+ * strict for any value.
+ */
 static bool
 PinUnlessCompared(Node *node, Shape *shape)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, PinUnlessCompared, shape, QTW_IGNORE_JOINALIASES);
+		return query_tree_walker((Query *) node, PinUnlessCompared, shape,
+								 QTW_IGNORE_JOINALIASES);
 	if (IsA(node, JoinExpr) && ((JoinExpr *) node)->jointype == JOIN_FULL)
 		PinInputsIn(shape, ((JoinExpr *) node)->quals);
 	if (IsA(node, Const) || IsA(node, Param))
@@ -204,16 +244,21 @@ Examine(void *arg)
 
 	/* The planner folds around a boolean by its value. */
 	for (int i = 0; i < shape->ninputs; i++)
-		shape->inputs[i].pinned = shape->inputs[i].type == BOOLOID || shape->inputs[i].type == UNKNOWNOID;
+		shape->inputs[i].pinned = shape->inputs[i].type == BOOLOID ||
+			shape->inputs[i].type == UNKNOWNOID;
 
-	if (list_length(query->rtable) == 1 && linitial_node(RangeTblEntry, query->rtable)->inh &&
-		linitial_node(RangeTblEntry, query->rtable)->relkind == RELKIND_PARTITIONED_TABLE)
+	if (list_length(query->rtable) == 1 &&
+		linitial_node(RangeTblEntry, query->rtable)->inh &&
+		linitial_node(RangeTblEntry, query->rtable)->relkind ==
+		RELKIND_PARTITIONED_TABLE)
 	{
 		int		   *numbers = palloc_array(int, shape->ninputs);
 
 		for (int i = 0; i < shape->ninputs; i++)
 			numbers[i] = shape->inputs[i].id;
-		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, NULL, numbers), shape->context);
+		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, NULL,
+															  numbers),
+											shape->context);
 	}
 
 	ExamineNode((Node *) query, shape);
@@ -222,12 +267,17 @@ Examine(void *arg)
 	return true;
 }
 
-/* Look at a shape's query before its first trial, and say why it can have none. */
+/*
+ * Look at a shape's query before its first trial, and say why it can have
+ * none.
+ */
 Reason
 ExamineShape(Shape *shape)
 {
-	if (!shape->examined && shape->obstacle == REASON_NONE && !RunGuarded(Examine, shape, false))
-		shape->obstacle = REASON_LIMIT;
+	/* under the guard, because a deep query can run our walks out of stack */
+	if (!shape->examined && shape->obstacle == REASON_NONE &&
+		!RunGuarded(Examine, shape, false))
+		shape->obstacle = REASON_CACHE_LIMIT;
 	shape->examined = true;
 	return shape->obstacle;
 }

@@ -1,12 +1,19 @@
 /*-------------------------------------------------------------------------
  *
  * learn.c
- *	  Makes a class from a trial, if that gives the plan that stock has just made.
+ *	  Makes a class from a trial, if that gives the plan that stock has just
+ *	  made.
+ *
+ * We never trust a trial's plan on its own.  With this execution's values put
+ * back it must equal stock's, node for node and expression for expression
+ * (PLANCACHE-7).  All of this runs under the guard, and in scratch memory.
+ * Only what the class keeps is copied to its context, which never gives memory
+ * back.
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/learn.c
+ *	  src/backend/abreast/plancache/trial/learn.c
  *
  *-------------------------------------------------------------------------
  */
@@ -15,8 +22,8 @@
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/transam.h"
-#include "internal.h"
 #include "parser/parse_relation.h"
+#include "private.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -31,7 +38,12 @@ typedef struct Learning
 	Reason		reason;
 } Learning;
 
-/* Decide what each input is in the trial, and give the planner its value. */
+/*
+ * Decide what each input is in the trial, and give the planner its value.
+ *
+ * numbers[] gets the parameter that is to stand for each input, or stays 0 for
+ * a constant.
+ */
 static Reason
 MakeRules(Learning *learning, int *numbers)
 {
@@ -40,7 +52,8 @@ MakeRules(Learning *learning, int *numbers)
 	Shape	   *shape = trial->shape;
 
 	trial->hints = makeParamList(shape->nvalues + MAX_OPERANDS);
-	class->rules = MemoryContextAllocZero(learning->context, shape->ninputs * sizeof(InputRule));
+	class->rules = MemoryContextAllocZero(learning->context,
+										  shape->ninputs * sizeof(InputRule));
 	for (int i = 0; i < shape->ninputs; i++)
 	{
 		Input	   *input = &shape->inputs[i];
@@ -49,23 +62,33 @@ MakeRules(Learning *learning, int *numbers)
 
 		*hint = learning->values->params[input->id - 1];
 		rule->twin = i;
+
+		/*
+		 * One that has never varied stays a constant, so that no partial
+		 * index or simplification is lost for nothing.  So does a null,
+		 * around which the planner folds.
+		 */
 		if (input->varies && !input->pinned && !hint->isnull)
 		{
 			/* the planner draws conclusions from equal constants */
 			if (class->rules[input->twin].pinned == NULL)
 				rule->twin = input->twin;
 			numbers[i] = shape->inputs[rule->twin].id;
+
+			/* without PARAM_FLAG_CONST it is estimated with, but not folded */
 			hint->pflags = 0;
 		}
 		else
 		{
 			MemoryContext oldcontext = MemoryContextSwitchTo(learning->context);
-			Param		param = {{T_Param}, PARAM_EXTERN, input->id, input->type, -1};
+			Param		param = {
+				{T_Param}, PARAM_EXTERN, input->id, input->type, -1,
+			};
 
 			rule->pinned = MakeValueConst(&param, hint);
 			MemoryContextSwitchTo(oldcontext);
 			if (!ConstantCanBeKept(rule->pinned))
-				return REASON_LIMIT;
+				return REASON_CACHE_LIMIT;
 		}
 	}
 	return REASON_NONE;
@@ -92,14 +115,18 @@ ExamineIndexes(PlanClass *class, Oid relid)
 		if (tuple == NULL)
 			continue;
 		xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-		if (((Form_pg_index) GETSTRUCT(tuple))->indcheckxmin && TransactionIdFollows(xmin, class->index_xmin))
+		if (((Form_pg_index) GETSTRUCT(tuple))->indcheckxmin &&
+			TransactionIdFollows(xmin, class->index_xmin))
 			class->index_xmin = xmin;
 		ReleaseSysCache(tuple);
 	}
 	relation_close(table, NoLock);
 }
 
-/* Note what the plan rests on among its relations.  "sized" has the tables of a bounded one. */
+/*
+ * Note what the plan rests on among its relations.  "sized" has the tables of
+ * a bounded one.
+ */
 static void
 ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 {
@@ -114,7 +141,13 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 	{
 		if (rte->rtekind == RTE_RELATION && RELKIND_HAS_STORAGE(rte->relkind))
 			tables = list_append_unique_oid(tables, rte->relid);
-		if (rte->relkind == RELKIND_VIEW && rte->perminfoindex != 0 && class->level == LEVEL_ESTIMATES)
+
+		/*
+		 * the executor checks these too, but only after a hit has made its
+		 * estimates
+		 */
+		if (rte->relkind == RELKIND_VIEW && rte->perminfoindex != 0 &&
+			class->level == LEVEL_ESTIMATES)
 			views = lappend(views, getRTEPermissionInfo(stmt->permInfos, rte));
 	}
 	foreach_oid(table, tables)
@@ -131,6 +164,7 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 		}
 	}
 
+	/* whatever a hit locks must still be there */
 	foreach_ptr(RelationLock, lock, locks)
 		keys = DependOnRelation(keys, lock->relation);
 	foreach_oid(relation, stmt->relationOids)
@@ -158,28 +192,47 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	Bitmapset  *params = NULL;
 	MemoryContext oldcontext;
 
-	if (class->level == LEVEL_ESTIMATES && (point = MakePoint(learning->estimates, trial->hints)) == NULL)
+	/*
+	 * the first point is made as a hit will make it, so that the two compare
+	 */
+	if (class->level == LEVEL_ESTIMATES &&
+		(point = MakePoint(learning->estimates, trial->hints)) == NULL)
 		return REASON_EXPRESSION;
 	ExamineRelations(learning, stmt, small_tables);
+
+	/* this replaces nothing, and only collects */
 	ReplacePlanParams(stmt, NoteParam, &params);
 	class->params_for_each_row = ParamsForEachRow(stmt);
 	class->full_cost = FullCost(trial->stock);
-	class->needs_constants = ParamsAreCostly(class->full_cost, class->params_for_each_row);
+	class->needs_constants = ParamsAreCostly(class->full_cost,
+											 class->params_for_each_row);
 
 	oldcontext = MemoryContextSwitchTo(learning->context);
-	class->plan = MakeCachedPlan(learning->context, list_make1(copyObject(stmt)));
+	class->plan = MakeCachedPlan(learning->context,
+								 list_make1(copyObject(stmt)));
 	class->params = bms_copy(params);
 	class->functions = list_copy(trial->functions);
-	class->operands = KeepOperands(trial->operands);
+	foreach_ptr(Operand, operand, trial->operands)
+	{
+		Node	   *expr = (Node *) operand->expr;
+
+		Assert(operand->needed && HowFoldable(expr) != FOLDS_NEVER);
+		class->operands = KeepOperand(class->operands, operand->expr,
+									  operand->pinned, IsSelfContained(expr));
+	}
 	class->estimates = list_copy(learning->estimates);
 	if (point != NULL)
 		class->evidence = MakeEvidence(point, list_length(class->estimates),
-									   trial->stock->planTree->total_cost, delicate);
+									   trial->stock->planTree->total_cost,
+									   delicate);
 	MemoryContextSwitchTo(oldcontext);
 	return REASON_NONE;
 }
 
-/* The planner makes the same one for each way that it tries, as for min() and max(). */
+/*
+ * The planner makes the same one for each way that it tries, as for min() and
+ * max().
+ */
 static bool
 IsNewEstimate(List *estimates, const Estimate *estimate)
 {
@@ -202,11 +255,15 @@ MakeEstimates(Learning *learning)
 		Estimate   *estimate = NULL;
 
 		/* the planner has not started again since the note (PLANCACHE-16) */
-		Assert(note->rel == NULL || note->rel == note->root->simple_rel_array[note->rel->relid]);
+		Assert(note->rel == NULL ||
+			   note->rel == note->root->simple_rel_array[note->rel->relid]);
 
-		if (note->followed && list_length(learning->estimates) < MAX_ESTIMATES &&
-			((note->kind == NOTE_EQUALITY && MakeEqualityEstimate(note, learning->context, &estimate)) ||
-			 MakeEstimate(note, trial->hints, learning->context, &estimate, &trial->indexes)))
+		if (note->followed &&
+			list_length(learning->estimates) < MAX_ESTIMATES &&
+			((note->kind == NOTE_EQUALITY &&
+			  MakeEqualityEstimate(note, learning->context, &estimate)) ||
+			 MakeEstimate(note, trial->hints, learning->context, &estimate,
+						  &trial->indexes)))
 		{
 			if (estimate != NULL && IsNewEstimate(learning->estimates, estimate))
 				learning->estimates = lappend(learning->estimates, estimate);
@@ -216,12 +273,17 @@ MakeEstimates(Learning *learning)
 	}
 }
 
+/*
+ * A failure that has pinned more inputs is not final, whatever else went
+ * wrong.
+ */
 static Reason
 TrialFailure(Trial *trial)
 {
-	return trial->pinned_more ? REASON_PAUSED : trial->failure;
+	return trial->pinned_more ? REASON_LEARNING : trial->failure;
 }
 
+/* The steps of a trial.  Each can fail it. */
 static Reason
 Try(Learning *learning)
 {
@@ -232,33 +294,44 @@ Try(Learning *learning)
 	PlannedStmt *stmt;
 	Reason		reason;
 
+	Assert(PlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+
 	if ((reason = MakeRules(learning, numbers)) != REASON_NONE)
 		return reason;
 	stmt = RunTrial(trial, ParameteriseQuery(shape, learning->values, numbers));
 	if (TrialFailure(trial) != REASON_NONE)
 		return TrialFailure(trial);
 
-	if (JudgePlan(stmt) != REASON_NONE || !PlansAgree(trial->stock, stmt, ParamValue, trial->hints))
+	if (JudgePlan(stmt) != REASON_NONE ||
+		!PlansAgree(trial->stock, stmt, ParamValue, trial->hints))
 	{
 		/* it may be for want of a constant, as for a partial index */
 		foreach_ptr(Note, note, trial->notes)
-			PinTrialInputs(trial, note->followed ? NULL : (Node *) note->clauses);
-		return trial->pinned_more ? REASON_PAUSED : REASON_PLAN;
+			PinTrialInputs(trial,
+						   note->followed ? NULL : (Node *) note->clauses);
+		return trial->pinned_more ? REASON_LEARNING : REASON_PLAN;
 	}
 
-	if (!trial->needs_estimates && PlanIsBounded(stmt, shape->nvalues, trial->operands, &small_tables))
+	/*
+	 * A bounded plan is good enough for any values, so it needs no estimates,
+	 * unless making them is how stock would come to raise an error.
+	 */
+	if (!trial->needs_estimates &&
+		PlanIsBounded(stmt, shape->nvalues, trial->operands, &small_tables))
 	{
 		learning->class->level = LEVEL_BOUNDED;
 		trial->notes = NIL;
 	}
 	else if (trial->stock->planTree->total_cost > MAX_UNBOUNDED_COST)
-		return REASON_NO_UNIQUE_KEY;
+		return REASON_COSTLY_PLAN;
 	else
 		learning->class->level = LEVEL_ESTIMATES;
 
+	/* first, since the estimates keep the operands' numbers */
 	CompactOperands(trial, stmt);
 	MakeEstimates(learning);
-	return TrialFailure(trial) != REASON_NONE ? TrialFailure(trial) : CompleteClass(learning, stmt, small_tables);
+	return TrialFailure(trial) != REASON_NONE ?
+		TrialFailure(trial) : CompleteClass(learning, stmt, small_tables);
 }
 
 static bool
@@ -270,43 +343,66 @@ Learn(void *arg)
 	return true;
 }
 
-/* Would a trial open or ask a table that stock's planning has left alone (PLANCACHE-4)? */
+/*
+ * Would a trial open or ask a table that stock's planning has left alone
+ * (PLANCACHE-4)?
+ */
 static Reason
 JudgeTables(PlannedStmt *stock, const PartitionRoute *route)
 {
 	if (PlanHasForeignTable(stock))
-		return REASON_SHAPE;
-	return route->length == 0 || PlanScans(stock, RouteLeaf(route)) ? REASON_NONE : REASON_NO_PARTITION;
+		return REASON_UNSUPPORTED;
+	return route->length == 0 || PlanScans(stock, RouteLeaf(route)) ?
+		REASON_NONE : REASON_NOT_ONE_PARTITION;
 }
 
 /*
- * Try to make a class for these values, from which stock has made that plan.  It
- * is in a child of the current context, and is not yet in its shape.
- * REASON_PAUSED means that more inputs are now pinned, so another try may succeed.
+ * Try to make a class for these values, from which stock has made that plan.
+ * It is in a child of the current context, and is not yet in its shape.
+ * REASON_LEARNING means that more inputs are now pinned, so another try may
+ * succeed.
  */
 Reason
 LearnClass(Shape *shape, ParamListInfo values, const PartitionRoute *route,
 		   PlannedStmt *stock, PlanClass **result)
 {
-	Learning	learning = {{shape,.route = route,.stock = stock,.failure = REASON_NONE}, values,.reason = REASON_PLAN};
+	Learning	learning = {
+		.trial.shape = shape,
+		.trial.route = route,
+		.trial.stock = stock,
+		.trial.failure = REASON_NONE,
+		.values = values,
+		.reason = REASON_PLAN,
+	};
 	MemoryContext oldcontext;
 	Reason		reason;
 
-	Assert(shape->examined && shape->obstacle == REASON_NONE && values->numParams == shape->nvalues);
-	if ((reason = JudgePlan(stock)) != REASON_NONE || (reason = JudgeTables(stock, route)) != REASON_NONE)
+	Assert(shape->examined && shape->obstacle == REASON_NONE &&
+		   values->numParams == shape->nvalues);
+	if ((reason = JudgePlan(stock)) != REASON_NONE ||
+		(reason = JudgeTables(stock, route)) != REASON_NONE)
 		return reason;
 
 	learning.context = MakeCompactContext("Plan cache class");
-	*result = learning.class = MemoryContextAllocZero(learning.context, sizeof(PlanClass));
+	*result = learning.class = MemoryContextAllocZero(learning.context,
+													  sizeof(PlanClass));
 	learning.class->shape = shape;
 	learning.class->leaf = RouteLeaf(route);
 
-	learning.trial.scratch = AllocSetContextCreate(CurrentMemoryContext, "Plan cache trial", ALLOCSET_DEFAULT_SIZES);
+	learning.trial.scratch = AllocSetContextCreate(CurrentMemoryContext,
+												   "Plan cache trial",
+												   ALLOCSET_DEFAULT_SIZES);
 	oldcontext = MemoryContextSwitchTo(learning.trial.scratch);
+
+	/*
+	 * The class lists its locks, so the trial keeps none.  If the guard fails
+	 * a trial that had itself succeeded, that was for a message.
+	 */
 	if (RunGuarded(Learn, &learning, false))
 		reason = learning.reason;
 	else if ((reason = TrialFailure(&learning.trial)) == REASON_NONE)
-		reason = learning.reason == REASON_NONE ? REASON_MESSAGE : learning.reason;
+		reason = learning.reason == REASON_NONE ?
+			REASON_MESSAGE : learning.reason;
 	MemoryContextSwitchTo(oldcontext);
 
 	MemoryContextDelete(learning.trial.scratch);

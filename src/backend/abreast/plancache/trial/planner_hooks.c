@@ -3,22 +3,23 @@
  * planner_hooks.c
  *	  Runs the planner for a trial, and takes its calls meanwhile.
  *
- * In a trial the inputs that vary are hints: the planner estimates with them but
- * does not fold them, so the plan is right for any values.  No user's code runs.
+ * In a trial the inputs that vary are hints: the planner estimates with them
+ * but does not fold them, so the plan is right for any values.  No user's code
+ * runs.
  *
- * The planner calls from contexts of its own, and GEQO deletes one for each tour.  So
- * each hook switches to the trial's memory, and copies what it keeps (PLANCACHE-16).
+ * The planner calls from contexts of its own, and GEQO deletes one for each
+ * tour.  So each hook switches to the trial's memory, and copies what it keeps
+ * (PLANCACHE-16).
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/planner_hooks.c
+ *	  src/backend/abreast/plancache/trial/planner_hooks.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -26,6 +27,7 @@
 #include "optimizer/planner.h"
 #include "partitioning/partdesc.h"
 #include "partitioning/partprune.h"
+#include "private.h"
 #include "tcop/tcopprot.h"
 #include "utils/array.h"
 #include "utils/selfuncs.h"
@@ -36,7 +38,10 @@ Trial	   *PlanCacheTrial;
 /* The node that the planner is to simplify itself, when it next asks. */
 static Node *passed_back;
 
-/* While stock plans a statement that is to be learned: has it run what we cannot? */
+/*
+ * While stock plans a statement that is to be learned: has it run what we
+ * cannot?
+ */
 static bool *ran_unknown;
 
 /* A plain trial, for PlanAfresh(). */
@@ -46,14 +51,20 @@ typedef struct Replanning
 	PlannedStmt *stmt;
 } Replanning;
 
-/* Is this our own run of the planner, and not one that it has led to? */
+/*
+ * Is this our own run of the planner, and not one that it has led to?
+ *
+ * The list of hints is the trial's alone, so it tells which run a call is
+ * from.
+ */
 static inline bool
 InOwnRun(PlannerInfo *root)
 {
-	return unlikely(PlanCacheTrial != NULL) && root != NULL && root->glob != NULL &&
-		root->glob->boundParams == PlanCacheTrial->hints;
+	return unlikely(PlanCacheTrial != NULL) && root != NULL &&
+		root->glob != NULL && root->glob->boundParams == PlanCacheTrial->hints;
 }
 
+/* And is it to make a class? */
 static inline bool
 InTrial(PlannerInfo *root)
 {
@@ -63,10 +74,14 @@ InTrial(PlannerInfo *root)
 static inline MemoryContext
 EnterHook(void)
 {
+	Assert(PlanCacheTrial != NULL && PlanCacheIsGuarding);
+
 	return MemoryContextSwitchTo(PlanCacheTrial->scratch);
 }
 
-/* Stop the planner before it runs what it must not.  The guard catches this. */
+/*
+ * Stop the planner before it runs what it must not.  The guard catches this.
+ */
 pg_noreturn static void
 AbandonTrial(Reason reason)
 {
@@ -75,18 +90,23 @@ AbandonTrial(Reason reason)
 }
 
 /*
- * The planner is about to simplify a node.  If this returns true, it starts again
- * on the same node, and gives the result to PlanCacheAfterFolding().
+ * The planner is about to simplify a node.  If this returns true, it starts
+ * again on the same node, and gives the result to PlanCacheAfterFolding().
+ *
+ * That gives us each node after its children, with one call in the planner's
+ * function and none at each of its many returns.
  */
 bool
 PlanCacheTakesNode(PlannerInfo *root, Node *node)
 {
-	bool		takes = InTrial(root) && node != passed_back && !IsA(node, Var) && !IsA(node, Const);
+	bool		takes = InTrial(root) && node != passed_back &&
+		!IsA(node, Var) && !IsA(node, Const);
 
 	passed_back = takes ? node : NULL;
 	return takes;
 }
 
+/* The planner has simplified the node that we took. */
 Node *
 PlanCacheAfterFolding(Node *node)
 {
@@ -97,11 +117,15 @@ PlanCacheAfterFolding(Node *node)
 	return node;
 }
 
-/* A result stays in the plan.  Unless it is sure to be the same, each hit must see that it is. */
+/*
+ * A result stays in the plan.  Unless it is sure to be the same, each hit must
+ * see that it is.
+ */
 static Const *
 FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
 {
 	int			number;
+	Operand    *operand;
 
 	if (HowFoldable((Node *) expr) == FOLDS_NEVER)
 		return NULL;
@@ -112,23 +136,32 @@ FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
 	if ((number = AddOperand(trial, expr)) < 0)
 		return NULL;
 	PinOperand(trial, number);
-	return (Const *) applyRelabelType(copyObject((Node *) ((Operand *) list_nth(trial->operands, number))->pinned),
-									  type, typmod, collation, COERCE_IMPLICIT_CAST, -1, true);
+	operand = list_nth(trial->operands, number);
+	return (Const *) applyRelabelType(copyObject((Node *) operand->pinned),
+									  type, typmod, collation,
+									  COERCE_IMPLICIT_CAST, -1, true);
 }
 
 /* Stands in for evaluate_expr(), where the planner folds or estimates. */
 Expr *
-PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type, int32 typmod, Oid collation)
+PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
+			  int32 typmod, Oid collation)
 {
 	Const	   *value;
 
 	if (!InOwnRun(root))
 	{
-		if (unlikely(ran_unknown != NULL) && root != NULL && HowFoldable((Node *) expr) == FOLDS_NEVER)
+		/* stock's own run shows, at no cost, that a trial would fail */
+		if (unlikely(ran_unknown != NULL) && root != NULL &&
+			HowFoldable((Node *) expr) == FOLDS_NEVER)
 			*ran_unknown = true;
 		return evaluate_expr(expr, type, typmod, collation);
 	}
 
+	/*
+	 * such a value is in no class's plan, so it need not be the same next
+	 * time
+	 */
 	if (estimate || PlanCacheTrial->plain)
 		value = TryFolding(expr, type, typmod, collation);
 	else
@@ -188,6 +221,10 @@ PlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
 	}
 }
 
+/*
+ * The constant that stock would have had for a list.  It is only looked at,
+ * and is not put in the plan.
+ */
 static Node *
 ListHint(Param *list)
 {
@@ -214,14 +251,15 @@ PlanCacheArrayHint(PlannerInfo *root, Node *array)
 }
 
 /*
- * It would have the executor hash a constant list of at least so many elements.  That
- * is done at the first row of each execution, so it suits a parameter just as well.
+ * It would have the executor hash a constant list of at least so many
+ * elements.  That is done at the first row of each execution, so it suits a
+ * parameter just as well.
  */
 Node *
 PlanCacheListToHash(Node *array, int threshold)
 {
-	Param	   *list = unlikely(PlanCacheTrial != NULL) && !PlanCacheTrial->plain && array != NULL ?
-		BareParam(array) : NULL;
+	Param	   *list = unlikely(PlanCacheTrial != NULL) &&
+		!PlanCacheTrial->plain && array != NULL ? BareParam(array) : NULL;
 	MemoryContext oldcontext;
 
 	if (list == NULL)
@@ -232,7 +270,10 @@ PlanCacheListToHash(Node *array, int threshold)
 	return ListHint(list);
 }
 
-/* Stands in for relation_excluded_by_constraints(), for a child.  A trial plans none that stock did not. */
+/*
+ * Stands in for relation_excluded_by_constraints(), for a child.  A trial
+ * plans none that stock did not.
+ */
 bool
 PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
@@ -240,8 +281,13 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 
 	if (excluded || !InOwnRun(root) || rte->rtekind != RTE_RELATION)
 		return excluded;
+
+	/*
+	 * planning it would ask its wrapper, and perhaps another server
+	 * (PLANCACHE-4)
+	 */
 	if (rte->relkind == RELKIND_FOREIGN_TABLE)
-		AbandonTrial(REASON_SHAPE);
+		AbandonTrial(REASON_UNSUPPORTED);
 	if (InTrial(root) && !rte->inh)
 	{
 		MemoryContext oldcontext = EnterHook();
@@ -250,7 +296,9 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		 * if a value was the reason, this trial fails, and the next has that
 		 * constant
 		 */
-		foreach_node(RestrictInfo, restriction, PlanScans(PlanCacheTrial->stock, rte->relid) ? NIL : rel->baserestrictinfo)
+		foreach_node(RestrictInfo, restriction,
+					 PlanScans(PlanCacheTrial->stock, rte->relid) ? NIL :
+					 rel->baserestrictinfo)
 		{
 			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);
 			PinTrialInputs(PlanCacheTrial, (Node *) restriction->clause);
@@ -260,7 +308,12 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	return excluded;
 }
 
-/* Stands in for prune_append_rel_partitions().  A trial plans one route. */
+/*
+ * Stands in for prune_append_rel_partitions().  A trial plans one route.
+ *
+ * Pruning by parameters would leave every partition in the plan, to be locked
+ * for each hit.
+ */
 Bitmapset *
 PlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions)
 {
@@ -275,23 +328,29 @@ PlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions
 				return bms_make_singleton(i);
 		}
 	}
-	PlanCacheTrial->failure = REASON_NO_PARTITION;
+	PlanCacheTrial->failure = REASON_NOT_ONE_PARTITION;
 	return NULL;
 }
 
+/* The class rests on this row, even if there is none yet (PLANCACHE-10). */
 static void
 NoteStatistics(Oid relation, AttrNumber column, bool inherited)
 {
 	MemoryContext oldcontext = EnterHook();
 
-	PlanCacheTrial->keys = DependOnRow(PlanCacheTrial->keys, STATRELATTINH,
-									   GetSysCacheHashValue3(STATRELATTINH, ObjectIdGetDatum(relation),
-															 Int16GetDatum(column), BoolGetDatum(inherited)));
+	PlanCacheTrial->keys =
+		DependOnRow(PlanCacheTrial->keys, STATRELATTINH,
+					GetSysCacheHashValue3(STATRELATTINH,
+										  ObjectIdGetDatum(relation),
+										  Int16GetDatum(column),
+										  BoolGetDatum(inherited)));
 	MemoryContextSwitchTo(oldcontext);
 }
 
+/* These two hooks only listen.  False lets the planner read the statistics. */
 static bool
-NoteTableStatistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, VariableStatData *data)
+NoteTableStatistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
+					VariableStatData *data)
 {
 	if (OidIsValid(rte->relid))
 		NoteStatistics(rte->relid, column, rte->inh);
@@ -299,16 +358,24 @@ NoteTableStatistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column, Va
 }
 
 static bool
-NoteIndexStatistics(PlannerInfo *root, Oid index, AttrNumber column, VariableStatData *data)
+NoteIndexStatistics(PlannerInfo *root, Oid index, AttrNumber column,
+					VariableStatData *data)
 {
 	NoteStatistics(index, column, false);
 	return false;
 }
 
-/* Plan a query as stock does, and tell whether that ran code that a trial may not. */
+/*
+ * Plan a query as stock does, and tell whether that ran code that a trial may
+ * not.
+ */
 List *
-PlanAsStock(Query *query, const char *text, int options, ParamListInfo params, bool *ran_unknown_code)
+PlanAsStock(Query *query, const char *text, int options, ParamListInfo params,
+			bool *ran_unknown_code)
 {
+	/*
+	 * folding can run a function, whose statements are planned in their turn
+	 */
 	bool	   *outer = ran_unknown;
 	List	   *volatile stmts = NIL;
 
@@ -327,8 +394,8 @@ PlanAsStock(Query *query, const char *text, int options, ParamListInfo params, b
 }
 
 /*
- * Plan a query for a trial, under the guard.  No extension sees this, and none has
- * set the hooks.
+ * Plan a query for a trial, under the guard.  No extension sees this, and none
+ * has set the hooks.
  */
 PlannedStmt *
 RunTrial(Trial *trial, Query *query)
@@ -336,6 +403,8 @@ RunTrial(Trial *trial, Query *query)
 	PlannedStmt *volatile stmt = NULL;
 
 	Assert(PlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+
+	/* stock's planning can have loaded a library since the caller looked */
 	if (PlanCacheTrial != NULL || PlanningIsHooked())
 	{
 		trial->failure = REASON_EXTENSION;
@@ -343,17 +412,22 @@ RunTrial(Trial *trial, Query *query)
 	}
 
 	PlanCacheTrial = trial;
+	GuardRefusal = &trial->failure;
 	passed_back = NULL;
+
+	/* nobody else has these, so there is nothing to chain to or to restore */
 	get_relation_stats_hook = NoteTableStatistics;
 	get_index_stats_hook = NoteIndexStatistics;
 	PG_TRY();
 	{
-		stmt = standard_planner(query, trial->shape->text, trial->shape->cursor_options, trial->hints);
+		stmt = standard_planner(query, trial->shape->text,
+								trial->shape->cursor_options, trial->hints);
 	}
 	PG_FINALLY();
 	{
 		get_relation_stats_hook = NULL;
 		get_index_stats_hook = NULL;
+		GuardRefusal = NULL;
 		PlanCacheTrial = NULL;
 	}
 	PG_END_TRY();
@@ -365,20 +439,27 @@ Replan(void *arg)
 {
 	Replanning *replanning = arg;
 
-	replanning->stmt = RunTrial(&replanning->trial, copyObject(replanning->trial.shape->query));
+	replanning->stmt = RunTrial(&replanning->trial,
+								copyObject(replanning->trial.shape->query));
 	return replanning->trial.failure == REASON_NONE;
 }
 
 /*
- * The plan of a prepared statement, where stock would not have made one.  With an
- * empty list of values it is a generic one.
- * Returns NULL if that would run a user's code, or has anything to report.
+ * The plan of a prepared statement, where stock would not have made one.  With
+ * an empty list of values it is a generic one.  Returns NULL if that would run
+ * a user's code, or has anything to report.
  */
 PlannedStmt *
 PlanAfresh(Shape *shape, ParamListInfo values)
 {
-	Replanning	replanning = {{shape,.plain = true,.scratch = CurrentMemoryContext,.hints = values,.failure = REASON_NONE}};
+	Replanning	replanning = {
+		.trial.shape = shape,
+		.trial.plain = true,
+		.trial.scratch = CurrentMemoryContext,
+		.trial.hints = values,
+		.trial.failure = REASON_NONE,
+	};
 
-	Assert(shape->template == NULL);
+	Assert(!shape->has_template);
 	return RunGuarded(Replan, &replanning, true) ? replanning.stmt : NULL;
 }

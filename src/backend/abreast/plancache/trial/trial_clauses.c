@@ -3,14 +3,14 @@
  * trial_clauses.c
  *	  Notes how each clause of a trial depends on values.
  *
- * A comparison of a column with a value gives an estimate that a hit can make too.
- * Anywhere else the planner might take a value apart, prove something from it or
- * fail on it, so the value has to be a constant (PLANCACHE-9).
+ * A comparison of a column with a value gives an estimate that a hit can make
+ * too.  Anywhere else the planner might take a value apart, prove something
+ * from it or fail on it, so the value has to be a constant (PLANCACHE-9).
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/trial_clauses.c
+ *	  src/backend/abreast/plancache/trial/trial_clauses.c
  *
  *-------------------------------------------------------------------------
  */
@@ -21,18 +21,24 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_statistic_ext.h"
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "private.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
-/* Make operands of the stable expressions in a clause, which stock may evaluate. */
+/* How a constraint's stored expression refers to its table. */
+#define STORED_VARNO 1
+
+/*
+ * Make operands of the stable expressions in a clause, which stock may
+ * evaluate.
+ */
 static bool
 AddStableOperands(Node *node, Trial *trial)
 {
@@ -53,6 +59,7 @@ AddStableOperands(Node *node, Trial *trial)
 	return false;
 }
 
+/* Does an expression use any of these columns of a table? */
 static bool
 Mentions(Node *expr, Index table, Bitmapset *columns)
 {
@@ -62,11 +69,18 @@ Mentions(Node *expr, Index table, Bitmapset *columns)
 	return bms_overlap(used, columns);
 }
 
-/* With a constant, could the planner find that a child table has no matching row? */
+/*
+ * With a constant, could the planner find that a child table has no matching
+ * row?
+ *
+ * That takes two things that contradict: a constraint and a condition, or two
+ * conditions.
+ */
 static bool
 MayExclude(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 {
 	int			mentions = 0;
+	bool		checked = false;
 
 	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
 		return false;
@@ -75,17 +89,22 @@ MayExclude(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 
 	if (rel->rtekind == RTE_RELATION)
 	{
-		Relation	table = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
+		Relation	table =
+			table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
 		TupleConstr *constraints = RelationGetDescr(table)->constr;
 
 		for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-			mentions += 2 * Mentions(stringToNode(constraints->check[i].ccbin), 1, columns);
+			checked |= Mentions(stringToNode(constraints->check[i].ccbin),
+								STORED_VARNO, columns);
 		table_close(table, NoLock);
 	}
-	return mentions > 1;
+	return checked || mentions > 1;
 }
 
-/* With a constant, could it use a partial index or a list of common combinations? */
+/*
+ * With a constant, could it use a partial index or a list of common
+ * combinations?
+ */
 static bool
 MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
 {
@@ -93,7 +112,9 @@ MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
 	{
 		foreach_ptr(Node, condition, index->indpred)
 		{
-			if (!IsA(condition, NullTest) && Mentions(condition, rel->relid, columns))
+			/* a strict comparison proves NOT NULL whatever its value is */
+			if (!IsA(condition, NullTest) &&
+				Mentions(condition, rel->relid, columns))
 				return true;
 		}
 	}
@@ -101,9 +122,11 @@ MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
 	{
 		int			column = -1;
 
-		while (statistics->kind == STATS_EXT_MCV && (column = bms_next_member(statistics->keys, column)) >= 0)
+		while (statistics->kind == STATS_EXT_MCV &&
+			   (column = bms_next_member(statistics->keys, column)) >= 0)
 		{
-			if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
+			if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber,
+							  columns))
 				return true;
 		}
 		if (Mentions((Node *) statistics->exprs, rel->relid, columns))
@@ -112,7 +135,10 @@ MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
 	return false;
 }
 
-/* Which argument of a clause is a value, while the other is not?  Returns -1 if none is. */
+/*
+ * Which argument of a clause is a value, while the other is not?  Returns -1
+ * if none is.
+ */
 static int
 ValueSide(Node *clause)
 {
@@ -123,19 +149,26 @@ ValueSide(Node *clause)
 	return left == right ? -1 : right;
 }
 
+/* The side of a comparison that is not the value. */
 static Node *
 ColumnOf(Node *clause)
 {
+	Assert(ValueSide(clause) >= 0);
+
 	return list_nth(ComparedArguments(clause), 1 - ValueSide(clause));
 }
 
 static Oid
 OperatorOf(Node *clause)
 {
-	return IsA(clause, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
+	return IsA(clause, ScalarArrayOpExpr) ?
+		((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
 }
 
-/* Copy a comparison, with a parameter for its value unless that is a constant.  May return NULL. */
+/*
+ * Copy a comparison, with a parameter for its value unless that is a constant.
+ * May return NULL.
+ */
 static Node *
 KeepComparison(Trial *trial, Node *clause)
 {
@@ -147,14 +180,18 @@ KeepComparison(Trial *trial, Node *clause)
 	return lfirst(value) != NULL ? clause : NULL;
 }
 
-/* The planner estimates many copies of a clause.  "within" is satisfied by a note that has others too. */
+/*
+ * The planner estimates many copies of a clause.  "within" is satisfied by a
+ * note that has others too.
+ */
 static bool
 IsNoted(Trial *trial, const Note *note, bool within)
 {
 	foreach_ptr(Note, known, trial->notes)
 	{
 		if (known->root == note->root && known->index == note->index &&
-			(within ? list_member(known->clauses, linitial(note->clauses)) : equal(known->clauses, note->clauses)))
+			(within ? list_member(known->clauses, linitial(note->clauses)) :
+			 equal(known->clauses, note->clauses)))
 			return true;
 	}
 	return false;
@@ -164,24 +201,35 @@ static void
 AddNote(Trial *trial, const Note *note)
 {
 	Assert(CurrentMemoryContext == trial->scratch);
-	trial->notes = lappend(trial->notes, memcpy(palloc_object(Note), note, sizeof(Note)));
+	trial->notes = lappend(trial->notes,
+						   memcpy(palloc_object(Note), note, sizeof(Note)));
 }
 
+/* Is this what equalities.c can estimate: "=", "<>", "= ANY" or "<> ALL"? */
 static bool
 IsEquality(Node *clause)
 {
 	Oid			estimator = get_oprrest(OperatorOf(clause));
 
-	if (IsA(clause, DistinctExpr) || (estimator != F_EQSEL && estimator != F_NEQSEL))
+	if (IsA(clause, DistinctExpr) ||
+		(estimator != F_EQSEL && estimator != F_NEQSEL))
 		return false;
-	return IsA(clause, OpExpr) || (ValueSide(clause) == 1 && ((ScalarArrayOpExpr *) clause)->useOr == (estimator == F_EQSEL));
+	return IsA(clause, OpExpr) ||
+		(ValueSide(clause) == 1 &&
+		 ((ScalarArrayOpExpr *) clause)->useOr == (estimator == F_EQSEL));
 }
 
 /* Note the estimate of one comparison, or of several bounds on one column. */
 static void
-NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid, bool within)
+NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid,
+				bool within)
 {
-	Note		note = {NOTE_SELECTIVITY,.root = root,.varRelid = varRelid,.followed = true};
+	Note		note = {
+		.kind = NOTE_SELECTIVITY,
+		.root = root,
+		.varRelid = varRelid,
+		.followed = true,
+	};
 	Node	   *first = linitial(clauses);
 	VariableStatData column;
 	Bitmapset  *columns = NULL;
@@ -200,7 +248,8 @@ NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid, bo
 	/* an expression index may match the column for some constants */
 	PinTrialInputs(trial, ColumnOf(first));
 	if (IsA(first, ScalarArrayOpExpr) && ValueSide(first) == 1)
-		NoteTrialLength(trial, lsecond(ComparedArguments(linitial(note.clauses))));
+		NoteTrialLength(trial,
+						lsecond(ComparedArguments(linitial(note.clauses))));
 
 	/*
 	 * only a table's own rows have statistics, and only its RelOptInfo
@@ -219,25 +268,40 @@ NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid, bo
 	pull_varattnos(note.column, note.rel->relid, &columns);
 	foreach_ptr(Node, clause, clauses)
 	{
-		Node	   *value = list_nth(ComparedArguments(clause), ValueSide(clause));
+		Node	   *value = list_nth(ComparedArguments(clause),
+									 ValueSide(clause));
 
-		if (!ContainsExternParam(value, NULL) || HowFoldable(value) != FOLDS_ALWAYS)
+		if (!ContainsExternParam(value, NULL) ||
+			HowFoldable(value) != FOLDS_ALWAYS)
 			continue;
+
+		/*
+		 * Exclusion changes which tables the plan has, so the value is pinned
+		 * at once.  A better plan matters only if ours turns out not to be
+		 * bounded.
+		 */
 		if (MayExclude(root, note.rel, columns))
 			PinTrialInputs(trial, value);
 		note.followed &= !MayPlanBetter(note.rel, columns);
 	}
+
+	/* one key stands for the data of all extended statistics */
 	if (note.rel->statlist != NIL)
 		trial->keys = DependOnRow(trial->keys, STATEXTDATASTXOID, 0);
 	AddNote(trial, &note);
 }
 
-/* The planner estimates a comparison of rows by their first fields.  Returns that, or else the clause. */
+/*
+ * The planner estimates a comparison of rows by their first fields.  Returns
+ * that, or else the clause.
+ */
 static Node *
 FirstFields(Trial *trial, RowCompareExpr *rows)
 {
-	Node	   *first = (Node *) make_opclause(linitial_oid(rows->opnos), BOOLOID, false, linitial(rows->largs),
-											   linitial(rows->rargs), InvalidOid, linitial_oid(rows->inputcollids));
+	Node	   *first =
+		(Node *) make_opclause(linitial_oid(rows->opnos), BOOLOID, false,
+							   linitial(rows->largs), linitial(rows->rargs),
+							   InvalidOid, linitial_oid(rows->inputcollids));
 
 	if (ValueSide(first) < 0)
 		return (Node *) rows;
@@ -260,7 +324,14 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 		return;
 
 	AddStableOperands(clause, trial);
-	if ((stable == trial->stable_operands && !ContainsExternParam(clause, NULL)) || HowFoldable(clause) != FOLDS_NEVER)
+
+	/*
+	 * either its estimate never changes, or it has no column and is an
+	 * operand
+	 */
+	if ((stable == trial->stable_operands &&
+		 !ContainsExternParam(clause, NULL)) ||
+		HowFoldable(clause) != FOLDS_NEVER)
 		return;
 	if (IsA(clause, RowCompareExpr))
 		clause = FirstFields(trial, (RowCompareExpr *) clause);
@@ -269,7 +340,8 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 	 * a support function makes index conditions of a constant, as from the
 	 * prefix of a pattern
 	 */
-	if (ValueSide(clause) < 0 || OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
+	if (ValueSide(clause) < 0 ||
+		OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
 	{
 		PinTrialInputs(trial, clause);
 		if (stable != trial->stable_operands)
@@ -277,11 +349,22 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 		return;
 	}
 
-	trial->needs_estimates |= get_op_index_interpretation(OperatorOf(clause)) == NIL;
+	/*
+	 * Estimating calls the operator on the column's statistics.  A B-tree's
+	 * comparison is taken not to fail, but another can, as on a bad pattern.
+	 */
+	trial->needs_estimates |=
+		get_op_index_interpretation(OperatorOf(clause)) == NIL;
 	NoteComparisons(trial, root, list_make1(clause), varRelid, true);
 }
 
-/* It is about to estimate these together, and so pairs the bounds on each column. */
+/*
+ * It is about to estimate these together, and so pairs the bounds on each
+ * column.
+ *
+ * A narrow range is a small difference of two large selectivities, so
+ * estimating each bound alone would not show it.
+ */
 void
 NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses, int varRelid)
 {
@@ -289,7 +372,8 @@ NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses, int varRelid)
 
 	foreach_ptr(Node, clause, clauses)
 	{
-		Node	   *bare = IsA(clause, RestrictInfo) ? (Node *) ((RestrictInfo *) clause)->clause : clause;
+		Node	   *bare = IsA(clause, RestrictInfo) ?
+			(Node *) ((RestrictInfo *) clause)->clause : clause;
 
 		if (IsBound(bare) && ValueSide(bare) >= 0)
 			bounds = lappend(bounds, bare);
@@ -323,19 +407,34 @@ NoteTrialLength(Trial *trial, Node *list)
 		AddNote(trial, &note);
 }
 
-/* It is about to cost a scan by the index's size, and for GIN by the keys that the values have. */
+/*
+ * It is about to cost a scan by the index's size, and for GIN by the keys that
+ * the values have.
+ */
 void
 NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path)
 {
 	IndexOptInfo *index = path->indexinfo;
 
-	trial->indexes = AddLock(trial->indexes, index->indexoid, planner_rt_fetch(index->rel->relid, root)->rellockmode);
+	/*
+	 * even one that loses, since it might win at another size (PLANCACHE-10)
+	 */
+	trial->indexes = AddLock(trial->indexes, index->indexoid,
+							 planner_rt_fetch(index->rel->relid,
+											  root)->rellockmode);
 
-	foreach_node(IndexClause, clause, index->relam == GIN_AM_OID ? path->indexclauses : NIL)
+	foreach_node(IndexClause, clause,
+				 index->relam == GIN_AM_OID ? path->indexclauses : NIL)
 	{
 		foreach_node(RestrictInfo, condition, clause->indexquals)
 		{
-			Note		note = {NOTE_GIN_KEYS,.root = root,.rel = index->rel,.followed = true,.index = index};
+			Note		note = {
+				.kind = NOTE_GIN_KEYS,
+				.root = root,
+				.rel = index->rel,
+				.followed = true,
+				.index = index,
+			};
 			Node	   *kept = ValueSide((Node *) condition->clause) == 1 ?
 				KeepComparison(trial, (Node *) condition->clause) : NULL;
 

@@ -3,28 +3,33 @@
  * trial_operands.c
  *	  Makes a parameter of each expression that stock would have folded.
  *
- * The planner then costs and orders a trial's expressions as it does stock's.  A
- * boolean or a null is left a constant, since folding goes on around those by their
- * value, and the class then holds only for that value.  This happens inside the
- * planner's own folding, so we evaluate just what stock does, in its order
- * (PLANCACHE-7).
+ * The planner then costs and orders a trial's expressions as it does stock's.
+ * A boolean or a null is left a constant, since folding goes on around those
+ * by their value, and the class then holds only for that value.  This happens
+ * inside the planner's own folding, so we evaluate just what stock does, in
+ * its order (PLANCACHE-7).
  *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/plancache/trial_operands.c
+ *	  src/backend/abreast/plancache/trial/trial_operands.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "internal.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "private.h"
 #include "utils/fmgroids.h"
 
-/* An expression of inputs is looked for among so many earlier ones, since a list can have hundreds. */
+/*
+ * Equal expressions share an operand, so that the planner sees them as equal,
+ * as it would their values.  One of inputs is looked for among only so many,
+ * since a list can have hundreds and the search is quadratic.  If that makes
+ * the plan differ from stock's, the trial fails.
+ */
 #define MAX_SHARED_OPERANDS 32
 
 typedef struct Renumbering
@@ -40,13 +45,16 @@ OperandOf(Trial *trial, Node *expr)
 	Param	   *param = BareParam(expr);
 
 	return param != NULL && param->paramid > trial->shape->nvalues ?
-		list_nth(trial->operands, param->paramid - trial->shape->nvalues - 1) : NULL;
+		list_nth(trial->operands, param->paramid - trial->shape->nvalues - 1) :
+		NULL;
 }
 
+/* The parameter that stands for the operand at this index. */
 static Param *
 OperandParam(Trial *trial, int number)
 {
-	Node	   *expr = (Node *) ((Operand *) list_nth(trial->operands, number))->expr;
+	Node	   *expr = (Node *) ((Operand *) list_nth(trial->operands,
+													  number))->expr;
 	Param	   *param = makeNode(Param);
 
 	param->paramkind = PARAM_EXTERN;
@@ -66,11 +74,16 @@ OperandExpression(Param *param, void *arg)
 	return copyObject(operand != NULL ? (Node *) operand->expr : (Node *) param);
 }
 
-/* Copy an expression, with the expressions that its parameters stand for. */
+/*
+ * Copy an expression, with the expressions that its parameters stand for.
+ *
+ * So an operand never refers to another, and any can be dropped or renumbered.
+ */
 static Node *
 ExpandOperands(Trial *trial, Node *expr)
 {
-	return ContainsExternParam(expr, NULL) ? ReplaceParams(expr, OperandExpression, trial) : copyObject(expr);
+	return ContainsExternParam(expr, NULL) ?
+		ReplaceParams(expr, OperandExpression, trial) : copyObject(expr);
 }
 
 /* The inputs in an expression must be constants, so this trial will not do. */
@@ -91,7 +104,10 @@ PinOperand(Trial *trial, int number)
 {
 	Operand    *operand = list_nth(trial->operands, number);
 
-	operand->pinned = (Const *) ParamValue(OperandParam(trial, number), trial->hints);
+	Assert(number >= 0 && number < list_length(trial->operands));
+
+	operand->pinned = (Const *) ParamValue(OperandParam(trial, number),
+										   trial->hints);
 	operand->needed = true;
 }
 
@@ -103,7 +119,10 @@ PinOperandsIn(Node *node, Trial *trial)
 	return expression_tree_walker(node, PinOperandsIn, trial);
 }
 
-/* The class may hold only for the values that the parameters of an expression have now. */
+/*
+ * The class may hold only for the values that the parameters of an expression
+ * have now.
+ */
 void
 PinTrialValues(Trial *trial, Node *expr)
 {
@@ -111,7 +130,10 @@ PinTrialValues(Trial *trial, Node *expr)
 	PinTrialInputs(trial, ExpandOperands(trial, expr));
 }
 
-/* Find or make the operand for a foldable expression.  Returns -1 if the trial fails. */
+/*
+ * Find or make the operand for a foldable expression.  Returns -1 if the trial
+ * fails.
+ */
 int
 AddOperand(Trial *trial, Expr *expr)
 {
@@ -121,20 +143,25 @@ AddOperand(Trial *trial, Expr *expr)
 	Const	   *value;
 	Operand    *operand;
 
-	Assert(CurrentMemoryContext == trial->scratch && BareParam((Node *) expr) == NULL);
+	Assert(CurrentMemoryContext == trial->scratch &&
+		   BareParam((Node *) expr) == NULL);
 
 	operand = palloc0_object(Operand);
 	operand->expr = (Expr *) ExpandOperands(trial, (Node *) expr);
-	shared = HowFoldable((Node *) expr) == FOLDS_ALWAYS ? Min(number, MAX_SHARED_OPERANDS) : number;
+	shared = HowFoldable((Node *) expr) == FOLDS_ALWAYS ?
+		Min(number, MAX_SHARED_OPERANDS) : number;
 	for (int i = 0; i < shared; i++)
 	{
-		if (equal(((Operand *) list_nth(trial->operands, i))->expr, operand->expr))
+		if (equal(((Operand *) list_nth(trial->operands, i))->expr,
+				  operand->expr))
 			return i;
 	}
 
+	/* its value for this execution is the planner's hint */
 	folded = ReplaceParams((Node *) expr, ParamValue, trial->hints);
 	value = IsA(folded, Const) ? (Const *) folded :
-		TryFolding((Expr *) folded, exprType(folded), exprTypmod(folded), exprCollation(folded));
+		TryFolding((Expr *) folded, exprType(folded), exprTypmod(folded),
+				   exprCollation(folded));
 	if (value == NULL || number == MAX_OPERANDS)
 	{
 		trial->failure = REASON_EXPRESSION;
@@ -144,12 +171,17 @@ AddOperand(Trial *trial, Expr *expr)
 	trial->operands = lappend(trial->operands, operand);
 	SetValue(&trial->hints->params[trial->shape->nvalues + number],
 			 value->consttype, value->constvalue, value->constisnull, 0);
+
+	/* a hit refuses a null operand, unless it is pinned to that */
 	if (value->constisnull)
 		PinOperand(trial, number);
 	return number;
 }
 
-/* A foldable expression as a Const or a Param, perhaps relabelled.  Returns NULL if the trial fails. */
+/*
+ * A foldable expression as a Const or a Param, perhaps relabelled.  Returns
+ * NULL if the trial fails.
+ */
 Node *
 AsParameter(Trial *trial, Node *expr)
 {
@@ -171,32 +203,46 @@ HasFixedLength(Trial *trial, Node *list)
 	if (OperandOf(trial, list) != NULL)
 		list = (Node *) OperandOf(trial, list)->expr;
 	while (IsA(list, RelabelType) || IsA(list, ArrayCoerceExpr))
-		list = (Node *) (IsA(list, RelabelType) ? ((RelabelType *) list)->arg : ((ArrayCoerceExpr *) list)->arg);
+		list = (Node *) (IsA(list, RelabelType) ? ((RelabelType *) list)->arg :
+						 ((ArrayCoerceExpr *) list)->arg);
 	return IsA(list, ArrayExpr) && !((ArrayExpr *) list)->multidims;
 }
 
 static Expr *
 MakeCall(Oid function, Oid type, List *args)
 {
-	return (Expr *) makeFuncExpr(function, type, args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(function, type, args, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
 }
 
-/* Make the class hold only for lists that are on the same side of this length. */
+/*
+ * Make the class hold only for lists that are on the same side of this length.
+ *
+ * It does so by a pinned operand, cardinality(list) >= threshold, so a hit
+ * needs no code of its own for this (PLANCACHE-15).
+ */
 void
 PinListSize(Trial *trial, Node *list, int threshold)
 {
-	Const	   *least = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(threshold), false, true);
+	Const	   *least = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+								  Int32GetDatum(threshold), false, true);
 	int			number;
 
 	if (HasFixedLength(trial, list))
 		return;
-	number = AddOperand(trial, MakeCall(F_INT4GE, BOOLOID,
-										list_make2(MakeCall(F_CARDINALITY, INT4OID, list_make1(list)), least)));
+	number = AddOperand(trial,
+						MakeCall(F_INT4GE, BOOLOID,
+								 list_make2(MakeCall(F_CARDINALITY, INT4OID,
+													 list_make1(list)),
+											least)));
 	if (number >= 0)
 		PinOperand(trial, number);
 }
 
-/* An operand within another fails when that one does, so it needs no test of its own. */
+/*
+ * An operand within another fails when that one does, so it needs no test of
+ * its own.
+ */
 static bool
 ReleaseInnerOperands(Node *node, Trial *trial)
 {
@@ -205,7 +251,10 @@ ReleaseInnerOperands(Node *node, Trial *trial)
 	return expression_tree_walker(node, ReleaseInnerOperands, trial);
 }
 
-/* The planner has simplified a node and its children.  Would stock have folded it? */
+/*
+ * The planner has simplified a node and its children.  Would stock have folded
+ * it?
+ */
 Node *
 ReplaceOperand(Trial *trial, Node *node)
 {
@@ -216,16 +265,21 @@ ReplaceOperand(Trial *trial, Node *node)
 		(IsA(node, TargetEntry) && ((TargetEntry *) node)->ressortgroupref != 0))
 		PinTrialInputs(trial, node);
 
-	if (BareParam(node) != NULL || HowFoldable(node) != FOLDS_ALWAYS || !ContainsExternParam(node, NULL) ||
+	if (BareParam(node) != NULL || HowFoldable(node) != FOLDS_ALWAYS ||
+		!ContainsExternParam(node, NULL) ||
 		(number = AddOperand(trial, (Expr *) node)) < 0)
 		return node;
 
 	ReleaseInnerOperands(node, trial);
 	((Operand *) list_nth(trial->operands, number))->uses++;
-	if (exprType(node) == BOOLOID || trial->hints->params[trial->shape->nvalues + number].isnull)
+
+	/* the planner goes on to fold around these, and must see the value */
+	if (exprType(node) == BOOLOID ||
+		trial->hints->params[trial->shape->nvalues + number].isnull)
 	{
 		PinOperand(trial, number);
-		return copyObject((Node *) ((Operand *) list_nth(trial->operands, number))->pinned);
+		return copyObject((Node *) ((Operand *) list_nth(trial->operands,
+														 number))->pinned);
 	}
 	return (Node *) OperandParam(trial, number);
 }
@@ -252,15 +306,21 @@ Renumber(Param *param, void *arg)
 }
 
 /*
- * Leave only the operands that each hit must evaluate: those that are pinned, that
- * stock could fail on, or that the plan or a note has.  Renumber them everywhere.
+ * Leave only the operands that each hit must evaluate: those that are pinned,
+ * that stock could fail on, or that the plan or a note has.  Renumber them
+ * everywhere.
  */
 void
 CompactOperands(Trial *trial, PlannedStmt *stmt)
 {
 	ParamExternData *hints = &trial->hints->params[trial->shape->nvalues];
-	Renumbering renumbering = {trial, palloc0_array(int, list_length(trial->operands))};
+	Renumbering renumbering = {
+		.trial = trial,
+		.ids = palloc0_array(int, list_length(trial->operands)),
+	};
 	List	   *needed = NIL;
+
+	Assert(PlanCacheTrial == NULL && CurrentMemoryContext == trial->scratch);
 
 	if (trial->operands != NIL)
 	{
@@ -270,20 +330,24 @@ CompactOperands(Trial *trial, PlannedStmt *stmt)
 	}
 	foreach_ptr(Operand, operand, trial->operands)
 	{
-		trial->functions = AddFunctions(trial->functions, (Node *) operand->expr);
+		/* stock needs the privilege even for one that we drop */
+		trial->functions = AddFunctions(trial->functions,
+										(Node *) operand->expr);
 		operand->needed |= operand->uses > 0 && CanFailOrBeNull(operand->expr);
 		if (!operand->needed)
 			continue;
 		hints[list_length(needed)] = hints[foreach_current_index(operand)];
 		needed = lappend(needed, operand);
-		renumbering.ids[foreach_current_index(operand)] = trial->shape->nvalues + list_length(needed);
+		renumbering.ids[foreach_current_index(operand)] =
+			trial->shape->nvalues + list_length(needed);
 	}
 
 	if (list_length(needed) < list_length(trial->operands))
 	{
 		ReplacePlanParams(stmt, Renumber, &renumbering);
 		foreach_ptr(Note, note, trial->notes)
-			note->clauses = (List *) ReplaceParams((Node *) note->clauses, Renumber, &renumbering);
+			note->clauses = (List *) ReplaceParams((Node *) note->clauses,
+												   Renumber, &renumbering);
 	}
 	trial->operands = needed;
 	trial->hints->numParams = trial->shape->nvalues + list_length(needed);

@@ -134,7 +134,7 @@ SKIP:
 $client = WireClient->new($node);
 prepare('SELECT ARRAY[' . join(', ', map { "k + $_" } 1 .. 5000) . '] IS NULL FROM narrow', 'huge');
 is(cycle(6, 'huge') + bytes(), 0, 'a huge executor is not kept');
-is(count(qw(executor_declines limit)), 4, 'for want of room');
+is(count(qw(executor_declines cache_limit)), 4, 'for want of room');
 
 # An idle session.
 prepare('TABLE doomed', 'doomed');

@@ -137,8 +137,8 @@ is(error_of($client->exchange(Query('TRUNCATE item; ROLLBACK'))),
 # Reasons to decline.
 $client->query_safe('CREATE DOMAIN positive AS int CHECK (VALUE > 0)');
 foreach my $case (
-	[ not_a_read => 'MERGE INTO item USING (SELECT $1::int AS n) x ON k = n WHEN MATCHED THEN UPDATE SET owner = owner' ],
-	[ subquery => 'WITH c AS MATERIALIZED (SELECT k FROM item WHERE k = $1) SELECT * FROM c' ],
+	[ unsupported_write => 'MERGE INTO item USING (SELECT $1::int AS n) x ON k = n WHEN MATCHED THEN UPDATE SET owner = owner' ],
+	[ cte => 'WITH c AS MATERIALIZED (SELECT k FROM item WHERE k = $1) SELECT * FROM c' ],
 	[ plan_node => 'SELECT count(*) OVER () FROM item WHERE k = $1' ],
 	[ expression => 'SELECT k::positive FROM item WHERE k = $1' ])
 {

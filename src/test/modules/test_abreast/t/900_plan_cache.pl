@@ -139,12 +139,12 @@ $client->query_safe('RESET ROLE');
 
 # These are planned each time, and the reason is counted each time.
 foreach my $case (
-	[ shape => 'SELECT generate_series(1, k) FROM tiny' ],
+	[ unsupported_statement => 'SELECT generate_series(1, k) FROM tiny' ],
 	[ literal => "$select k = 1 AND at < \$\$now\$\$" ],
 	[ message => 'SELECT k AS ' . 'x' x 70 . ' FROM t WHERE k = 1' ],
 	[ function => 'SELECT noisy(1) FROM t WHERE k = 1' ],
 	[ plan => "SELECT k FROM t WHERE ctid = '(0,1)'::text::tid" ],
-	[ limit => "SELECT length(repeat('x', 100000) || v) FROM t WHERE k = 1" ],
+	[ cache_limit => "SELECT length(repeat('x', 100000) || v) FROM t WHERE k = 1" ],
 	[ setting => 'SELECT v FROM t WHERE k = 1', 'plan_cache_mode = force_custom_plan' ],
 	[ setting => 'SELECT v FROM t WHERE k = 1', 'standard_conforming_strings = off' ])
 {
@@ -156,8 +156,17 @@ foreach my $case (
 	is($count{$reason}, 24, "$reason: " . ($setting // $text));
 }
 
+# No setting is to blame when the unnamed statement is bound a second time.
+my $constant = 'SELECT v FROM t WHERE k = 2';
+$client->warm('unnamed', $constant);
+%count = $client->counted(
+	'plan_cache_declines',
+	sub { $client->exchange(Parse('', $constant), (Bind('', []), Execute()) x 2, Sync()) });
+is("$count{generic_plan} $count{setting}", '1 0', 'generic_plan: a second Bind message');
+
 foreach my $case (
 	[ 'SELECT v FROM t WHERE k = 1', 'bounded' ],
+	[ 'SELECT count(*) FROM t a, t b WHERE a.k <= 600 AND a.v < b.v', 'analysis (costly_plan)' ],
 	[ 'SELECT v FROM t WHERE parent = 500', 'same estimates' ],
 	[ 'SELECT v FROM t WHERE k = twice(1)', 'analysis (function)' ],
 	[ "$select at < \$\$now\$\$", 'no (literal)' ])

@@ -43,7 +43,7 @@ my $below = 'SELECT max(v) FROM t WHERE a BETWEEN 1000 AND $1';
 $client->warm('simple', $below, [1100], [1101]);
 is(level('simple', $below, 1102), 'estimate', 'an estimate within a few percent is served');
 my %count = $client->counted('plan_cache_declines', sub { $client->send_as('simple', $below, 1180) });
-is($count{range}, 1, 'one beyond that is planned');
+is($count{new_estimates}, 1, 'one beyond that is planned');
 %count = $client->counted('plan_cache', sub { $client->send_as('simple', $below, $_) foreach 1140, 1180 });
 is("@count{qw(estimate_hits classes)}", '2 0', 'and the class then has it and those between, with no trial');
 $client->send_as('simple', $below, 4000);

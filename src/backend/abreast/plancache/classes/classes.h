@@ -1,0 +1,275 @@
+/*-------------------------------------------------------------------------
+ *
+ * classes.h
+ *	  Holds remembered plans, and tells which of them serves some values.
+ *
+ * To use a class, a caller fills in a Choice and calls FindClass().  After a
+ * hit it gets the plan from binding.c, and after a miss it shows stock's plan
+ * to WeighPlan().  It ends with WatchChoice() and ReleaseClass().  All the
+ * while it needs a transaction, a snapshot, the locks of the shape's query,
+ * and a shape that cannot be freed.
+ *
+ * To make a class, a caller fills in a PlanClass, in a context of its own, and
+ * gives it to AdmitClass().  This room takes its word that the plan is right
+ * for all the values that the class lets through.
+ *
+ * Any allocation can evict a class that is not held, and only one is held at a
+ * time.  The README has the invariants.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/backend/abreast/plancache/classes/classes.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PLANCACHE_CLASSES_H
+#define ABREAST_PLANCACHE_CLASSES_H
+
+#include "../internal.h"
+
+/*
+ * A plan that is not bounded, and costs more than this, gets no class.
+ * Planning is a small part of such an execution, so there is little to gain,
+ * and a plan that does not fit has much to lose.  The figure is a judgement.
+ */
+#define MAX_UNBOUNDED_COST	10000.0
+
+/*
+ * The most estimates that a class has.  A hit makes every one, and evidence.c
+ * has arrays of this size on the stack.
+ */
+#define MAX_ESTIMATES		64
+
+/*
+ * How many sets of values are under suspicion at once.  They are searched one
+ * by one for each execution.  One that is displaced has to trip again.
+ */
+#define MAX_SUSPECTS		8
+
+/*
+ * The most levels of partitions that are routed.  It keeps a route small
+ * enough for the stack, and a table with more is planned each time.
+ */
+#define MAX_ROUTE_LENGTH	8
+
+/*
+ * Something that the planner works out from values, and chooses its plan by.
+ * Its maker may put more after this, for "measure" to read.
+ */
+typedef struct Estimate
+{
+	/* a positive number, of which only ratios matter */
+	double		(*measure) (const struct Estimate *estimate,
+							ParamListInfo params);
+	bool		calls_planner;	/* might that fail, or read pages? */
+
+	/* These tell it from others. */
+	Oid			relation;
+	List	   *clauses;
+} Estimate;
+
+/* The estimates for which stock has been seen to choose one plan. */
+typedef struct Evidence Evidence;
+
+/* The size that a table or an index had when a plan was made. */
+typedef struct RelationSize
+{
+	Oid			relation;
+	BlockNumber blocks;
+	BlockNumber pending;		/* pages in the list of a GIN index */
+} RelationSize;
+
+/* The tables from below a partitioned table down to a leaf. */
+typedef struct PartitionRoute
+{
+	int			length;			/* 0 if there is no partitioned table */
+	Oid			tables[MAX_ROUTE_LENGTH];
+} PartitionRoute;
+
+/* What a class asks of one input. */
+typedef struct InputRule
+{
+	Const	   *pinned;			/* the value that it must have, or NULL */
+	int			twin;			/* or else the input that it must equal */
+} InputRule;
+
+/*
+ * Values for which an execution has touched far more pages than was expected.
+ */
+typedef struct Suspect
+{
+	uint32		values;			/* their hash, or 0 */
+	int64		pages;
+} Suspect;
+
+/* A plan, and the values that it serves.  It is in the plan's context. */
+typedef struct PlanClass
+{
+	/* AdmitClass() sets these, but for the keys of the dependencies. */
+	CacheItem	item;			/* first, so that an item is its class */
+	Dependencies dependencies;
+	dlist_node	link;			/* in its shape */
+	dlist_node	peers;			/* in the bucket of its shape and leaf */
+	uint32		family;			/* see AreAkin() */
+
+	/* Its maker sets these. */
+	Shape	   *shape;
+	CachedPlan *plan;
+	PlanLevel	level;			/* LEVEL_BOUNDED or LEVEL_ESTIMATES */
+	Environment environment;
+	Oid			leaf;			/* the partition that it is for, if any */
+	InputRule  *rules;			/* for each input */
+	List	   *operands;		/* made by KeepOperand() */
+	List	   *estimates;
+	Evidence   *evidence;		/* NULL if it is bounded */
+	List	   *locks;			/* beyond those of the query */
+	List	   *sizes;			/* made by AddSize() */
+	List	   *functions;		/* those that stock would call in planning */
+	List	   *views;			/* RTEPermissionInfos that it would check */
+	TransactionId index_xmin;	/* if valid, TransactionXmin must follow it */
+	Bitmapset  *params;			/* those that the plan has */
+	int			params_for_each_row;
+	Cost		full_cost;		/* the greatest of its planned executions */
+	bool		needs_constants;	/* is it run as a copy, with constants? */
+
+	/* These begin as zero. */
+	bool		has_served;
+	int64		ceiling;		/* the most pages of a planned execution */
+	int			nsuspects;		/* beyond MAX_SUSPECTS, they wrap round */
+	Suspect		suspects[MAX_SUSPECTS];
+} PlanClass;
+
+/* The search for a plan for one execution.  It begins zeroed. */
+typedef struct Choice
+{
+	/* Whoever has the values sets these. */
+	ParamListInfo values;
+	const TextMatch *match;		/* NULL if the shape has no template */
+	bool		needs_cost;		/* will only a point that was planned do? */
+
+	bool		flattened;		/* are some values no longer the caller's? */
+	uint32		hash;			/* of the values, or 0 until it is needed */
+
+	/* These two must be set before FindClass(). */
+	Environment environment;
+	PartitionRoute route;
+
+	List	   *readings;		/* NIL unless a test has cost some work */
+
+	/* after a hit */
+	PlanClass  *class;			/* it is pinned until ReleaseClass() */
+	ParamListInfo params;		/* the values, and then its operands */
+
+	/* after a miss */
+	bool		weigh;			/* is stock's plan evidence for some class? */
+	bool		learn;			/* is it time for a trial? */
+	uint64		interval;		/* since the last miss */
+	PlanClass  *planned;		/* the class that has stock's plan, or NULL */
+} Choice;
+
+static inline bool
+SameEstimate(const Estimate *a, const Estimate *b)
+{
+	return a->measure == b->measure && a->relation == b->relation &&
+		equal(a->clauses, b->clauses);
+}
+
+static inline Oid
+RouteLeaf(const PartitionRoute *route)
+{
+	return route->length > 0 ? route->tables[route->length - 1] : InvalidOid;
+}
+
+/* Most executions never need the hash, so it is made on demand. */
+static inline uint32
+ChoiceHash(Shape *shape, Choice *choice)
+{
+	if (choice->hash == 0)
+		choice->hash = HashValues(shape, choice->values);
+	return choice->hash;
+}
+
+/* The first suspect that has these values, or NULL. */
+static inline Suspect *
+FindSuspect(Suspect *suspects, uint32 values)
+{
+	for (int i = 0; i < MAX_SUSPECTS; i++)
+	{
+		if (suspects[i].values == values)
+			return &suspects[i];
+	}
+	return NULL;
+}
+
+/* class.c */
+extern CachedPlan *MakeCachedPlan(MemoryContext context, List *stmts);
+extern uint32 PeersHash(const Shape *shape, Oid leaf);
+extern Reason AdmitClass(PlanClass *class, uint64 interval);
+extern void HoldClass(PlanClass *class);
+extern void ReleaseClass(void);
+
+/* fit.c */
+extern Reason FindClass(Shape *shape, Choice *choice);
+extern Cost LeastChosenCost(Choice *choice);
+
+/* weigh.c */
+extern void WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock);
+extern void WatchChoice(Shape *shape, Choice *choice, PlannedStmt *stmt);
+
+/* binding.c */
+extern bool NeedsConstants(const PlanClass *class);
+extern List *PlanWithConstants(Choice *choice);
+extern List *ChosenStatements(Choice *choice);
+extern CachedPlan *MakeTransientPlan(List *stmts, ResourceOwner owner);
+extern CachedPlan *ChosenPlan(Choice *choice, ResourceOwner owner);
+
+/* partitions.c */
+extern struct PartitionRoutes *MakePartitionRoutes(Query *query,
+												   MemoryContext context);
+extern bool FindPartitionRoute(struct PartitionRoutes *routes,
+							   MemoryContext context, ParamListInfo values,
+							   PartitionRoute *route);
+extern bool IsWidening(Oid function);
+
+/* operands.c */
+extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
+						 bool self_contained);
+extern bool ConstantCanBeKept(const Const *constant);
+extern bool HasValue(const Const *wanted, Datum value, bool isnull);
+extern Const *MakeValueConst(Param *param, const ParamExternData *value);
+extern Node *ParamValue(Param *param, void *params);
+
+/* point.c */
+extern float *MakePoint(List *estimates, ParamListInfo params);
+
+/* evidence.c */
+extern Evidence *MakeEvidence(const float *point, int dimensions, Cost cost,
+							  bool delicate);
+
+/* sizes.c */
+extern List *AddSize(List *sizes, Oid relid);
+
+/* plan_tree.c */
+typedef Node *NodePointer;
+typedef void (*PlanVisitor) (Plan *plan, void *context);
+typedef Node *(*ParamReplacer) (Param *param, void *context);
+
+extern List *PlanChildren(Plan *plan);
+extern void VisitPlans(PlannedStmt *stmt, PlanVisitor visitor, void *context);
+extern List *PlanExpressions(Plan *plan);
+extern Oid	ScannedIndex(Plan *plan);
+extern Reason JudgePlan(PlannedStmt *stmt);
+extern bool ContainsExternParam(Node *node, void *context);
+extern Node *ReplaceParams(Node *expr, ParamReplacer replacer, void *context);
+extern void ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer,
+							  void *context);
+extern bool PlansAgree(PlannedStmt *stock, PlannedStmt *ours,
+					   ParamReplacer replacer, void *context);
+extern bool PlanHasForeignTable(PlannedStmt *stmt);
+extern bool PlanScans(PlannedStmt *stmt, Oid table);
+extern bool PlanStopsEarly(PlannedStmt *stmt);
+extern int	ParamsForEachRow(PlannedStmt *stmt);
+extern Cost FullCost(PlannedStmt *stmt);
+extern bool ParamsAreCostly(Cost full_cost, int params_for_each_row);
+
+#endif							/* ABREAST_PLANCACHE_CLASSES_H */

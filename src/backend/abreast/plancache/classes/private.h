@@ -1,0 +1,58 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  What the files of classes/ share, and no others may see.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/backend/abreast/plancache/classes/private.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PLANCACHE_CLASSES_PRIVATE_H
+#define ABREAST_PLANCACHE_CLASSES_PRIVATE_H
+
+#include "classes.h"
+
+/*
+ * What one execution's values come to for the classes of a family.  Those
+ * have the same operands and estimates, so the work is done for only one.
+ */
+typedef struct Reading
+{
+	uint32		family;
+	ParamListInfo params;		/* with the operands; NULL if they misfit */
+	float	   *point;			/* the estimates, once they have been made */
+} Reading;
+
+/* class.c */
+extern dlist_head *PeersOf(const Shape *shape, Oid leaf);
+extern void DropClass(PlanClass *class);
+
+/* fit.c */
+extern Reading *ReadingFor(PlanClass *class, Choice *choice);
+
+/* operands.c */
+extern bool OperandsAreEqual(List *a, List *b);
+extern ParamListInfo EvaluateOperands(List *operands, ParamListInfo values);
+
+/* evidence.c */
+extern bool EvidenceCovers(const Evidence *evidence, const float *point);
+extern bool AddEvidence(Evidence *evidence, const float *point, Cost cost,
+						List *rivals);
+extern bool EvidenceHasPoint(const Evidence *evidence, const float *point);
+extern Cost LeastCost(const Evidence *evidence, const float *point);
+extern bool RefuteEvidence(Evidence *evidence, const float *point);
+
+/* sizes.c */
+extern bool SizesFit(List *sizes);
+
+#ifdef USE_ASSERT_CHECKING
+extern void AssertClassIsSound(PlanClass *class);
+extern void AssertEvidenceIsSound(const Evidence *evidence, int dimensions);
+#else
+#define AssertClassIsSound(class) ((void) 0)
+#define AssertEvidenceIsSound(evidence, dimensions) ((void) 0)
+#endif
+
+#endif							/* ABREAST_PLANCACHE_CLASSES_PRIVATE_H */

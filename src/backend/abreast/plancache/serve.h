@@ -1,0 +1,64 @@
+/*-------------------------------------------------------------------------
+ *
+ * serve.h
+ *	  What the entry points share.  They put the three rooms together.
+ *
+ * No room may include this.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/backend/abreast/plancache/serve.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PLANCACHE_SERVE_H
+#define ABREAST_PLANCACHE_SERVE_H
+
+#include "classes/classes.h"
+#include "texts/texts.h"
+#include "trial/trial.h"
+
+/* choose.c */
+extern Reason ChoosePlan(Shape *shape, Choice *choice);
+extern Reason LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock,
+							uint64 changes);
+extern List *PlanAndLearn(Shape *shape, const char *text, ParamListInfo params,
+						  Choice *choice, Reason *reason);
+
+/* prepared.c */
+
+/*
+ * What we know of a prepared statement.  It is freed with the statement's
+ * query.
+ */
+typedef struct Prepared
+{
+	dlist_node	link;
+	CachedPlanSource *source;
+	MemoryContextCallback freed;
+	Shape		shape;			/* zeroed until PreparedShape() */
+	struct Doubts *doubts;		/* of its generic plan, or NULL */
+} Prepared;
+
+extern Prepared *FindPrepared(CachedPlanSource *source, bool create);
+extern Shape *PreparedShape(Prepared *prepared, int nparams);
+
+/* generic_plans.c */
+extern CachedPlan *LeaveGenericPlan(CachedPlanSource *source,
+									ParamListInfo params, ResourceOwner owner);
+
+/* parse_message.c */
+extern void BeginUnnamedChoice(Choice *choice);
+extern void GiveSourceItsQuery(CachedPlanSource *source);
+
+/* self_check.c */
+#ifdef USE_ASSERT_CHECKING
+extern void CheckAnalysis(Entry *entry, ParamListInfo values,
+						  const TextMatch *match);
+extern void CheckChoice(Shape *shape, Choice *choice);
+#else
+#define CheckAnalysis(entry, values, match) ((void) 0)
+#define CheckChoice(shape, choice) ((void) 0)
+#endif
+
+#endif							/* ABREAST_PLANCACHE_SERVE_H */

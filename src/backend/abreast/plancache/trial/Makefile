@@ -1,0 +1,19 @@
+# src/backend/abreast/plancache/trial/Makefile
+
+subdir = src/backend/abreast/plancache/trial
+top_builddir = ../../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	bounds.o \
+	equalities.o \
+	estimator.o \
+	folding.o \
+	inputs.o \
+	learn.o \
+	plan_locks.o \
+	planner_hooks.o \
+	trial_clauses.o \
+	trial_operands.o
+
+include $(top_srcdir)/src/backend/common.mk

@@ -1,0 +1,164 @@
+/*-------------------------------------------------------------------------
+ *
+ * private.h
+ *	  What the files of trial/ share, and no others may see.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/backend/abreast/plancache/trial/private.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PLANCACHE_TRIAL_PRIVATE_H
+#define ABREAST_PLANCACHE_TRIAL_PRIVATE_H
+
+#include "trial.h"
+
+/*
+ * The most operands that a trial makes.  The planner has a pointer to the
+ * list of hints, which therefore cannot grow, and begins with room for these.
+ * It allows for two operands for each literal of a text.
+ */
+#define MAX_OPERANDS 1024
+
+/* The order matters: an expression is as foldable as its least part. */
+typedef enum Foldability
+{
+	FOLDS_NEVER,				/* it needs a row, or forbidden code */
+	FOLDS_FOR_ESTIMATES,		/* stable: evaluated, but left in the plan */
+	FOLDS_ALWAYS,				/* immutable: replaced by its value */
+} Foldability;
+
+/*
+ * An expression that the planner would evaluate, and that can change.
+ * Operands are the parameters that follow a shape's values, so the one at
+ * index i of a trial's list is parameter nvalues + i + 1.
+ */
+typedef struct Operand
+{
+	Expr	   *expr;			/* of inputs, constants and functions */
+	int			uses;			/* less those within other operands */
+	bool		needed;			/* must it be evaluated for each execution? */
+	Const	   *pinned;			/* the value that it must have, or NULL */
+} Operand;
+
+typedef enum NoteKind
+{
+	NOTE_EQUALITY,				/* the selectivity of "=" or "<>" */
+	NOTE_SELECTIVITY,			/* that of any clause, or of a range */
+	NOTE_LENGTH,				/* the length of a list */
+	NOTE_GIN_KEYS,				/* what a GIN index would search for */
+} NoteKind;
+
+/*
+ * An estimate that a trial has made.  Each value in its clauses is a Param or
+ * a Const.
+ */
+typedef struct Note
+{
+	NoteKind	kind;
+	List	   *clauses;		/* for a length, just the Param */
+	PlannerInfo *root;			/* NULL for a length, as rel is */
+	RelOptInfo *rel;
+	int			varRelid;
+	Node	   *column;			/* or an expression over that table */
+	bool		followed;		/* if not, its values must be pinned */
+	IndexOptInfo *index;		/* for keys */
+	int			index_column;
+} Note;
+
+/*
+ * A run of the planner that stock would not have made.  Unless it is plain, it
+ * has parameters in place of the inputs that vary.
+ */
+typedef struct Trial
+{
+	Shape	   *shape;
+	bool		plain;			/* only for a plan, and not for a class? */
+	const PartitionRoute *route;
+	PlannedStmt *stock;			/* its plan for the same values */
+	MemoryContext scratch;		/* for all that the hooks allocate */
+	ParamListInfo hints;		/* the values, and then the operands' */
+	List	   *operands;
+	int			stable_operands;	/* how often one has been met */
+	List	   *functions;		/* those that were called for folding */
+	List	   *notes;
+	List	   *indexes;		/* RelationLocks of those that were costed */
+	bool		needs_estimates;	/* could one of them raise an error? */
+	List	   *keys;			/* of the statistics that were read */
+	bool		pinned_more;	/* would another trial go differently? */
+	Reason		failure;		/* REASON_NONE so far */
+} Trial;
+
+/* The arguments of a clause that compares two things, or NIL. */
+static inline List *
+ComparedArguments(Node *clause)
+{
+	if (IsA(clause, OpExpr) || IsA(clause, DistinctExpr))
+		return list_length(((OpExpr *) clause)->args) == 2 ?
+			((OpExpr *) clause)->args : NIL;
+	return IsA(clause, ScalarArrayOpExpr) ?
+		((ScalarArrayOpExpr *) clause)->args : NIL;
+}
+
+/* The parameter that an expression is, whatever its label, or NULL. */
+static inline Param *
+BareParam(Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+	return IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN ?
+		(Param *) expr : NULL;
+}
+
+/* inputs.c */
+extern bool PinInputsIn(Shape *shape, Node *expr);
+
+/* folding.c */
+extern Foldability HowFoldable(Node *expr);
+extern Const *TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation);
+extern bool IsSelfContained(Node *expr);
+extern bool CanFailOrBeNull(Expr *expr);
+extern List *AddFunctions(List *functions, Node *expr);
+
+/* planner_hooks.c */
+extern PlannedStmt *RunTrial(Trial *trial, Query *query);
+
+/* trial_operands.c */
+extern int	AddOperand(Trial *trial, Expr *expr);
+extern Node *AsParameter(Trial *trial, Node *expr);
+extern void PinOperand(Trial *trial, int number);
+extern void PinTrialInputs(Trial *trial, Node *expr);
+extern void PinTrialValues(Trial *trial, Node *expr);
+extern bool HasFixedLength(Trial *trial, Node *list);
+extern void PinListSize(Trial *trial, Node *list, int threshold);
+extern Node *ReplaceOperand(Trial *trial, Node *node);
+extern void CompactOperands(Trial *trial, PlannedStmt *stmt);
+
+/* trial_clauses.c */
+extern void NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause,
+							int varRelid);
+extern void NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses,
+							int varRelid);
+extern void NoteTrialLength(Trial *trial, Node *list);
+extern void NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path);
+
+/* estimator.c */
+extern bool IsBound(Node *clause);
+extern double SelectivityOdds(double selectivity, double tuples);
+extern bool MakeEstimate(const Note *note, ParamListInfo params,
+						 MemoryContext context, Estimate **estimate,
+						 List **locks);
+
+/* equalities.c */
+extern bool MakeEqualityEstimate(const Note *note, MemoryContext context,
+								 Estimate **estimate);
+
+/* bounds.c */
+extern bool PlanIsBounded(PlannedStmt *stmt, int nvalues, List *operands,
+						  List **small_tables);
+
+/* plan_locks.c */
+extern List *PlanLocks(PlannedStmt *stmt, Query *query);
+
+#endif							/* ABREAST_PLANCACHE_TRIAL_PRIVATE_H */
