@@ -156,6 +156,13 @@ foreach my $case (
 	is($count{$reason}, 24, "$reason: " . ($setting // $text));
 }
 
+# A class's plan would show a parameter where stock's has the value.
+$client->query_safe('SET abreast.force_caches = on; PREPARE shown(int) AS SELECT v FROM t WHERE k = $1');
+%count = $client->counted('plan_cache', sub { $client->query_safe('EXECUTE shown(1)') });
+is($count{bounded_hits}, 1, 'EXECUTE is served by a class');
+like($client->query_safe('EXPLAIN EXECUTE shown(2)'), qr/\(k = 2\)/, "and EXPLAIN EXECUTE has stock's plan");
+$client->query_safe('RESET ALL');
+
 # No setting is to blame when the unnamed statement is bound a second time.
 my $constant = 'SELECT v FROM t WHERE k = 2';
 $client->warm('unnamed', $constant);
