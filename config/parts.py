@@ -44,7 +44,7 @@ def registry() -> list[Mechanism]:
 
 
 def folder_part(folder: str, may_use: str) -> Part:
-    code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/*.c")))
+    code = "".join(file.read_text() for file in sorted(SERVER.glob(f"{folder}/**/*.c")))
     defined = re.findall(r"(?m)^const AbreastDescriptor abreast_(\w+)_descriptor\b", code)
     settings = re.findall(r'(?s)DefineCustom\w+\("abreast\.(\w+)".*?\b(PGC_\w+)', code)
     return Part(True, {"core", *re.findall(r"\w+", may_use)} - {folder}, set(),
