@@ -6,10 +6,9 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	fastpath_local_locks.o \
-	fastpath_locks.o \
 	fastpath_mechanism.o \
-	fastpath_messages.o \
 	fastpath_objects.o \
+	fastpath_portal.o \
 	fastpath_types.o \
 	fastpath_values.o
 

@@ -3,7 +3,10 @@
  * fastpath_local_locks.c
  *	  Keeps the entries of a backend's own lock table between uses.
  *
- * Only the private entry is kept.  The lock is taken and released as in stock.
+ * Stock makes an entry for each lock that a transaction takes, with an array
+ * of owners and the hash code of its tag, and throws all that away at the
+ * commit.  The next transaction usually takes the same locks.  Only the
+ * private entry is kept: the lock is taken and released as in stock.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -14,93 +17,66 @@
  */
 #include "postgres.h"
 
-#include "fastpath_internal.h"
+#include "abreast/fastpath_locks.h"
 
-#define KEPT_LOCKS 128
-
-/* An entry whose array of owners has grown beyond this is not kept. */
+/*
+ * The size that lock.c gives a new array of owners.  An entry whose array has
+ * grown is not kept, so that deep savepoints leave no memory behind.
+ */
 #define MAX_KEPT_OWNERS 8
 
 dlist_head	FastPathLocksInUse = DLIST_STATIC_INIT(FastPathLocksInUse);
+FastPathLocalLock *FastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
 
-/* Entries that stay in the table when they are released. */
-static FastPathLocalLock *kept_locks[KEPT_LOCKS];
-
-/* A table and its indexes have OIDs close together, so modes are far apart. */
-static inline FastPathLocalLock **
-SlotFor(const LOCALLOCKTAG *tag)
-{
-	return &kept_locks[(tag->lock.locktag_field2 + tag->mode * 43) % KEPT_LOCKS];
-}
-
-static inline void
-PutInUse(FastPathLocalLock *entry)
-{
-	entry->idle = false;
-	dlist_push_head(&FastPathLocksInUse, &entry->node);
-}
-
-static pg_noinline LOCALLOCK *
-EnterByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
+/*
+ * Search the table, and give the entry its slot if that is to be had.  Only a
+ * weak lock on a relation gets one: others are seldom taken again, and a
+ * strong one has a shared count that its removal must take back.
+ */
+LOCALLOCK *
+FastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 {
 	FastPathLocalLock *entry = hash_search(table, tag, HASH_ENTER, found);
-	FastPathLocalLock **slot = SlotFor(tag);
+	FastPathLocalLock **slot = FastPathSlotForLock(tag);
 
 	if (!*found || entry->idle)
-		PutInUse(entry);
+		FastPathPutLockInUse(entry);
 
 	if (abreast_fast_paths && tag->lock.locktag_type == LOCKTAG_RELATION &&
 		tag->mode < ShareUpdateExclusiveLock &&
-		(*slot == NULL || ((*slot)->idle && (*slot)->kept_since != MyProc->vxid.lxid)))
+		(*slot == NULL ||
+		 ((*slot)->idle && (*slot)->kept_since != MyProc->vxid.lxid)))
 	{
 		/*
 		 * A scan may be under way, so the old entry is left for the end of
 		 * the transaction.  Until then its slot is not given away again.
 		 */
 		if (*slot != NULL)
-			PutInUse(*slot);
+			FastPathPutLockInUse(*slot);
 		*slot = entry;
 		entry->kept_since = MyProc->vxid.lxid;
-		AbreastCount(&FastPathCounters, LOCKS_KEPT);
+		AbreastCount(&FastPathCounters, FAST_PATH_LOCKS_KEPT);
 	}
-	return &entry->lock;
-}
-
-/* hash_search(HASH_ENTER) in the backend's table of locks. */
-LOCALLOCK *
-FastPathEnterLocalLock(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
-{
-	FastPathLocalLock *entry = *SlotFor(tag);
-
-	if (entry == NULL || !abreast_fast_paths || memcmp(&entry->lock.tag, tag, sizeof(*tag)) != 0)
-		return EnterByHash(table, tag, found);
-
-	Assert(hash_search(table, tag, HASH_FIND, NULL) == entry);
-	if (entry->idle)
-	{
-		/* it must look new, or invalidations could be missed (FASTPATH-9) */
-		Assert(entry->lock.nLocks == 0 && entry->lock.numLockOwners == 0 && !entry->lock.lockCleared);
-		PutInUse(entry);
-	}
-	*found = true;
 	return &entry->lock;
 }
 
 /*
- * An entry has lost its owners.  Either make it idle and return true, or forget
- * it, and the caller must remove it from the table (FASTPATH-9).
+ * An entry has lost its owners.  Either make it idle and return true, or
+ * forget it, and the caller must remove it from the table (FASTPATH-3).
  */
 bool
 FastPathKeepLocalLock(LOCALLOCK *lock)
 {
 	FastPathLocalLock *entry = (FastPathLocalLock *) lock;
-	FastPathLocalLock **slot = SlotFor(&lock->tag);
+	FastPathLocalLock **slot = FastPathSlotForLock(&lock->tag);
 
+	Assert(lock->numLockOwners == 0);
 	if (!entry->idle)
 		dlist_delete_from(&FastPathLocksInUse, &entry->node);
 	if (*slot != entry)
 		return false;
-	if (!abreast_fast_paths || lock->lockOwners == NULL || lock->maxLockOwners > MAX_KEPT_OWNERS)
+	if (!abreast_fast_paths || lock->lockOwners == NULL ||
+		lock->maxLockOwners > MAX_KEPT_OWNERS)
 	{
 		*slot = NULL;
 		return false;
@@ -116,7 +92,7 @@ FastPathKeepLocalLock(LOCALLOCK *lock)
 }
 
 #ifdef USE_ASSERT_CHECKING
-/* Is every entry of the table either in use, or idle in its slot (FASTPATH-9)? */
+/* Is every entry either in use, or idle in its slot (FASTPATH-3)? */
 bool
 FastPathLocalLocksAddUp(HTAB *table)
 {
@@ -125,8 +101,13 @@ FastPathLocalLocksAddUp(HTAB *table)
 
 	dlist_foreach(iter, &FastPathLocksInUse)
 		entries++;
-	for (int i = 0; i < KEPT_LOCKS; i++)
-		entries += kept_locks[i] != NULL && kept_locks[i]->idle && kept_locks[i]->lock.nLocks == 0;
+	for (int i = 0; i < FAST_PATH_KEPT_LOCKS; i++)
+	{
+		FastPathLocalLock *entry = FastPathKeptLocks[i];
+
+		if (entry != NULL && entry->idle && entry->lock.nLocks == 0)
+			entries++;
+	}
 	return entries == hash_get_num_entries(table);
 }
 #endif

@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "fastpath_internal.h"
+#include "abreast/fastpath.h"
 #include "utils/guc.h"
 
 bool		abreast_fast_paths = true;
@@ -20,9 +20,9 @@ bool		abreast_fast_paths = true;
 AbreastCounterGroup FastPathCounters = {
 	"lean_statements",
 	{
-		[TYPE_HITS] = "type_hits",
-		[TYPE_MISSES] = "type_misses",
-		[LOCKS_KEPT] = "lock_entries_kept",
+		[FAST_PATH_TYPE_HITS] = "type_hits",
+		[FAST_PATH_TYPE_MISSES] = "type_misses",
+		[FAST_PATH_LOCKS_KEPT] = "lock_entries_kept",
 	}
 };
 

@@ -1,10 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fastpath_objects.c
- *	  The relations, statement and portal last used, and spare structs.
- *
- * abreast/fastpath.h has the functions that use and clear them, as those must be
- * inline.
+ *	  The variables of the fast paths that are wholly inline.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -15,11 +12,9 @@
  */
 #include "postgres.h"
 
-#include "abreast/fastpath.h"
+#include "abreast/fastpath_messages.h"
+#include "abreast/fastpath_objects.h"
 
+FastPathMessageSpace FastPathMessage;
 FastPathRelation FastPathRelations[FAST_PATH_RELATIONS];
 PreparedStatement *FastPathLastStatement;
-Portal		FastPathUnnamedPortal;
-Portal		FastPathUnlistedPortal;
-FastPathSpares FastPathSpareOwners;
-FastPathSpares FastPathSparePortals;

@@ -4,7 +4,7 @@
  *	  Reads parameters and sends columns of the commonest types directly.
  *
  * These go by the OID of a built-in function, for which the function manager
- * never asks the catalogs, calls a hook or keeps statistics (FASTPATH-12).
+ * never asks the catalogs, calls a hook or keeps statistics (FASTPATH-7).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -15,11 +15,19 @@
  */
 #include "postgres.h"
 
-#include "fastpath_internal.h"
+#include "abreast/fastpath_values.h"
 #include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "varatt.h"
+
+/* A function can change the client's encoding, so this is asked each time. */
+static inline bool
+EncodingsAgree(void)
+{
+	return pg_get_client_encoding() == GetDatabaseEncoding();
+}
 
 /* OidInputFunctionCall() for a parameter, which has no typmod. */
 Datum
@@ -62,7 +70,7 @@ SendBytes(StringInfo message, const void *bytes, int size)
 static inline bool
 SendDigits(StringInfo message, int64 value)
 {
-	if (!FastPathEncodingsAgree())
+	if (!EncodingsAgree())
 		return false;
 	return EndColumn(message, pg_lltoa(value, BeginColumn(message, MAXINT8LEN + 1)));
 }
@@ -73,7 +81,10 @@ SendString(StringInfo message, Datum value, bool binary)
 	const struct varlena *string = (const struct varlena *) DatumGetPointer(value);
 	Size		size;
 
-	if (VARATT_IS_EXTERNAL(string) || VARATT_IS_COMPRESSED(string) || !FastPathEncodingsAgree())
+	/* detoasting and converting allocate, which needs the row's context */
+	if (VARATT_IS_EXTERNAL(string) || VARATT_IS_COMPRESSED(string))
+		return false;
+	if (!EncodingsAgree())
 		return false;
 	size = VARSIZE_ANY_EXHDR(string);
 
@@ -99,7 +110,8 @@ SendColumn(StringInfo message, Oid function, Datum value)
 		case F_INT8OUT:
 			return SendDigits(message, DatumGetInt64(value));
 		case F_BOOLOUT:
-			return FastPathEncodingsAgree() && SendBytes(message, DatumGetBool(value) ? "t" : "f", 1);
+			return EncodingsAgree() &&
+				SendBytes(message, DatumGetBool(value) ? "t" : "f", 1);
 		case F_TEXTOUT:
 		case F_VARCHAROUT:
 		case F_BPCHAROUT:
@@ -127,7 +139,8 @@ SendColumn(StringInfo message, Oid function, Datum value)
 #ifdef USE_ASSERT_CHECKING
 /* Does the message, from this point on, hold what the function would give? */
 static bool
-FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary, Datum value)
+FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary,
+			   Datum value)
 {
 	void	   *result = DatumGetPointer(FunctionCall1(function, value));
 	uint32		size = binary ? VARSIZE(result) - VARHDRSZ : strlen(result);
@@ -144,16 +157,17 @@ FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary, D
 #endif
 
 /*
- * Add a column that is not null to a DataRow message.  Returns false, having done
- * nothing, if its output or send function has to be called.
+ * Add a column that is not null to a DataRow message.  Returns false, having
+ * done nothing, if its output or send function has to be called.
  */
 bool
-FastPathSendColumn(StringInfo message, FmgrInfo *function, bool binary, Datum value)
+FastPathSendColumn(StringInfo message, FmgrInfo *function, int16 format,
+				   Datum value)
 {
 	int			start PG_USED_FOR_ASSERTS_ONLY = message->len;
 
 	if (!abreast_fast_paths || !SendColumn(message, function->fn_oid, value))
 		return false;
-	Assert(FunctionAgrees(message, start, function, binary, value));
+	Assert(FunctionAgrees(message, start, function, format != 0, value));
 	return true;
 }

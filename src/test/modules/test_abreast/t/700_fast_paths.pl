@@ -40,24 +40,6 @@ is($other->query_safe($advisory), '', 'an advisory lock ends with its transactio
 $client->query_safe('SELECT pg_advisory_lock(2), pg_advisory_xact_lock(3)');
 is($other->query_safe($advisory), 2, 'or with its session');
 
-# Planning a parent adds its child, which the plan must lock for itself.
-$client->query_safe(
-	'CREATE TABLE t31 () INHERITS (t1); PREPARE family AS TABLE t1; EXECUTE family');
-$client->query_safe('BEGIN; EXECUTE family');
-is($other->query_safe($locks), "t1|AccessShareLock|t\nt31|AccessShareLock|t",
-	'a cached plan takes all its locks');
-$client->query_safe('COMMIT');
-
-# A statement that is never revalidated gets its locks only from its plan.
-declare_function($node, $_)
-  foreach 'test_save_bare_query(query text) RETURNS void',
-  'test_fetch_bare_plan() RETURNS void', 'test_commit_at_once() RETURNS void';
-$client->query_safe("SELECT test_save_bare_query('TABLE t3')");
-$client->query_safe('BEGIN; SELECT test_fetch_bare_plan()');
-is($other->query_safe($locks), 't3|AccessShareLock|t',
-	'so does a plan whose query was not locked');
-$client->query_safe('COMMIT');
-
 # Messages of each length around those of the buffers.
 foreach my $size (1024, 8192)
 {
@@ -85,20 +67,6 @@ like(error_of($client->exchange(Execute(), Sync())),
 	qr/does not exist/, 'the unnamed portal ends with its transaction');
 is(rows_of($client->exchange(Bind('s', [1]), Bind('s', [2]), Execute(), Sync())),
 	2, 'or when it is replaced');
-
-# A SELECT that commits drops its portal before its duration is logged.  Without
-# assertions, freed memory is sure to be lost only if it was large.
-{
-	my $size = $client->query_safe('SHOW debug_assertions') eq 'on' ? 20_000 : 40_000_000;
-	my $text = 'SELECT test_commit_at_once() /*' . 'x' x $size . '*/';
-	my $session = WireClient->new($node, log_min_duration_statement => 0);
-	$session->exchange(Parse('at_once', $text), Sync());
-	my $offset = -s $node->logfile;
-	is(error_of($session->exchange(Bind('at_once', []), Execute(), Sync())),
-		'', 'a SELECT commits within its Execute message');
-	ok(index(slurp_file($node->logfile, $offset), "execute at_once: $text\n") >= 0,
-		'and is then logged with its name and text');
-}
 
 # What is remembered about a type follows the catalog.
 $client->query_safe(

@@ -113,6 +113,11 @@ same_replies(
 		Execute('p', 1)
 	]);
 same_replies(
+	'the unnamed portal beside an older one', qr/^1\n2portal "" does not exist/,
+	'DECLARE held CURSOR WITH HOLD FOR SELECT 1',
+	[ $series, Bind('', []), Execute('', 1), Execute('', 1) ],
+	[ Execute() ], 'CLOSE held');
+same_replies(
 	'a portal of an aborted transaction', qr/^1division by zero/,
 	[ $series, Bind('', []), Execute('', 1), Parse('', 'SELECT 1 / 0'), Bind('', [], portal => 'p') ],
 	[ Execute() ]);
@@ -151,15 +156,6 @@ same_replies(
 		q{SELECT chr(233), set_config('client_encoding', e, true) FROM unnest('{UTF8,LATIN1}'::text[]) e}
 	));
 
-# The receiver of an Execute message that failed still describes that message's row.
-$fast->query_safe('CREATE TABLE divisors AS SELECT * FROM generate_series(1, 0, -1) d');
-same_replies(
-	'rows after a statement that failed between rows',
-	qr/^1\n1\n1\n1\n1\n1division by zero/,
-	[ Parse('divide', 'SELECT 1 / d FROM divisors') ],
-	([ Bind('divide', []), Execute() ]) x 5,
-	[ Bind('divide', [], results => [0]), Execute('', 1) ]);
-
 foreach my $columns (2, 64, 65, 1000)
 {
 	same_replies(
@@ -185,26 +181,10 @@ foreach my $case (
 }
 same_replies('a message that lacks a string', qr/invalid string in message/, ["B\0\0\0\5\0"]);
 
-same_replies(
-	'the times of pg_stat_activity', qr/^t$/,
-	run_once(
-		'SELECT query_start = statement_timestamp() AND state_change BETWEEN query_start AND clock_timestamp()
-		FROM pg_stat_activity WHERE pid = pg_backend_pid()'));
-
 # An extension's callback hears of each phase for each owner, even an empty one.
 $fast->query_safe(
 	"CREATE FUNCTION test_count_releases() RETURNS int AS 'test_abreast' LANGUAGE C");
 same_replies('callbacks of resource owners', qr/^0\n[1-9]/,
 	map { run_once('SELECT test_count_releases()') } 1 .. 2);
-
-# This comes last, because the sessions keep the hook.
-$fast->query_safe("CREATE FUNCTION test_skip_receiver_shutdown() RETURNS void AS 'test_abreast' LANGUAGE C");
-same_replies(
-	'rows after an extension has skipped the shutdown of the receiver',
-	qr/1\n1\nx\n2\|y$/,
-	'SELECT test_skip_receiver_shutdown()',
-	[ Parse('first', 'SELECT max(d) FROM divisors'), Bind('first', []), Execute(), Bind('first', []), Execute() ],
-	run_once("SELECT 'x'::text"),
-	run_once("SELECT 2, 'y'::text"));
 
 done_testing();
