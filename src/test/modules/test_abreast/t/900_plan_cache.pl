@@ -158,7 +158,7 @@ foreach my $case (
 
 # A class's plan would show a parameter where stock's has the value.
 $client->query_safe('SET abreast.force_caches = on; PREPARE shown(int) AS SELECT v FROM t WHERE k = $1');
-%count = $client->counted('plan_cache', sub { $client->query_safe('EXECUTE shown(1)') });
+%count = $client->counted('plan_cache_entries', sub { $client->query_safe('EXECUTE shown(1)') });
 is($count{bounded_hits}, 1, 'EXECUTE is served by a class');
 like($client->query_safe('EXPLAIN EXECUTE shown(2)'), qr/\(k = 2\)/, "and EXPLAIN EXECUTE has stock's plan");
 $client->query_safe('RESET ALL');
@@ -167,9 +167,9 @@ $client->query_safe('RESET ALL');
 my $constant = 'SELECT v FROM t WHERE k = 2';
 $client->warm('unnamed', $constant);
 %count = $client->counted(
-	'plan_cache_declines',
+	'plan_cache_entries',
 	sub { $client->exchange(Parse('', $constant), (Bind('', []), Execute()) x 2, Sync()) });
-is("$count{generic_plan} $count{setting}", '1 0', 'generic_plan: a second Bind message');
+is("$count{declined_generic_plan} $count{declined_setting}", '1 0', 'generic_plan: a second Bind message');
 
 foreach my $case (
 	[ 'SELECT v FROM t WHERE k = 1', 'bounded' ],
