@@ -57,7 +57,7 @@ def labels() -> Iterator[str]:
         if not readme.exists():
             yield f"{readme.relative_to(SOURCE)} is missing"
             continue
-        for label, prefix in re.findall(r"\n\n *(([A-Z]+)-\d+)[.:]? ", readme.read_text()):
+        for label, prefix in re.findall(r"\n\n *(([A-Z_]+)-\d+)[.:]? ", readme.read_text()):
             defined[label] += 1
             if prefix != readme.parent.name.upper():
                 yield f"{readme.relative_to(SOURCE)} defines {label}, which is not named after its folder"

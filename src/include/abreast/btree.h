@@ -13,7 +13,6 @@
 #define ABREAST_BTREE_H
 
 #include "abreast/core.h"
-#include "access/htup_details.h"
 #include "access/nbtree.h"
 #include "access/relscan.h"
 #include "utils/fmgroids.h"
@@ -239,45 +238,6 @@ BtreeSearchForScan(Relation rel, BTScanInsert key, Buffer *leaf)
 {
 	*leaf = BtreeCacheSearch(rel, key);
 	return BufferIsValid(*leaf) ? NULL : _bt_search(rel, NULL, key, leaf, BT_READ);
-}
-
-/* GUC */
-extern PGDLLIMPORT bool abreast_btree_prefetch;
-
-#ifdef __GNUC__
-#define BtreePrefetch(address) __builtin_prefetch(address)
-#else
-#define BtreePrefetch(address) ((void) (address))
-#endif
-
-/* The space that the row last fetched takes, by its table's OID. */
-#define BTREE_ROW_WIDTHS 32
-extern PGDLLIMPORT uint16 BtreeRowWidths[BTREE_ROW_WIDTHS];
-
-/*
- * Fetch the cache lines of the row that an index points to, with its page's header.
- * This supposes that all rows are as wide, and lie in order (BTREE-10).
- */
-static inline void
-BtreePrefetchRow(Relation table, Buffer buffer, ItemPointer tid)
-{
-	if (abreast_btree_prefetch)
-	{
-		Page		page = BufferGetPage(buffer);
-		size_t		offnum = ItemPointerGetOffsetNumberNoCheck(tid);
-		size_t		width = BtreeRowWidths[RelationGetRelid(table) % BTREE_ROW_WIDTHS];
-		char	   *row = page + (BLCKSZ - offnum * width) % BLCKSZ;
-
-		BtreePrefetch(page + (SizeOfPageHeaderData + (offnum - 1) * sizeof(ItemIdData)) % BLCKSZ);
-		BtreePrefetch(row);
-		BtreePrefetch(row + SizeofHeapTupleHeader + 16);
-	}
-}
-
-static inline void
-BtreeNoteRow(Relation table, HeapTuple row)
-{
-	BtreeRowWidths[RelationGetRelid(table) % BTREE_ROW_WIDTHS] = MAXALIGN(row->t_len);
 }
 
 #endif							/* ABREAST_BTREE_H */

@@ -13,6 +13,7 @@
 #define ABREAST_SHMEM_H
 
 #include "abreast/core.h"
+#include "access/multixact.h"
 
 /*
  * The line that most CPUs keep coherent.  What we lay out ourselves goes by
@@ -38,16 +39,26 @@ BackendSlotStride(Size size)
 extern PGDLLIMPORT bool MultiXactSlotsUsed;
 
 /*
- * Must the transaction that is ending attend to its MultiXact slots?  If it has
- * used neither, it keeps off the lines that its neighbours write (SHMEM-11).
+ * Clear our two slots as a transaction ends.  They share their lines with
+ * those of other backends, so we write only one that is set, and read neither
+ * if we know that both are clear (SHMEM-11).
  */
-static inline bool
-MultiXactSlotsNeedEnding(void)
+static inline void
+ClearMultiXactSlots(MultiXactId *member, MultiXactId *visible)
 {
-	bool		used = MultiXactSlotsUsed;
+	if (!abreast_separate_cache_lines)
+		*member = *visible = InvalidMultiXactId;
+	else if (MultiXactSlotsUsed)
+	{
+		if (MultiXactIdIsValid(*member))
+			*member = InvalidMultiXactId;
+		if (MultiXactIdIsValid(*visible))
+			*visible = InvalidMultiXactId;
+		MultiXactSlotsUsed = false;
+	}
 
-	MultiXactSlotsUsed = false;
-	return used || !abreast_separate_cache_lines;
+	/* a slot that stayed set would hold VACUUM back */
+	Assert(!MultiXactIdIsValid(*member) && !MultiXactIdIsValid(*visible));
 }
 
 /* cache_lines.c */

@@ -72,8 +72,7 @@ static AbreastCounterGroup BtreeCacheCounters = {
 typedef struct CachedIndex
 {
 	RelFileLocator locator;
-	LocationIndex leaf_lower;	/* pd_lower of the leaf last reached */
-	LocationIndex leaf_upper;	/* and its pd_upper */
+	BtreeLeafShape last_leaf;	/* for prefetching the next */
 	int			misses;			/* since the last attempt to copy */
 	pg_atomic_uint64 *deletions;	/* its shared counter */
 	uint64		deletions_seen; /* what it read before any copy was made
@@ -93,8 +92,6 @@ typedef struct BtreeCache
 } BtreeCache;
 
 int			abreast_btree_cache_size = 1024;
-bool		abreast_btree_prefetch = true;
-uint16		BtreeRowWidths[BTREE_ROW_WIDTHS];
 
 static pg_atomic_uint64 *deletion_counters;
 
@@ -117,13 +114,6 @@ BtreeCacheDefineSettings(void)
 							1024, 0, MAX_KILOBYTES,
 							PGC_USERSET, GUC_UNIT_KB,
 							NULL, NULL, NULL);
-	DefineCustomBoolVariable("abreast.btree_prefetch",
-							 "Fetches the cache lines of a leaf and of a row before they are needed.",
-							 NULL,
-							 &abreast_btree_prefetch,
-							 true,
-							 PGC_USERSET, 0,
-							 NULL, NULL, NULL);
 }
 
 static Size
@@ -365,30 +355,6 @@ DescendFromSharedRoot(CachedIndex *index, const BtreeLeadingKey *leading,
 	return DescendShared(leading, rel, key, buf, &index->root);
 }
 
-/*
- * Fetch at once the cache lines that the search of a leaf would miss one after
- * another.  This supposes that the leaf is as full as the last one, and was filled
- * in order.  It reads nothing of the page, so a wrong guess does no harm (BTREE-10).
- */
-static inline void
-PrefetchLeaf(const CachedIndex *index, const BtreeCopy *parent, int child, int64 key, Page page)
-{
-	uint32		pointers = index->leaf_lower - SizeOfPageHeaderData;
-	uint32		tuples = BLCKSZ - index->leaf_upper;
-	uint32		share;			/* of the leaf before the key, in 65536ths */
-
-	BtreePrefetch(page);
-	BtreePrefetch(page + BLCKSZ - 1);
-	BtreePrefetch(page + index->leaf_lower - 1);
-	BtreePrefetch(page + index->leaf_upper);
-	if (parent->spacing == 0)
-		return;
-	share = (uint16) ((((uint64) key - (uint64) parent->lowest[child]) << 16) / parent->spacing);
-	BtreePrefetch(page + SizeOfPageHeaderData + (pointers * share >> 16));
-	BtreePrefetch(page + BLCKSZ - 1 - (tuples * share >> 16));
-	BtreePrefetch(page + BLCKSZ - 49 - (tuples * share >> 16));
-}
-
 static pg_noinline Buffer
 Descend(Relation rel, BTScanInsert key)
 {
@@ -444,7 +410,12 @@ Descend(Relation rel, BTScanInsert key)
 	buf = ReadBuffer(rel, block);
 	page = BufferGetPage(buf);
 	if (abreast_btree_prefetch)
-		PrefetchLeaf(index, *link, child, leading.value, page);
+	{
+		uint64		span = (*link)->spacing;
+		uint64		lowest = span != 0 ? (*link)->lowest[child] : 0;
+
+		BtreePrefetchLeaf(page, index->last_leaf, leading.value - lowest, span);
+	}
 	_bt_lockbuf(rel, buf, BT_READ);
 	_bt_checkpage(rel, buf);
 
@@ -470,8 +441,7 @@ Descend(Relation rel, BTScanInsert key)
 	AbreastCountMany(&BtreeCacheCounters, BTREE_HITS, pages);
 	if (P_ISLEAF(BTPageGetOpaque(page)))
 	{
-		index->leaf_lower = ((PageHeader) page)->pd_lower;
-		index->leaf_upper = ((PageHeader) page)->pd_upper;
+		BtreeNoteLeaf(&index->last_leaf, page);
 		return buf;
 	}
 	return DescendShared(&leading, rel, key, buf,

@@ -13,6 +13,7 @@
 #define ABREAST_BTREE_COPY_H
 
 #include "abreast/btree.h"
+#include "abreast/btree_prefetch.h"
 
 /*
  * A copy has one of two layouts.  If integers alone decide a search of the
@@ -39,7 +40,7 @@ extern int	BtreeChooseChild(const BtreeLeadingKey *leading, Relation rel,
 
 /*
  * The child for a key, if the copy's keys are evenly spaced and it is where that
- * would put it, or else -1.  This reads one cache line of keys, or two.
+ * would put it (BTREE-10), or else -1.  This reads one line of keys, or two.
  */
 static inline int
 BtreeGuessChild(const BtreeCopy *copy, int64 key)

@@ -76,7 +76,6 @@ typedef union SnapshotLine
 StaticAssertWholeLines(SnapshotLine);
 
 bool		abreast_lockfree_snapshots = true;
-static bool flag_completions = true;
 
 /* This is odd while the ProcArray is changing (SNAPSHOT-1). */
 static pg_atomic_uint64 *sequence;
@@ -98,13 +97,6 @@ SnapshotDefineSettings(void)
 							 "Takes snapshots without ProcArrayLock.",
 							 NULL,
 							 &abreast_lockfree_snapshots,
-							 true,
-							 PGC_SUSET, 0,
-							 NULL, NULL, NULL);
-	DefineCustomBoolVariable("abreast.flag_completions",
-							 "Announces a transaction's end on a cache line that it writes in any case.",
-							 NULL,
-							 &flag_completions,
 							 true,
 							 PGC_SUSET, 0,
 							 NULL, NULL, NULL);
@@ -198,7 +190,7 @@ ProcArrayChangeEnd(void)
 void
 ProcArrayCompletionBegin(void)
 {
-	if (!HAVE_WHOLE_8BYTE_LOADS || !flag_completions || !abreast_lockfree_snapshots)
+	if (!HAVE_WHOLE_8BYTE_LOADS || !abreast_lockfree_snapshots)
 	{
 		ProcArrayChangeBegin();
 		return;

@@ -325,7 +325,7 @@ while (time < $deadline || $rounds < keys %faults)
 ok($used{$_}, "the rounds exercised $_")
   foreach (
 	'primary lockfree_snapshots rebuilt', 'primary size_cache_entries evictions', 'primary executor_reuse write_hits',
-	'primary commits slots_reused', 'primary fast_path_lock_slots beside_strong_lock', 'standby lockfree_standby_snapshots rebuilt',
+	'primary fast_path_lock_slots beside_strong_lock', 'standby lockfree_standby_snapshots rebuilt',
 	map { ("primary $_", "standby $_") } 'lockfree_snapshots reused', 'size_cache_entries hits', 'lockfree_lookup lockfree',
 	'btree_cache_size hits', 'sweep_partitions claims', 'executor_reuse hits', 'plan_cache_entries hits', 'plan_cache_entries partition_hits',
 	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'lockfree_xid_lookups statuses',

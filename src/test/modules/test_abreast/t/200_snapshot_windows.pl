@@ -192,7 +192,7 @@ foreach my $how (qw(reuse rebuild))
 foreach my $flag (qw(off on))
 {
 	my $point = 'abreast-snapshot-scanning';
-	$first->query_safe("SET abreast.flag_completions = $flag");
+	$first->query_safe("SET abreast.lockfree_snapshots = $flag");
 	$_->query_safe('BEGIN; INSERT INTO t VALUES (0)') foreach $first, $second;
 	pause_reader($point, "SELECT ($running), count(*) FROM t", 'rebuild');
 	$first->query_safe('COMMIT');
@@ -275,7 +275,7 @@ foreach my $subxacts (63, 64, 65)
 foreach my $flag (qw(off on))
 {
 	my $point = 'abreast-procarray-changing';
-	$first->query_safe("TRUNCATE t; SET abreast.flag_completions = $flag");
+	$first->query_safe("TRUNCATE t; SET abreast.lockfree_snapshots = $flag");
 	my $flagged = session_count($first, 'lockfree_snapshots', 'flagged_completions');
 	my $locked = counted('locked');
 	$observer->query_safe(
