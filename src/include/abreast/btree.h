@@ -50,20 +50,17 @@ BtreeItemAt(Page page, size_t offnum)
 /*
  * Work out whether a key's leading column can be compared inline (BTREE-7).
  */
-static inline void
-BtreeGetLeadingKey(BtreeLeadingKey *leading, Relation rel, BTScanInsert key)
+static inline BtreeLeadingKey
+BtreeGetLeadingKey(Relation rel, BTScanInsert key)
 {
 	ScanKey		first = &key->scankeys[0];
+	BtreeLeadingKey leading = {BTREE_COLUMN_OTHER};
 	BtreeColumnKind kind;
 	int			width;
 	int64		value;
 
-	*leading = (BtreeLeadingKey)
-	{
-		BTREE_COLUMN_OTHER
-	};
 	if (!abreast_btree_fast_compare || key->keysz == 0 || (first->sk_flags & SK_ISNULL))
-		return;
+		return leading;
 
 #define RECOGNIZE(function, column_kind, column_type, get_argument) \
 	case function: \
@@ -85,37 +82,35 @@ BtreeGetLeadingKey(BtreeLeadingKey *leading, Relation rel, BTScanInsert key)
 			RECOGNIZE(F_BTINT8CMP, BTREE_COLUMN_INT8, int64, DatumGetInt64);
 			RECOGNIZE(F_BTOIDCMP, BTREE_COLUMN_OID, Oid, DatumGetObjectId);
 		default:
-			return;
+			return leading;
 	}
 
 	if (TupleDescCompactAttr(RelationGetDescr(rel), 0)->attlen != width)
-		return;
+		return leading;
 
-	leading->kind = kind;
-	leading->flip = (first->sk_flags & SK_BT_DESC) ? -1 : 0;
-	leading->value = value ^ leading->flip;
+	leading.kind = kind;
+	leading.flip = (first->sk_flags & SK_BT_DESC) ? -1 : 0;
+	leading.value = value ^ leading.flip;
+	return leading;
 }
 
 /*
  * Work out whether a scan's only condition is that the leading column equals an
  * integer, and ends the scan when it fails (BTREE-11).
  */
-static inline void
-BtreeGetEqualityKey(BtreeLeadingKey *equality, IndexScanDesc scan)
+static inline BtreeLeadingKey
+BtreeGetEqualityKey(IndexScanDesc scan)
 {
 	BTScanOpaque so = (BTScanOpaque) scan->opaque;
 	ScanKey		first = so->keyData;
+	BtreeLeadingKey equality = {BTREE_COLUMN_OTHER};
 	BtreeColumnKind kind;
 	int			width;
 	int64		value;
 
-	*equality = (BtreeLeadingKey)
-	{
-		BTREE_COLUMN_OTHER
-	};
 	if (!abreast_btree_fast_compare || so->numberOfKeys != 1 || first->sk_attno != 1 ||
 		(first->sk_flags & ~(SK_BT_DESC | SK_BT_NULLS_FIRST)) != (SK_BT_REQFWD | SK_BT_REQBKWD))
-		return;
+		return equality;
 
 	switch (first->sk_func.fn_oid)
 	{
@@ -127,14 +122,15 @@ BtreeGetEqualityKey(BtreeLeadingKey *equality, IndexScanDesc scan)
 			RECOGNIZE(F_INT8EQ, BTREE_COLUMN_INT8, int64, DatumGetInt64);
 			RECOGNIZE(F_OIDEQ, BTREE_COLUMN_OID, Oid, DatumGetObjectId);
 		default:
-			return;
+			return equality;
 	}
 
 	if (TupleDescCompactAttr(RelationGetDescr(scan->indexRelation), 0)->attlen != width)
-		return;
+		return equality;
 
-	equality->kind = kind;
-	equality->value = value;
+	equality.kind = kind;
+	equality.value = value;
+	return equality;
 }
 
 #undef RECOGNIZE
@@ -186,8 +182,9 @@ BtreeCompare(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 /* _bt_checkkeys(), for a leaf's data item in a forward scan. */
 static inline bool
-BtreeCheckKeys(const BtreeLeadingKey *equality, IndexScanDesc scan, BTReadPageState *pstate,
-			   bool array_keys, IndexTuple itup, int natts)
+BtreeCheckKey(const BtreeLeadingKey *equality, IndexScanDesc scan,
+			  BTReadPageState *pstate, bool array_keys, IndexTuple itup,
+			  int natts)
 {
 	bool		equal;
 
@@ -218,9 +215,8 @@ static inline void
 BtreeNarrowSearch(Relation rel, BTScanInsert key, Page page,
 				  OffsetNumber *low, OffsetNumber *high)
 {
-	BtreeLeadingKey leading;
+	BtreeLeadingKey leading = BtreeGetLeadingKey(rel, key);
 
-	BtreeGetLeadingKey(&leading, rel, key);
 	if (leading.kind != BTREE_COLUMN_OTHER)
 		*low = *high = BtreeSearchPage(&leading, rel, key, page, *low, *high);
 }

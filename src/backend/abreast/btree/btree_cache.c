@@ -241,7 +241,7 @@ AddIndex(const RelFileLocator *locator)
 
 	bucket = &cache.buckets[locator->relNumber & cache.bucket_mask];
 	index->locator = *locator;
-	index->leaf_lower = index->leaf_upper = BLCKSZ / 2;
+	index->last_leaf.lower = index->last_leaf.upper = BLCKSZ / 2;
 	index->deletions = DeletionCounter(locator);
 	index->next = *bucket;
 	*bucket = index;
@@ -386,7 +386,7 @@ Descend(Relation rel, BTScanInsert key)
 		index->misses = 0;
 	}
 
-	BtreeGetLeadingKey(&leading, rel, key);
+	leading = BtreeGetLeadingKey(rel, key);
 	if (index->root == NULL)
 		return DescendFromSharedRoot(index, &leading, rel, key);
 
