@@ -8,7 +8,7 @@ from . import conflict_trace, overflow, process
 from .conflict_rates import Summary
 from .conflict_trace import Span
 from .model import Figure, Measure, Turn
-from .pgbench import Load, Run
+from .pgbench import RANDOM_UPDATE, Load, Run
 from .projection import CONFLICTS_LABEL
 from .server import Server
 
@@ -71,15 +71,12 @@ class ConflictsAmongWrites(Conflicts):
         return [*_figures(reads, ", two reads"), *_figures(read_and_write, ", a read and a write")]
 
 
-@dataclass(kw_only=True)
 class ConflictsInReplay(Conflicts):
     """A standby's conflicts at their worst: when a commit has been replayed before nearly every read."""
 
-    writer: Load
-
     def take(self, turn: Turn) -> list[Figure]:
         with self._tracing(turn, copy=True) as server:
-            command = server.pgbench_command(self.writer, Run(seconds=process.PATIENCE, rate=WRITES_A_SECOND))
+            command = server.pgbench_command(RANDOM_UPDATE, Run(seconds=process.PATIENCE, rate=WRITES_A_SECOND))
             with process.started(command, server.writable.client_environment):
                 summary = conflict_trace.record(server, turn.workload.load, self.span)
         return _figures(summary, ", each read after a commit")

@@ -22,6 +22,7 @@ class Throughput(Measure):
 
     clients: Literal["all", "most"] | tuple[int, ...] = "most"  # of the default counts, or these; --clients wins
     beside: Load | None = None
+    least_scale: int = 1
     name = "throughput"
     noisy = True
 
@@ -31,7 +32,8 @@ class Throughput(Measure):
             counts = sizes.clients
         else:
             counts = self.clients if isinstance(self.clients, tuple) else sizes.clients[-1:]
-        with turn.warm(turn.server(sizes.scale, copy=bool(self.beside and self.beside.writes))) as server:
+        scale = max(sizes.scale, self.least_scale)
+        with turn.warm(turn.server(scale, copy=bool(self.beside and self.beside.writes))) as server:
             if warm_up := sizes.duration // 3:
                 server.pgbench(load, Run(counts[-1], seconds=warm_up, seed=0))
             return [Figure(f"transactions a second, {clients_label(clients)}",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import process
+from .client import Session, connect
 from .model import Figure, Measure, Turn
 from .pgbench import Load, Run
 from .process import BenchError
@@ -14,15 +15,14 @@ from .server import Server
 from .tool_output import parse_strace
 
 ALLOCATOR_SOURCE = Path(__file__).resolve().parents[1] / "allocator" / "allocator.c"
-WARM_UP = 3  # runs in a backend before it counts as warm
+WARM_UP = 10  # runs in a backend, by which it has learned the query and grown its heap
 REPEATS = 10
 SETTLING_SECONDS = 10
 SCALE_OF_500_MB = 39
 SCALE_SETTLED_A_SECOND = 10  # a low estimate of how fast a full pool becomes huge pages
 MANY_CLIENTS = 500
 CONNECTING_SECONDS = 5
-
-PAGE_FAULTS = "SELECT split_part(pg_read_file('/proc/self/stat'), ' ', 10)"
+MINOR_FAULTS = 7  # their place in /proc/PID/stat, after the name
 
 
 def _status_kb(field: str) -> str:
@@ -153,16 +153,20 @@ class SortCounts(Measure):
         server, figures = turn.server(), []
         with turn.warm(server, _strace(server)):
             for ending, query in _queries(turn, self.queries).items():
-                (few_calls, few_faults), (calls, faults) = (self._count(server, query, times)
-                                                            for times in (WARM_UP, WARM_UP + REPEATS))
-                figures += [Figure(f"brk and mmap calls a sort{ending}", (calls - few_calls) / REPEATS),
-                            Figure(f"page faults a sort{ending}", max(faults - few_faults, 0) / REPEATS)]
+                # Both readings are of one backend, since two differ by a few calls as they start.
+                with connect(server) as session:
+                    before, after = (self._totals(server, session, query, times) for times in (WARM_UP, REPEATS))
+                figures += [Figure(f"{what} a sort{ending}", (after[what] - before[what]) / REPEATS) for what in after]
         return figures
 
     @staticmethod
-    def _count(server: Server, query: str, times: int) -> tuple[int, int]:
-        pid, *_, faults = server.sql("SELECT pg_backend_pid()", *[query] * times, PAGE_FAULTS).splitlines()
-        return parse_strace(_trace_of(server, pid)).total(), int(faults)
+    def _totals(server: Server, session: Session, query: str, times: int) -> dict[str, int]:
+        """Since the backend started, once it has run the query so many times more."""
+        for _ in range(times):
+            session.query(query)
+        trace = (server.scratch / f"strace.{session.pid}").read_text(errors="replace")
+        after_name = Path(f"/proc/{session.pid}/stat").read_text().rpartition(") ")[2].split()
+        return {"page faults": int(after_name[MINOR_FAULTS]), "brk and mmap calls": parse_strace(trace).total()}
 
 
 class IdleMemory(Measure):

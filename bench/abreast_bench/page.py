@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from . import arguments, plot, process, projection, report
-from .page_tables import TABLES, UNMEASURED, Results
+from .page_tables import SEPARATE_TABLES, TABLES, Results
 from .process import BenchError
 from .results import Row
 
@@ -18,10 +18,12 @@ Run = dict[str, Any]
 
 
 def replace_sections(page: str, sections: Mapping[str, str]) -> str:
+    """The page's other sections stay as they are."""
     found = [match[2] for match in SECTION.finditer(page)]
-    if sorted(found) != sorted(sections):
-        raise BenchError(f"the page must mark each of these sections once: {', '.join(sections)}")
-    return SECTION.sub(lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}", page)
+    if wrong := [name for name in sections if found.count(name) != 1]:
+        raise BenchError(f"the page must mark each of these sections once: {', '.join(wrong)}")
+    return SECTION.sub(lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}" if match[2] in sections
+                       else match[0], page)
 
 
 def _read(paths: Sequence[Path]) -> tuple[list[Run], list[Row]]:
@@ -39,34 +41,47 @@ def _builds(runs: Sequence[Run], side: str) -> set[str]:
     return {run[side]["sha256"] for run in runs}
 
 
-def describe(plain: Sequence[Run], equal: Sequence[Run], rows: Sequence[Row]) -> str:
-    """The host and the builds, and whatever keeps the runs from counting as one."""
-    runs = [*plain, *equal]
+def _values(runs: Sequence[Run], item: Callable[[Run], object]) -> str:
+    return " and ".join(sorted({str(item(run)) for run in runs}))
 
-    def values(item: Callable[[Run], object]) -> list[str]:
-        return sorted({str(item(run)) for run in runs})
 
-    hosts = values(lambda run: "{cpu}, with {cores} cores".format(**run["hardware"])
-                   + f" and {run['hardware']['memory_mb'] / 1024:.0f} GB")
+def _host(runs: Sequence[Run]) -> str:
+    hosts = sorted({"{cpu}, with {cores} cores".format(**run["hardware"])
+                    + f" and {run['hardware']['memory_mb'] / 1024:.0f} GB" for run in runs})
     if len(hosts) > 1:
         raise BenchError(f"the results come from more than one host: {'; '.join(hosts)}")
-    lines = [f"The host's processor is {hosts[0]} of memory.",
-             f"The run of {' and '.join(values(lambda run: run['started'][:10]))} compared",
-             f"{' and '.join(values(lambda run: run['abreast']['version']))} with stock",
-             f"{' and '.join(values(lambda run: run['stock']['version']))}."]
-    if previous := sorted({run["previous"]["version"] for run in runs if "previous" in run}):
-        lines.append(f"The previous build is {' and '.join(previous)}.")
-    if pairs := sorted({len(row.abreast) for row in rows if row.measure in ("throughput", "cpu")}):
+    return f"The host's processor is {hosts[0]} of memory."
+
+
+def _remarks(groups: Sequence[Sequence[Run]], rows: Sequence[Row]) -> list[str]:
+    """The pairs, and whatever keeps the runs from counting as one. Each group of them should have one build."""
+    lines = []
+    if pairs := sorted({len(row.abreast) for row in rows if row.measure in ("throughput", "cpu", "time")}):
         lines.append(f"The number of pairs of runs behind a timed figure is {' or '.join(map(str, pairs))}.")
+    if any(len(_builds(group, "abreast")) > 1 for group in groups):
+        lines.append("Abreast was rebuilt between the parts of the run.")
+    if not all(run["complete"] for group in groups for run in group):
+        lines.append("A part of the run ended early, so some rows are missing.")
+    return lines
+
+
+def describe(plain: Sequence[Run], equal: Sequence[Run], rows: Sequence[Row]) -> str:
+    """The host and the builds of the comparisons with stock."""
+    runs = [*plain, *equal]
+    lines = [_host(runs), f"The run of {_values(runs, lambda run: run['started'][:10])} compared",
+             f"{_values(runs, lambda run: run['abreast']['version'])} with stock",
+             f"{_values(runs, lambda run: run['stock']['version'])}."]
     groups = [runs]
     if _builds(plain, "stock") & _builds(equal, "stock"):
         lines.append("In the comparison of equal builds, both servers were built with `-O2` and no profile.")
         groups = [list(plain), list(equal)]
-    if any(len(_builds(group, "abreast")) > 1 for group in groups):
-        lines.append("Abreast was rebuilt between the parts of the run.")
-    if not all(run["complete"] for run in runs):
-        lines.append("A part of the run ended early, so some rows are missing.")
-    return "\n".join(lines)
+    return "\n".join(lines + _remarks(groups, rows))
+
+
+def describe_separate(runs: Sequence[Run], rows: Sequence[Row]) -> str:
+    """The host and the build of one of SEPARATE_TABLES. A version does not tell a release from what follows it."""
+    return "\n".join([f"The run of {_values(runs, lambda run: run['started'][:10])} measured the source as it then "
+                      "stood, built with `-O2` and no profile.", _host(runs), *_remarks([runs], rows)])
 
 
 def _draw(folder: Path, results: Results, run: Run) -> dict[str, str]:
@@ -87,23 +102,38 @@ def _draw(folder: Path, results: Results, run: Run) -> dict[str, str]:
     return links
 
 
-def write(argv: Sequence[str]) -> None:
-    parser = arguments.Parser(prog="bench/page", description="Write the tables of doc/performance.md.")
-    parser.add_argument("page", type=Path, help="the page, whose plots are written beside it")
-    for name, stock in (("plain", "as it is usually built"), ("equal", "built as Abreast is")):
-        parser.add_argument(f"--{name}", type=Path, nargs="*", default=[], metavar="FILE",
-                            help=f"each results.json of runs against stock {stock}")
-    args = parser.parse_args(argv)
-    (plain_runs, plain), (equal_runs, equal) = _read(args.plain), _read(args.equal)
-    runs = plain_runs + equal_runs
-    cores = runs[0]["hardware"]["cores"] if runs else 0
+def _write_comparisons(path: Path, plain_files: Sequence[Path], equal_files: Sequence[Path]) -> None:
+    (plain_runs, plain), (equal_runs, equal) = _read(plain_files), _read(equal_files)
+    first = (plain_runs + equal_runs)[0]
     results = Results(plain, equal, projection.project([row for row in plain if row.workload.endswith(PROJECTED)],
-                                                       cores, projection.DEFAULT_LINE_NS))
-    sections = {"host": describe(plain_runs, equal_runs, plain + equal) if runs else UNMEASURED}
+                                                       first["hardware"]["cores"], projection.DEFAULT_LINE_NS))
+    sections = {"host": describe(plain_runs, equal_runs, plain + equal)}
     sections |= {name: make(results) for name, make in TABLES.items()}
-    page = replace_sections(args.page.read_text(), sections)
-    links = _draw(args.page.parent, results, runs[0]) if runs else {}
-    args.page.write_text(replace_sections(page, {name: text + links.get(name, "") for name, text in sections.items()}))
+    page = replace_sections(path.read_text(), sections)
+    links = _draw(path.parent, results, first)
+    path.write_text(replace_sections(page, {name: text + links.get(name, "") for name, text in sections.items()}))
+
+
+def write(argv: Sequence[str]) -> None:
+    parser = arguments.Parser(prog="bench/page", description="Write the tables of doc/performance.md. Those for "
+                              "which no option gives results stay as they are.")
+    parser.add_argument("page", type=Path, help="the page, whose plots are written beside it")
+    for name, what in (("plain", "against stock as it is usually built"),
+                       ("equal", "against stock built as Abreast is"),
+                       *((name, f"of the group {name}, on builds with no profile") for name in SEPARATE_TABLES)):
+        parser.add_argument(f"--{name}", type=Path, nargs="*", action="extend", default=[], metavar="FILE",
+                            help=f"each results.json of runs {what}")
+    args = parser.parse_args(argv)
+    separate = {}
+    for name, make in SEPARATE_TABLES.items():
+        runs, rows = _read(getattr(args, name))
+        if runs:
+            separate[name] = f"{describe_separate(runs, rows)}\n\n{make(rows)}"
+    if not (args.plain or args.equal or separate):
+        raise BenchError("no results were given; see --help")
+    if args.plain or args.equal:
+        _write_comparisons(args.page, args.plain, args.equal)
+    args.page.write_text(replace_sections(args.page.read_text(), separate))
 
 
 def main(argv: Sequence[str]) -> int:

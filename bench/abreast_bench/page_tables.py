@@ -1,13 +1,14 @@
 """The tables of doc/performance.md, in Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
+from .mechanisms import TRIALS
 from .meters import LEVELS
 from .projection import CONFLICTS_LABEL, CORES, Projection
-from .report import number
+from .report import MECHANISM_HEADINGS, mechanism_cells, number, ratio
 from .results import Row
 
 UNMEASURED = "These figures have not been measured."
@@ -42,25 +43,15 @@ def _window(row: Row) -> str:
     return row.label.partition(", ")[2] or row.label
 
 
-def _ratio(row: Row | None) -> str:
-    if row is None or row.ratio is None:
-        return ""
-    return f"{row.ratio:.2f}" + (f" ({row.spread[0]:.2f} to {row.spread[1]:.2f})" if row.spread else "")
-
-
 def _figures(row: Row | None) -> list[str]:
     if row is None:
         return ["", "", ""]
-    return [number(median(row.stock)) if row.stock else "", number(median(row.abreast)), _ratio(row)]
+    return [number(median(row.stock)) if row.stock else "", number(median(row.abreast)), ratio(row)]
 
 
 def _listed(rows: Iterable[Row]) -> str:
-    """With two more columns if any row has the previous build's figure."""
-    listed = list(rows)
-    more = 2 * any("previous" in row.others for row in listed)
-    return table(("Workload", "Measure", "Stock", "Abreast", "Ratio", *("Previous build", "Ratio to it")[:more]),
-                 ((f"`{row.workload}`", row.label, *_figures(row), *_figures(row.against("previous"))[::2][:more])
-                  for row in listed))
+    return table(("Workload", "Measure", "Stock", "Abreast", "Ratio"),
+                 ((f"`{row.workload}`", row.label, *_figures(row)) for row in rows))
 
 
 def _huge_pages(row: Row | None) -> str:
@@ -82,7 +73,7 @@ def headline(results: Results) -> str:
     return table(("Workload", "Measure", "Against plain stock", "Reserved huge pages", "Against equally built stock",
                   "Reserved huge pages"),
                  ((f"`{key[0]}`", key[1], *(cell(rows.get(key)) for rows in (plain, equal)
-                                            for cell in (_ratio, _huge_pages))) for key in keys))
+                                            for cell in (ratio, _huge_pages))) for key in keys))
 
 
 def _shares(row: Row | None) -> list[str]:
@@ -92,7 +83,8 @@ def _shares(row: Row | None) -> list[str]:
 
 
 def applications(results: Results) -> str:
-    return _listed(row for name in APPLICATIONS for row in _of(results.plain, ("instructions", "cpu"), (name,)))
+    return _listed(row for name in APPLICATIONS for measure in ("instructions", "cpu", "levels")
+                   for row in _of(results.plain, (measure,), (name,)))
 
 
 def levels(results: Results) -> str:
@@ -121,7 +113,7 @@ def seen_seldom(results: Results) -> str:
     ratios: dict[str, dict[str, str]] = {}
     for row in _of(results.equal, ("instructions",), ("seen-seldom",)):
         kind, times = _window(row).split(" seen ")
-        ratios.setdefault(kind, {})[times] = _ratio(row)
+        ratios.setdefault(kind, {})[times] = ratio(row)
     return table(("Statement", *next(iter(ratios.values()), {})),
                  ((kind, *by_times.values()) for kind, by_times in ratios.items()))
 
@@ -176,3 +168,20 @@ TABLES: dict[str, Callable[[Results], str]] = {
     function.__name__: function for function in (headline, applications, levels, shop, instructions, seen_seldom,
                                                  losing, throughput, empty_query, derived, switched, costs, conflicts,
                                                  projection, other)}
+
+
+def mechanisms(rows: Sequence[Row]) -> str:
+    """A mechanism that these rows lack keeps its line."""
+    measured = {row.workload: row for row in rows}
+    cells = (mechanism_cells(measured.get(name, Row(name, "", ""))) for name in TRIALS)
+    return table([heading.capitalize() for heading in MECHANISM_HEADINGS],
+                 ((f"`{name}`", f"`{workload}`", *rest) for name, workload, *rest in cells))
+
+
+def size(rows: Sequence[Row]) -> str:
+    return _listed(replace(switched, label=f"{row.label}; Abreast with the mechanism off stands for stock")
+                   if (switched := row.against("off")) else row for row in rows)
+
+
+# Each of these is written from runs of its own, of a build with no profile.
+SEPARATE_TABLES: dict[str, Callable[[Sequence[Row]], str]] = {"mechanisms": mechanisms, "size": size}

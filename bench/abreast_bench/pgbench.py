@@ -41,6 +41,11 @@ class Load:
         return [*words, f"--file={path}@1"]  # an explicit weight, in case the path holds an @
 
 
+UNIFORM_KEY = "\\set aid random(1, 100000 * :scale)\n"
+UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n"
+RANDOM_UPDATE = Load(UNIFORM_KEY + UPDATE, writes=True)
+
+
 def mixed(scripts: Iterable[tuple[int, str]]) -> str:
     """One script that runs one of these each time, with a chance in proportion to its weight."""
     text, total = "", 0

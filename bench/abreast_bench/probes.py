@@ -13,6 +13,8 @@ GROW_100_MB = """DO $$ BEGIN
         INSERT INTO events VALUES (i, repeat('x', 950));
     END LOOP;
 END $$"""
+# Values that fill 16 MB of the TOAST table, at one a page.
+GROW_TOAST_16_MB = "INSERT INTO events SELECT id, repeat('x', 7980) FROM generate_series(1, 2048) id"
 
 
 def _reset_io(server: Server) -> None:
@@ -36,6 +38,14 @@ def misses(server: Server, load: Load, clients: int) -> float:
     return _backend_io(server, PAGES_READ) / (each * clients)
 
 
+def pages_read(server: Server, load: Load) -> float:
+    """Pages a transaction that a new session finds in the pool, which holds them all."""
+    transactions = 4000
+    _reset_io(server)
+    server.pgbench(load, Run(transactions=transactions))
+    return _backend_io(server, "hits") / transactions
+
+
 def backend_writes(server: Server, load: Load) -> float:
     """Pages a transaction that the background writer left to backends, at a rate that any machine keeps."""
     clients, each, rate = 4, 500, 500
@@ -51,6 +61,14 @@ def extensions_per_page(server: Server, load: Load) -> float:
     server.sql(GROW_100_MB)
     _reset_io(server)
     server.sql(GROW_100_MB)
+    return _backend_io(server, "extends") / _backend_io(server, PAGES_ADDED)
+
+
+def toast_extensions_per_page(server: Server, load: Load) -> float:
+    """File extensions for each page added, while a TOAST table grows from 16 to 32 MB."""
+    server.sql("ALTER TABLE events ALTER payload SET STORAGE EXTERNAL", GROW_TOAST_16_MB)
+    _reset_io(server)
+    server.sql(GROW_TOAST_16_MB)
     return _backend_io(server, "extends") / _backend_io(server, PAGES_ADDED)
 
 

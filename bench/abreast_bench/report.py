@@ -11,6 +11,7 @@ from statistics import median
 from typing import Any
 
 from .machine import Machine
+from .mechanisms import TRIALS, clause
 from .options import Options
 from .process import BenchError
 from .projection import CORES, Projection
@@ -18,11 +19,19 @@ from .results import OTHER_SIDES, Row
 from .server import Build
 
 HEADINGS = ("measure", "stock", "Abreast", "ratio", "spread")
+MECHANISM_HEADINGS = ("mechanism", "workload", "measure", "off", "on", "ratio", "why it stays")
 
 
 def number(value: float) -> str:
     """Whole from 100 up, and three significant digits below."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 4):.3g}"
+
+
+def ratio(row: Row | None) -> str:
+    """With the spread, if there is one."""
+    if row is None or row.ratio is None:
+        return ""
+    return f"{row.ratio:.2f}" + (f" ({row.spread[0]:.2f} to {row.spread[1]:.2f})" if row.spread else "")
 
 
 def _cells(row: Row) -> tuple[str, ...]:
@@ -33,21 +42,35 @@ def _cells(row: Row) -> tuple[str, ...]:
             f"{row.spread[0]:.2f} to {row.spread[1]:.2f}" if row.spread else "")
 
 
-def _laid_out(lines: Sequence[tuple[str, ...]]) -> str:
+def _laid_out(lines: Sequence[tuple[str, ...]], words: int = 1) -> str:
+    """So many columns are of words, and the rest of figures."""
     widths = [max(map(len, column)) for column in zip(*(line for line in lines if len(line) > 1))]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
-                     for line in lines)
+    return "\n".join("  ".join([*map(str.ljust, line[:words], widths),
+                                *map(str.rjust, line[words:], widths[words:])]).rstrip() for line in lines)
+
+
+def mechanism_cells(row: Row) -> tuple[str, ...]:
+    """Under MECHANISM_HEADINGS."""
+    named = (row.workload, TRIALS[row.workload].workload)
+    if not (switched := row.against("off")) or not row.abreast:
+        return (*named, f"skipped, {row.skipped}" if row.skipped else "not measured", "", "", "", "")
+    off, on = median(switched.stock), median(switched.abreast)
+    return (*named, row.label, number(off), number(on), ratio(switched), clause(row.workload, switched.ratio, off - on))
 
 
 def table(rows: Sequence[Row]) -> str:
-    lines: list[tuple[str, ...]] = [HEADINGS]
-    for workload, group in groupby(rows, key=lambda row: row.workload):
+    """The mechanisms have a table of their own, after that of the other workloads."""
+    lines: list[tuple[str, ...]] = []
+    for workload, group in groupby((row for row in rows if row.workload not in TRIALS), key=lambda row: row.workload):
         lines.append((workload,))
         for row in group:
             lines += [_cells(row), *([(f"    {row.note}",)] if row.note else [])]
             lines += [_cells(replace(other, label=f"  against {name}"))
                       for side, name in OTHER_SIDES.items() if (other := row.against(side))]
-    return _laid_out(lines)
+    tables = [_laid_out([HEADINGS, *lines])] if lines else []
+    if alone := [mechanism_cells(row) for row in rows if row.workload in TRIALS]:
+        tables.append(_laid_out([MECHANISM_HEADINGS, *alone], words=3))
+    return "\n\n".join(tables)
 
 
 def projection_table(projections: Sequence[Projection], assumptions: Sequence[str]) -> str:

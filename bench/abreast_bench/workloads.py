@@ -14,25 +14,23 @@ from .gitea import FORGE, Gitea
 from .losing import LOSING_WORKLOADS
 from .losing_plans import LOSING_PLAN_WORKLOADS
 from .measures import Probe, SystemCalls, Throughput, clients_label
+from .mechanisms import mechanism_workloads
 from .meters import Instructions, Levels, ProcessorTime
 from .model import WITH_STATEMENTS, Workload
 from .orders import ORDERS
 from .overflow import LEDGER, LEDGER_LOOKUP
-from .pgbench import Load, mixed
+from .pgbench import RANDOM_UPDATE, UNIFORM_KEY, UPDATE, Load, mixed
 from .scripts import Scripts
 from .shop import SHOP_READS, SHOP_WORKLOADS
 from .sysbench import Sysbench
 from .windows import NO_SCRIPT
 
 LOOKUP = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
-UNIFORM_KEY = "\\set aid random(1, 100000 * :scale)\n"
 # permute() scatters the popular rows over the table.
 SKEWED_KEY = "\\set aid 1 + permute(random_zipfian(0, 100000 * :scale - 1, 1.1), 100000 * :scale, 1)\n"
 
 SELECT = Load("select-only", builtin=True)
 READ_WRITE = Load("tpcb-like", builtin=True, writes=True)
-UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n"
-RANDOM_UPDATE = Load(UNIFORM_KEY + UPDATE, writes=True)
 ONE_WRITE_IN_TEN = Load(f"{UNIFORM_KEY}\\if random(1, 10) = 1\n{UPDATE}\\else\n{LOOKUP}\\endif\n", writes=True)
 ONE_KEY = "\\set aid 1\n"
 HOT_ROW = Load(ONE_KEY + LOOKUP)
@@ -187,7 +185,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "standby-replaying", "the same, while other clients run the default script on its primary",
         SELECT,
-        (Throughput(beside=READ_WRITE), ConflictsInReplay(writer=RANDOM_UPDATE)),
+        (Throughput(beside=READ_WRITE), ConflictsInReplay()),
         settings=FLUSHING,  # or commits would reach the standby in batches
         standby=True,
     ),
@@ -307,5 +305,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS)
+
+WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 
 MEASURE_NAMES = tuple(dict.fromkeys(measure.name for workload in WORKLOADS for measure in workload.measures))

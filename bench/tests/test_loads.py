@@ -10,6 +10,7 @@ from context import BENCH
 from abreast_bench import options
 from abreast_bench.conflict_trace import Span
 from abreast_bench.loopback import Loopback
+from abreast_bench.mechanisms import TRIALS
 from abreast_bench.pgbench import mixed
 from abreast_bench.server import Build, Server
 from abreast_bench.tool_output import parse_addr2line, parse_shared_mappings
@@ -55,7 +56,11 @@ class LoadsTest(unittest.TestCase):
         lister = 'part() { echo "$1" "$3" "${@:4}"; }'
         parts = subprocess.check_output(["bash", "-c", "\n".join([lister, *calls])], text=True).splitlines()
         self.assertTrue(parts)
+        taken = set()
         for name, measures, *workloads in map(str.split, parts):
             self.assertIn(f"| `{name}` |", manual.read_text())
-            for workload in workloads:
-                self.assertTrue(options._plan([workload], measures.split(",")))
+            for workload in workloads if measures != "all" else ():
+                plan = options._plan([workload], measures.split(","))
+                self.assertTrue(plan)
+                taken |= {each.name for each, _ in plan}
+        self.assertEqual(TRIALS.keys() - taken, set())

@@ -8,6 +8,7 @@ from unittest import mock
 from context import BENCH
 from abreast_bench import arguments, options, process
 from abreast_bench.machine import Machine
+from abreast_bench.mechanisms import OWN_LOADS, TRIALS
 from abreast_bench.process import BenchError
 from abreast_bench.workloads import MEASURE_NAMES, WORKLOADS
 from abreast_bench.workspace import can_hold_socket
@@ -95,5 +96,6 @@ class GuardsTest(unittest.TestCase):
         manual = BENCH.parent / "doc" / "benchmark.md"
         if not manual.exists():
             self.skipTest("this copy of bench/ has no manual beside it")
-        for name in (*(workload.name for workload in WORKLOADS), *MEASURE_NAMES):
+        for name in (*(workload.name for workload in (*WORKLOADS, *OWN_LOADS) if workload.name not in TRIALS),
+                     *MEASURE_NAMES):
             self.assertIn(f"| `{name}` |", manual.read_text())

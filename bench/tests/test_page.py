@@ -62,13 +62,12 @@ class FilesTest(unittest.TestCase):
             Row("shop-simple", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})))
         self.assertIn("| read-list | 200 | 100 | 0.50 | 0% | 90% | 0% |", text)
 
-    def test_other_sides_have_their_columns(self) -> None:
+    def test_the_previous_build_is_left_out_and_a_switch_has_its_columns(self) -> None:
         row = timed(300, False)
-        self.assertNotIn("Ratio to it", self.written("--plain", self.results("a", row)))
         row.others["previous"] = [200]
         switched = Row("hot-row-writes", "throughput", "rate", 8, abreast=[90], others={"off": [100]})
         text = self.written("--plain", self.results("a", row, switched))
-        self.assertIn("8 clients | 100 | 300 | 3.00 | 200 | 1.50 |", text)
+        self.assertIn("8 clients | 100 | 300 | 3.00 |\n", text)
         self.assertEqual(text.count("| `hot-row-writes` |"), 1)
         self.assertIn("| `hot-row-writes` | rate | 100 | 90 | 0.90 |", text)
 
@@ -97,6 +96,37 @@ class FilesTest(unittest.TestCase):
         text = self.written("--plain", self.results("a", *rows))
         self.assertIn("| `loaded-pgss`, Abreast | 0.16 | 0.32 |", text)
         self.assertNotIn("`bare`, Abreast", text)
+
+    def test_an_application_has_its_share_to_one_decimal(self) -> None:
+        served = level_figure(Window(), 1000, {("plan_cache_entries", "estimate_hits"): 987})
+        row = Row("gitea", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})
+        self.assertIn("| `gitea` | % not planned again |  | 98.7 |  |", self.written("--plain", self.results("a", row)))
+
+    def test_a_separate_table_changes_no_other(self) -> None:
+        def sections(text: str) -> dict[str, str]:
+            return {match[2]: match[0] for match in page.SECTION.finditer(text)}
+
+        alone = Row("scan_filter", "instructions", "count", abreast=[30], others={"off": [40]})
+        for name, row, line in (
+            ("mechanisms", alone, "| `scan_filter` | `read-small-table` | count | 40 | 30 | 0.75 | saves 2% |"),
+            ("size", COUNT, "| `select-simple` | instructions a transaction | 1,000 | 250 | 0.25 |"),
+        ):
+            after = sections(self.written(f"--{name}", self.results("a", row)))
+            before = sections((BENCH.parent / "doc" / "performance.md").read_text())
+            self.assertEqual([each for each in after if after[each] != before[each]], [name])
+            self.assertIn(line, after[name])
+            self.assertIn("2030-01-02 measured the source as it then stood, built with `-O2`", after[name])
+
+    def test_the_comparisons_leave_the_separate_tables(self) -> None:
+        text = self.written("--plain", self.results("a", COUNT))
+        self.assertRegex(text, r"\| `scan_filter` \| `read-small-table` \| instructions")
+
+    def test_a_mechanism_that_was_not_measured_keeps_its_line(self) -> None:
+        self.assertIn("| `hot_pages` | `hot-row` | not measured |", self.written("--mechanisms", self.results("a")))
+
+    def test_no_results_are_refused(self) -> None:
+        with self.assertRaisesRegex(BenchError, "no results"):
+            self.written("--plain")
 
     def test_a_rebuild_is_stated(self) -> None:
         self.assertIn("rebuilt", self.written("--plain", self.results("a", COUNT), self.results("b", abreast="b")))
