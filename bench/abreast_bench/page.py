@@ -81,7 +81,8 @@ def describe(plain: Sequence[Run], equal: Sequence[Run], rows: Sequence[Row]) ->
 def describe_separate(runs: Sequence[Run], rows: Sequence[Row]) -> str:
     """The host and the build of one of SEPARATE_TABLES. A version does not tell a release from what follows it."""
     return "\n".join([f"The run of {_values(runs, lambda run: run['started'][:10])} measured the source as it then "
-                      "stood, built with `-O2` and no profile.", _host(runs), *_remarks([runs], rows)])
+                      "stood, built with `-O2` and no profile.", _host(runs),
+                      *_remarks([runs], [row for row in rows if len(row.abreast) > 1])])
 
 
 def _draw(folder: Path, results: Results, run: Run) -> dict[str, str]:
