@@ -1,7 +1,7 @@
 """The tables of doc/performance.md, in Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
@@ -178,10 +178,5 @@ def mechanisms(rows: Sequence[Row]) -> str:
                  ((f"`{name}`", f"`{workload}`", *rest) for name, workload, *rest in cells))
 
 
-def size(rows: Sequence[Row]) -> str:
-    return _listed(replace(switched, label=f"{row.label}; Abreast with the mechanism off stands for stock")
-                   if (switched := row.against("off")) else row for row in rows)
-
-
 # Each of these is written from runs of its own, of a build with no profile.
-SEPARATE_TABLES: dict[str, Callable[[Sequence[Row]], str]] = {"mechanisms": mechanisms, "size": size}
+SEPARATE_TABLES: dict[str, Callable[[Sequence[Row]], str]] = {"mechanisms": mechanisms, "size": _listed}
