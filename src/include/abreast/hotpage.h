@@ -80,6 +80,7 @@ UnlockByWithdrawing(LWLock *lock)
 
 extern void RevokeBias(BufferDesc *buf);
 extern bool RevokeAllBiases(void);
+extern bool RevokeBiasesForLap(int *tries_left);
 extern void RevokeColdBiases(void);
 
 /* hot_pages.c */

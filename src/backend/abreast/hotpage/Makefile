@@ -7,6 +7,7 @@ include $(top_builddir)/src/Makefile.global
 OBJS = \
 	announce.o \
 	bias.o \
-	hot_pages.o
+	hot_pages.o \
+	roster.o
 
 include $(top_srcdir)/src/backend/common.mk

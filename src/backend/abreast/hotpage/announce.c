@@ -19,18 +19,7 @@
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "utils/injection_point.h"
-
-AbreastCounterGroup HotPageCounters = {
-	"hot_pages",
-	{
-		[HOT_ANNOUNCED_PINS] = "announced_pins",
-		[HOT_BIASED] = "biased",
-		[HOT_REVOKED] = "revoked",
-		[HOT_HANDED_OVER] = "handed_over",
-		[HOT_COOLED] = "cooled",
-		[HOT_DISPLACED] = "displaced",
-	}
-};
+#include "utils/memdebug.h"
 
 /*
  * An announcement is a word that has a Buffer above two flags, or is zero.
@@ -52,7 +41,6 @@ typedef struct ReaderSlot
 
 StaticAssertWholeLines(ReaderSlot);
 
-#define NUM_SLOTS			(MaxBackends + NUM_AUXILIARY_PROCS)
 #define GroupOf(slot, buf)	((slot)->words[(uint32) (buf)->buf_id % GROUPS])
 
 int			num_announced_pins;
@@ -64,7 +52,7 @@ static ReaderSlot *my_slot;		/* NULL until the first announcement */
 Size
 AnnouncementsShmemSize(void)
 {
-	return mul_size(NUM_SLOTS, sizeof(ReaderSlot));
+	return mul_size(NUM_READER_SLOTS, sizeof(ReaderSlot));
 }
 
 static void
@@ -84,7 +72,7 @@ AnnouncementsShmemInit(void)
 
 	slots = ShmemInitStructAligned("Abreast Hot Page Readers", AnnouncementsShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
-	for (int i = 0; i < NUM_SLOTS && !found; i++)
+	for (int i = 0; i < NUM_READER_SLOTS && !found; i++)
 		ClearSlot(&slots[i]);
 	NoteHotArray("Abreast Hot Page Readers", sizeof(ReaderSlot));
 }
@@ -153,9 +141,10 @@ AnnouncePin(BufferDesc *buf)
 	if (unlikely(my_slot == NULL))
 	{
 		/* a pin that the slot's last owner leaked must not be taken for ours */
-		Assert(MyProcNumber >= 0 && MyProcNumber < NUM_SLOTS);
+		Assert(MyProcNumber >= 0 && MyProcNumber < NUM_READER_SLOTS);
 		my_slot = &slots[MyProcNumber];
 		ClearSlot(my_slot);
+		FindRosterEntry();
 	}
 	Assert(FindWord(buf, PinOf(buf)) == NULL);
 	word = FindWord(buf, 0);
@@ -166,6 +155,7 @@ AnnouncePin(BufferDesc *buf)
 	INJECTION_POINT_CACHED("abreast-hot-before-announcing", NULL);
 	pg_atomic_exchange_u32(word, PinOf(buf));
 	BarrierAfterAtomic();
+	StayOnRoster();
 	INJECTION_POINT_CACHED("abreast-hot-before-recheck", NULL);
 	if (likely(BufferIsBiased(buf)))
 	{
@@ -174,6 +164,8 @@ AnnouncePin(BufferDesc *buf)
 		if (likely(pg_atomic_read_u32(&buf->state) & BM_VALID))
 		{
 			AssertCovered(buf, false);
+			VALGRIND_MAKE_MEM_DEFINED(BufferGetBlock(BufferDescriptorGetBuffer(buf)),
+									  BLCKSZ);
 			num_announced_pins++;
 			AbreastCount(&HotPageCounters, HOT_ANNOUNCED_PINS);
 			return true;
@@ -217,24 +209,41 @@ HandOver(BufferDesc *buf, pg_atomic_uint32 *word)
 		DropDisownedPin(buf);
 }
 
-/* The caller has cleared the flag, and still has the bias's pin and lock. */
-void
+static void
+HandOverInSlot(int slot, BufferDesc *buf)
+{
+	pg_atomic_uint32 *group = GroupOf(&slots[slot], buf);
+	uint32		pin = PinOf(buf);
+
+	for (int i = 0; i < WORDS_PER_GROUP; i++)
+	{
+		if (unlikely((pg_atomic_read_u32(&group[i]) & ~IS_LOCKED) == pin))
+			HandOver(buf, &group[i]);
+	}
+}
+
+/*
+ * The caller has cleared the flag, and still has the bias's pin and lock.
+ * Returns the number of slots that had to be read.
+ */
+int
 HandOverAnnouncements(BufferDesc *buf)
 {
-	uint32		pin = PinOf(buf);
-	ReaderSlot *end = &slots[NUM_SLOTS];
-	uint32		group = (uint32) buf->buf_id % GROUPS;
+	return VisitRoster(HandOverInSlot, buf);
+}
 
-	for (ReaderSlot *slot = slots; slot < end; slot++)
+/* Was each word of a process's slot free when we looked at it? */
+bool
+ReaderSlotIsEmpty(int slot)
+{
+	uint32		any = 0;
+
+	for (int group = 0; group < GROUPS; group++)
 	{
 		for (int i = 0; i < WORDS_PER_GROUP; i++)
-		{
-			pg_atomic_uint32 *word = &slot->words[group][i];
-
-			if (unlikely((pg_atomic_read_u32(word) & ~IS_LOCKED) == pin))
-				HandOver(buf, word);
-		}
+			any |= pg_atomic_read_u32(&slots[slot].words[group][i]);
 	}
+	return any == 0;
 }
 
 /* The rest of UnpinByWithdrawing(). */

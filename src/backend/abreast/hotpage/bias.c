@@ -164,6 +164,7 @@ Revoke(BufferDesc *buf, HotPageCounter reason)
 	LWLock	   *lock = BufferDescriptorGetContentLock(buf);
 	int64		start;
 	int64		end;
+	int			listed;
 
 	/*
 	 * Whoever clears the flag inherits the bias's pin and lock.  The barrier
@@ -177,7 +178,7 @@ Revoke(BufferDesc *buf, HotPageCounter reason)
 	HOLD_INTERRUPTS();
 	INJECTION_POINT_CACHED("abreast-hot-before-scan", NULL);
 	start = Now();
-	HandOverAnnouncements(buf);
+	listed = HandOverAnnouncements(buf);
 	end = Now();
 	LWLockReleaseDisowned(lock, LW_SHARED);
 	INJECTION_POINT_CACHED("abreast-hot-before-unpin", NULL);
@@ -187,6 +188,9 @@ Revoke(BufferDesc *buf, HotPageCounter reason)
 	ProlongServerRest(end, end - start);
 	LeaveSeat(buf, my_rest_ends);
 	AbreastCount(&HotPageCounters, reason);
+
+	/* this comes last, so that nobody who waits for the page waits for it */
+	PruneRosterIfDue(listed, end, ReaderSlotIsEmpty);
 	RESUME_INTERRUPTS();
 	return true;
 }
@@ -229,6 +233,17 @@ bool
 RevokeAllBiases(void)
 {
 	return RevokeBelow(MAX_HEAT + 1, HOT_REVOKED);
+}
+
+/*
+ * Stock's clock sweep has found every buffer pinned.  Give it another lap, and
+ * say so, if that may have been for biases.
+ */
+bool
+RevokeBiasesForLap(int *tries_left)
+{
+	*tries_left = RevokeAllBiases() ? NBuffers : 0;
+	return *tries_left > 0;
 }
 
 /* Revoke the biases that have had no vote since the last call. */

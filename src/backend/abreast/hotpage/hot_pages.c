@@ -155,12 +155,14 @@ HotPagesObstacle(void)
 static Size
 HotPagesShmemSize(void)
 {
-	return add_size(AnnouncementsShmemSize(), BiasShmemSize());
+	return add_size(add_size(RosterShmemSize(), AnnouncementsShmemSize()),
+					BiasShmemSize());
 }
 
 static void
 HotPagesShmemInit(void)
 {
+	RosterShmemInit();
 	AnnouncementsShmemInit();
 	BiasShmemInit();
 }

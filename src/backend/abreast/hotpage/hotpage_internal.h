@@ -14,6 +14,9 @@
 
 #include "abreast/hotpage.h"
 
+/* A process announces in the slot that has its ProcNumber. */
+#define NUM_READER_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
+
 typedef enum HotPageCounter
 {
 	HOT_ANNOUNCED_PINS,
@@ -22,6 +25,8 @@ typedef enum HotPageCounter
 	HOT_HANDED_OVER,
 	HOT_COOLED,
 	HOT_DISPLACED,
+	HOT_ENROLLED,
+	HOT_SLOTS_READ,
 } HotPageCounter;
 
 /*
@@ -37,14 +42,47 @@ BarrierAfterAtomic(void)
 #endif
 }
 
-/* announce.c */
-extern AbreastCounterGroup HotPageCounters;
+/* roster.c */
 
+/* Where this process is on the roster. */
+typedef struct RosterEntry
+{
+	pg_atomic_uint64 *word;
+	uint64		assured;		/* the bit that says that it may rely on it */
+} RosterEntry;
+
+extern AbreastCounterGroup HotPageCounters;
+extern RosterEntry my_roster_entry;
+
+extern Size RosterShmemSize(void);
+extern void RosterShmemInit(void);
+extern void FindRosterEntry(void);
+extern void EnrolOnRoster(void);
+extern int	VisitRoster(void (*visit) (int slot, BufferDesc *buf),
+						BufferDesc *buf);
+extern void PruneRosterIfDue(int listed, int64 now,
+							 bool (*is_empty) (int slot));
+
+/*
+ * The caller has written an announcement and passed a full barrier.  Have its
+ * slot listed until that is withdrawn (HOTPAGE-10).  As a rule this only reads.
+ */
+static inline void
+StayOnRoster(void)
+{
+	uint64		word = pg_atomic_read_u64(my_roster_entry.word);
+
+	if (unlikely(!(word & my_roster_entry.assured)))
+		EnrolOnRoster();
+}
+
+/* announce.c */
 extern Size AnnouncementsShmemSize(void);
 extern void AnnouncementsShmemInit(void);
 extern void AddDisownedPin(BufferDesc *buf);
 extern void DropDisownedPin(BufferDesc *buf);
-extern void HandOverAnnouncements(BufferDesc *buf);
+extern int	HandOverAnnouncements(BufferDesc *buf);
+extern bool ReaderSlotIsEmpty(int slot);
 
 /* bias.c */
 extern Size BiasShmemSize(void);
