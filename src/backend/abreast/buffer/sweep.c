@@ -19,6 +19,7 @@
 
 #include "abreast/buffer.h"
 #include "abreast/hotpage.h"
+#include "abreast/places.h"
 #include "abreast/core.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
@@ -69,7 +70,7 @@ typedef union SweepLine
 	char		pad[PG_CACHE_LINE_SIZE];
 } SweepLine;
 
-/* What the processes with one ProcNumber have taken from each partition. */
+/* What the processes with one place have taken from each partition. */
 typedef union AllocationSlot
 {
 	pg_atomic_uint64 from[MAX_SWEEP_PARTITIONS];
@@ -88,8 +89,6 @@ typedef struct SweepShared
 	SweepLine	reported;		/* allocations known to the bgwriter */
 	AllocationSlot allocations[FLEXIBLE_ARRAY_MEMBER];
 } SweepShared;
-
-#define NUM_ALLOCATION_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
 
 int			abreast_sweep_partitions = 0;
 int			NumSweepPartitions = 1;
@@ -125,7 +124,7 @@ static Size
 SweepStructSize(void)
 {
 	return add_size(offsetof(SweepShared, allocations),
-					mul_size(NUM_ALLOCATION_SLOTS, sizeof(AllocationSlot)));
+					mul_size(MAX_PLACES, sizeof(AllocationSlot)));
 }
 
 static Size
@@ -167,7 +166,7 @@ SweepShmemInit(void)
 		pg_atomic_init_u64(&sweep->hands[i].hand, 0);
 		SpinLockInit(&sweep->lists[i].free.lock);
 		sweep->lists[i].free.first = FREENEXT_END_OF_LIST;
-		for (int slot = 0; slot < NUM_ALLOCATION_SLOTS; slot++)
+		for (int slot = 0; slot < MAX_PLACES; slot++)
 			pg_atomic_init_u64(&sweep->allocations[slot].from[i], 0);
 	}
 	pg_atomic_init_u32(&sweep->nonempty.bits, 0);
@@ -320,7 +319,7 @@ Visit(BufferDesc *buf, uint32 *buf_state)
 static inline BufferDesc *
 Allocated(BufferDesc *buf, int partno)
 {
-	pg_atomic_uint64 *count = &sweep->allocations[MyProcNumber].from[partno];
+	pg_atomic_uint64 *count = &sweep->allocations[AbreastMyPlace].from[partno];
 
 	pg_atomic_write_u64(count, pg_atomic_read_u64(count) + 1);
 	return buf;
@@ -430,7 +429,7 @@ SweepGetBuffer(uint32 *buf_state)
 	BufferDesc *buf;
 	int			pinned_in_a_row = 0;
 
-	Assert(MyProcNumber >= 0 && MyProcNumber < NUM_ALLOCATION_SLOTS);
+	Assert(AbreastMyPlace != NO_PLACE);
 
 	while ((buf = PopFreeBuffer()) != NULL)
 	{
@@ -459,9 +458,10 @@ SweepGetBuffer(uint32 *buf_state)
 static uint64
 CountAllocations(int first_partno, int end_partno)
 {
+	int			used = AbreastPlacesUsed();
 	uint64		sum = 0;
 
-	for (int slot = 0; slot < NUM_ALLOCATION_SLOTS; slot++)
+	for (int slot = 0; slot < used; slot++)
 	{
 		for (int i = first_partno; i < end_partno; i++)
 			sum += pg_atomic_read_u64(&sweep->allocations[slot].from[i]);

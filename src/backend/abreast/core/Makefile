@@ -12,6 +12,7 @@ OBJS = \
 	counters.o \
 	hot_arrays.o \
 	later_release.o \
+	places.o \
 	registry.o \
 	stack_depth.o \
 	startup_log.o \

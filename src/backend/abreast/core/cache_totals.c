@@ -18,10 +18,9 @@
 
 #include "abreast/cache_totals.h"
 #include "abreast/core.h"
-#include "miscadmin.h"
+#include "abreast/places.h"
 #include "port/atomics.h"
 #include "storage/ipc.h"
-#include "storage/procnumber.h"
 #include "storage/shmem.h"
 
 typedef union CacheTotalLine
@@ -30,7 +29,7 @@ typedef union CacheTotalLine
 	char		pad[PG_CACHE_LINE_SIZE];
 } CacheTotalLine;
 
-/* One for each backend, by its ProcNumber. */
+/* One for each place. */
 static CacheTotalLine *lines;
 
 static bool will_clear;
@@ -38,7 +37,7 @@ static bool will_clear;
 Size
 CacheTotalsShmemSize(void)
 {
-	return mul_size(MaxBackends, sizeof(CacheTotalLine));
+	return mul_size(MAX_PLACES, sizeof(CacheTotalLine));
 }
 
 void
@@ -48,15 +47,15 @@ CacheTotalsShmemInit(void)
 
 	lines = ShmemInitStructAligned("Abreast Cache Totals", CacheTotalsShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
-	for (int i = 0; !found && i < MaxBackends; i++)
+	for (int i = 0; !found && i < MAX_PLACES; i++)
 		pg_atomic_init_u64(&lines[i].bytes, 0);
 }
 
-/* This runs before the process gives up its ProcNumber. */
+/* This runs before the process gives up its place. */
 static void
 ClearLine(int code, Datum arg)
 {
-	pg_atomic_write_u64(&lines[MyProcNumber].bytes, 0);
+	pg_atomic_write_u64(&lines[AbreastMyPlace].bytes, 0);
 	lines = NULL;
 }
 
@@ -64,22 +63,23 @@ ClearLine(int code, Datum arg)
 void
 CacheTotalsReport(Size bytes)
 {
-	if (lines == NULL || MyProcNumber == INVALID_PROC_NUMBER || MyProcNumber >= MaxBackends)
+	if (lines == NULL || AbreastMyPlace == NO_PLACE)
 		return;
 	if (!will_clear)
 	{
 		on_shmem_exit(ClearLine, 0);
 		will_clear = true;
 	}
-	pg_atomic_write_u64(&lines[MyProcNumber].bytes, bytes);
+	pg_atomic_write_u64(&lines[AbreastMyPlace].bytes, bytes);
 }
 
 uint64
 CacheTotalsSum(void)
 {
+	int			used = AbreastPlacesUsed();
 	uint64		sum = 0;
 
-	for (int i = 0; i < MaxBackends; i++)
+	for (int i = 0; i < used; i++)
 		sum += pg_atomic_read_u64(&lines[i].bytes);
 	return sum;
 }

@@ -16,16 +16,14 @@
 #include "postgres.h"
 
 #include "abreast/core.h"
-#include "miscadmin.h"
+#include "abreast/places.h"
 #include "storage/ipc.h"
-#include "storage/proc.h"
 
 #define MAX_GROUPS		32
 #define MAX_COUNTERS	256
 
-/* One slot for each process, and then one with the sums at the last reset. */
-#define NUM_PROCESS_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
-#define RESET_SLOT			NUM_PROCESS_SLOTS
+/* One slot for each place, and then one with the sums at the last reset. */
+#define RESET_SLOT		MAX_PLACES
 
 static AbreastCounterGroup *groups[MAX_GROUPS];
 static int	num_groups;
@@ -75,7 +73,7 @@ Slot(int number)
 Size
 CountersShmemSize(void)
 {
-	return mul_size(NUM_PROCESS_SLOTS + 1, SlotSize());
+	return mul_size(MAX_PLACES + 1, SlotSize());
 }
 
 void
@@ -104,30 +102,30 @@ static void
 DetachCounters(int code, Datum arg)
 {
 	CountIn(no_slot);
+	AbreastLeavePlace();
 }
 
 /*
- * Start counting in the slot that goes with our PGPROC, until just before we
- * give that up.
+ * Take a place, and count in its slot until just before we give up our PGPROC.
  */
 void
 AbreastAttachCounters(void)
 {
-	Assert(MyProcNumber >= 0 && MyProcNumber < NUM_PROCESS_SLOTS);
-
-	CountIn(Slot (MyProcNumber));
+	AbreastTakePlace();
+	CountIn(Slot (AbreastMyPlace));
 	for (int i = 0; i < num_counters; i++)
-		inherited[i] = pg_atomic_read_u64(&Slot(MyProcNumber)[i]);
+		inherited[i] = pg_atomic_read_u64(&Slot(AbreastMyPlace)[i]);
 	on_shmem_exit(DetachCounters, 0);
 }
 
 static uint64
-SumOverProcesses(int place)
+SumOverProcesses(int counter)
 {
+	int			used = AbreastPlacesUsed();
 	uint64		sum = 0;
 
-	for (int i = 0; i < NUM_PROCESS_SLOTS; i++)
-		sum += pg_atomic_read_u64(&Slot(i)[place]);
+	for (int i = 0; i < used; i++)
+		sum += pg_atomic_read_u64(&Slot(i)[counter]);
 	return sum;
 }
 

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "abreast/core.h"
+#include "abreast/places.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
@@ -61,7 +62,7 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = CountersShmemSize();
+	Size		size = add_size(AbreastPlacesShmemSize(), CountersShmemSize());
 
 	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{
@@ -78,6 +79,7 @@ AbreastShmemSize(void)
 void
 AbreastShmemInit(void)
 {
+	AbreastPlacesShmemInit();
 	CountersShmemInit();
 	for (int i = 0; AbreastMechanisms[i] != NULL; i++)
 	{

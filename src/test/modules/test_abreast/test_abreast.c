@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/places.h"
 #include "fmgr.h"
 #include "storage/proc.h"
 #include "test_abreast.h"
@@ -46,4 +47,18 @@ test_wait_event(PG_FUNCTION_ARGS)
 			event = pgstat_get_wait_event(proc->wait_event_info);
 	}
 	PG_RETURN_TEXT_P(cstring_to_text(event ? event : ""));
+}
+
+PG_FUNCTION_INFO_V1(test_my_place);
+Datum
+test_my_place(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(AbreastMyPlace);
+}
+
+PG_FUNCTION_INFO_V1(test_places_used);
+Datum
+test_places_used(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(AbreastPlacesUsed());
 }
