@@ -32,7 +32,11 @@ typedef struct CacheItem
 	 */
 	void		(*evict) (struct CacheItem *item);
 
-	/* Is it of no further use?  May be NULL.  It must not read the catalogs. */
+	/*
+	 * Is it of no further use?  It must not read the catalogs.  Each review
+	 * asks this, so an owner that hears when an item becomes stale leaves it
+	 * NULL, and calls CacheNoteStale() instead.
+	 */
 	bool		(*is_stale) (struct CacheItem *item);
 
 	int			pins;			/* it is not evicted while this is above 0 */
@@ -41,6 +45,7 @@ typedef struct CacheItem
 	uint64		last_used;		/* a value of CacheClock */
 	TimestampTz idle_since;		/* when a review last found it newly used */
 	dlist_node	link;
+	dlist_node	suspect_link;	/* if it is stale, or has is_stale */
 } CacheItem;
 
 /* Advanced by CacheItemUsed(), and by the owners at a miss. */
@@ -58,7 +63,8 @@ extern Size CacheLargestItem(void);
 extern void CacheItemAdd(CacheItem *item, Size bytes);
 extern void CacheItemResize(CacheItem *item, Size bytes);
 extern void CacheItemRemove(CacheItem *item);
-extern void CacheNoteStale(void);
+extern void CacheNoteStale(CacheItem *item);
+extern void CacheNoteExamined(int count);
 extern Size CacheMemoryUsed(void);
 
 /* These are for the patches. */

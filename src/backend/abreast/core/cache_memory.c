@@ -57,6 +57,7 @@ typedef enum CacheMemoryCounter
 	CACHE_STALE,
 	CACHE_IDLE,
 	CACHE_SHORTAGES,
+	CACHE_EXAMINED,
 } CacheMemoryCounter;
 
 static AbreastCounterGroup CacheMemoryCounters = {
@@ -66,6 +67,7 @@ static AbreastCounterGroup CacheMemoryCounters = {
 		[CACHE_STALE] = "stale",
 		[CACHE_IDLE] = "idle",
 		[CACHE_SHORTAGES] = "shortages",
+		[CACHE_EXAMINED] = "examined",
 	}
 };
 
@@ -82,6 +84,10 @@ static int	idle_time_ms = DEFAULT_IDLE_MS;
 
 static Size bytes_used;
 static bool sweep_wanted;
+
+/* Only these are looked at for staleness, however many items there are. */
+static dlist_head stale_items = DLIST_STATIC_INIT(stale_items);
+static dlist_head polled_items = DLIST_STATIC_INIT(polled_items);
 
 /* When the caches last gave way, or 0 if that is long past. */
 static TimestampTz last_shortage;
@@ -109,8 +115,8 @@ CurrentLimit(void)
 }
 
 /*
- * Starting from the least recently used, evict each unpinned item that passes
- * the test, or each if there is no test, until at most "goal" bytes are in use.
+ * Starting from the least recently used, evict each unpinned item, until at
+ * most "goal" bytes are in use or an item fails the test, if there is one.
  */
 static void
 EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
@@ -121,7 +127,9 @@ EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 		CacheItem  *item = dlist_container(CacheItem, link, next_to_visit);
 
 		next_to_visit = next_to_visit->prev;
-		if (item->pins == 0 && (test == NULL || test(item)))
+		if (test != NULL && !test(item))
+			break;
+		if (item->pins == 0)
 		{
 			AbreastCount(&CacheMemoryCounters, counter);
 			item->evict(item);
@@ -130,12 +138,7 @@ EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 	next_to_visit = NULL;
 }
 
-static bool
-IsStale(CacheItem *item)
-{
-	return item->is_stale != NULL && item->is_stale(item);
-}
-
+/* If an item is not idle, nor is any that was used after it. */
 static bool
 IsIdle(CacheItem *item)
 {
@@ -146,9 +149,44 @@ IsIdle(CacheItem *item)
 static void
 Sweep(void)
 {
-	sweep_wanted = false;
-	EvictEach(IsStale, 0, CACHE_STALE);
+	dlist_head	pinned;
+
+	/* an eviction can add or remove other items, so always take the first */
+	dlist_init(&pinned);
+	while (!dlist_is_empty(&stale_items))
+	{
+		CacheItem  *item = dlist_head_element(CacheItem, suspect_link,
+											  &stale_items);
+
+		CacheNoteExamined(1);
+		if (item->pins > 0)
+			dlist_move_head(&pinned, &item->suspect_link);
+		else
+		{
+			AbreastCount(&CacheMemoryCounters, CACHE_STALE);
+			item->evict(item);
+		}
+	}
+	while (!dlist_is_empty(&pinned))
+		dlist_move_head(&stale_items, dlist_head_node(&pinned));
+
 	EvictEach(NULL, CurrentLimit(), CACHE_DISPLACED);
+	sweep_wanted = !dlist_is_empty(&stale_items);
+}
+
+/* Ask the items whose owners do not hear when they become stale. */
+static void
+PollItems(void)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &polled_items)
+	{
+		CacheItem  *item = dlist_container(CacheItem, suspect_link, iter.cur);
+
+		if (item->pins == 0 && item->is_stale(item))
+			CacheNoteStale(item);
+	}
 }
 
 /* CacheMakeRoom() refuses anything larger than this. */
@@ -209,6 +247,9 @@ CacheItemAdd(CacheItem *item, Size bytes)
 	item->bytes = 0;
 	item->last_used = ++CacheClock;
 	dlist_push_head(&CacheItems, &item->link);
+	dlist_node_init(&item->suspect_link);
+	if (item->is_stale != NULL)
+		dlist_push_head(&polled_items, &item->suspect_link);
 	CacheItemResize(item, bytes);
 }
 
@@ -232,15 +273,32 @@ CacheItemRemove(CacheItem *item)
 	if (next_to_visit == &item->link)
 		next_to_visit = item->link.prev;
 	dlist_delete_thoroughly(&item->link);
+	if (!dlist_node_is_detached(&item->suspect_link))
+		dlist_delete_thoroughly(&item->suspect_link);
 	bytes_used -= item->bytes;
 	CacheTotalsReport(bytes_used);
 }
 
-/* Some item may have become stale.  An invalidation callback can call this. */
+/*
+ * An item is of no further use.  This frees nothing yet, so an invalidation
+ * callback can call it.
+ */
 void
-CacheNoteStale(void)
+CacheNoteStale(CacheItem *item)
 {
+	Assert(!dlist_node_is_detached(&item->link));
+
+	if (!dlist_node_is_detached(&item->suspect_link))
+		dlist_delete(&item->suspect_link);
+	dlist_push_tail(&stale_items, &item->suspect_link);
 	sweep_wanted = true;
+}
+
+/* So many items, or keys of theirs, were looked at because of a change. */
+void
+CacheNoteExamined(int count)
+{
+	AbreastCountMany(&CacheMemoryCounters, CACHE_EXAMINED, count);
 }
 
 Size
@@ -268,6 +326,7 @@ Review(TimestampTz now)
 	 */
 	if (!IsTransactionOrTransactionBlock())
 		AcceptInvalidationMessages();
+	PollItems();
 	Sweep();
 
 	time_of_review = now;

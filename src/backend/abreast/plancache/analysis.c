@@ -186,7 +186,7 @@ MakeEntry(const Request *request, const Recording *seen, Query *query, const Oid
 	entry->environment = request->environment;
 	entry->search_path = GetSearchPathMatcher(CurrentMemoryContext);
 	entry->locks = CopyLocks(seen->locks);
-	entry->dependencies.keys = list_copy(seen->keys);
+	SetDependencies(&entry->dependencies, seen->keys);
 	entry->ndeclared = request->ndeclared;
 
 	*template = seen->template;

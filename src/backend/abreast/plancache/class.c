@@ -87,12 +87,6 @@ EvictClass(CacheItem *item)
 	DropClass((PlanClass *) item);
 }
 
-static bool
-ClassIsStale(CacheItem *item)
-{
-	return !((PlanClass *) item)->dependencies.valid;
-}
-
 /* Do two classes ask the same of their inputs, and make the same estimates of them? */
 static bool
 AreAkin(const PlanClass *a, const PlanClass *b)
@@ -154,10 +148,9 @@ AdmitClass(PlanClass *class, uint64 interval)
 	class->plan->is_saved = true;
 	class->plan->refcount = 1;
 	class->item.evict = EvictClass;
-	class->item.is_stale = ClassIsStale;
 	CacheItemAdd(&class->item, bytes);
 	class->dependencies.plan = class->plan;
-	WatchDependencies(&class->dependencies);
+	WatchDependencies(&class->dependencies, &class->item);
 	dlist_push_head(&class->shape->classes, &class->link);
 	dlist_push_head(bucket, &class->peers);
 	num_classes++;

@@ -7,6 +7,14 @@
  * row in a system cache.  A change to any catalog that is not named here
  * invalidates everything (PLANCACHE-1).
  *
+ * Every session hears of every change in its database, and a migration makes
+ * thousands.  So we keep an index from each key to all that rests on it, and a
+ * change costs one probe and then only what it does invalidate.  Two things
+ * with the same key are taken for one, which at worst invalidates too much.
+ *
+ * A change can arrive whenever a lock is taken, and during an abort.  Taking
+ * it in must therefore not allocate, fail, read a catalog or free a plan.
+ *
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
@@ -25,24 +33,56 @@
 #include "internal.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #define RELATION_KEYS	(-1)	/* in place of a cache's id */
-#define FILTER_BITS		32768
+
+/*
+ * The index starts in static memory, with room for the few dozen statements
+ * of most sessions.  A larger one is allocated, with a bucket for each key,
+ * and freed when it is empty.  It is then small beside the Watches, which
+ * count against the limit of the caches.  This must be a power of two.
+ */
+#define FIRST_BUCKETS	256
+
+/*
+ * One key of one entry or class.  All Watches of a key form a ring, of which
+ * only one, the leader, is in the bucket's chain.  So a key that thousands of
+ * plans rest on is no burden to the others in its bucket.
+ */
+typedef struct Watch
+{
+	uint32		key;
+	uint32		position;		/* in its KeySet, which can be found by this */
+	dlist_node	ring;
+	struct Watch *next_leader;	/* if this is a leader */
+} Watch;
+
+typedef struct KeySet
+{
+	Dependencies *owner;
+	int			count;
+	Watch		watches[FLEXIBLE_ARRAY_MEMBER];
+} KeySet;
 
 uint64		CatalogChanges;
 
-/* Those that are still valid. */
+/* Those that are still valid.  Their Watches, and no others, are indexed. */
 static dlist_head watched = DLIST_STATIC_INIT(watched);
 
-/* A bit is set for each of their keys, so most changes need no search. */
-static uint8 filter[FILTER_BITS / 8];
+static Watch *first_buckets[FIRST_BUCKETS];
+static Watch **buckets = first_buckets;
+static uint32 num_buckets = FIRST_BUCKETS;
+static uint32 num_leaders;
 
 /* VACUUM changes pg_database too, so we look at the owner ourselves. */
 static bool database_changed = true;
 static Oid	database_owner;
 
+/* OIDs are dense, so mix the bits: the lowest ones choose the bucket. */
 static inline uint32
 MakeKey(int cacheid, uint32 hashvalue)
 {
@@ -69,8 +109,11 @@ DependOnType(List *keys, Oid type)
 	HeapTuple	tuple;
 	Form_pg_type form;
 
+	/* a pinned type cannot be dropped or redefined */
 	if (type < FirstUnpinnedObjectId)
 		return keys;
+
+	/* if the key was there already, so are those of the type's parts */
 	keys = DependOnRow(keys, TYPEOID, GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
 	if (list_length(keys) == known || (tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type))) == NULL)
 		return keys;
@@ -158,32 +201,177 @@ DependOnQuery(List *keys, Query *query)
 	return keys;
 }
 
-/* Begin to watch.  No change may have arrived since the catalogs were read. */
-void
-WatchDependencies(Dependencies *dependencies)
+/*
+ * The link of a chain that points to a key's leader, or else the null one at
+ * the chain's end.  Adds the number of leaders that it looked at to *examined.
+ */
+static inline Watch **
+FindLeader(uint32 key, int *examined)
 {
-	foreach_int(key, dependencies->keys)
-		filter[(uint32) key % FILTER_BITS / 8] |= 1 << (uint32) key % 8;
+	Watch	  **link = &buckets[key & (num_buckets - 1)];
+
+	for (; *link != NULL; link = &(*link)->next_leader)
+	{
+		++*examined;
+		if ((*link)->key == key)
+			break;
+	}
+	return link;
+}
+
+/*
+ * Keep the chains short, with so many more keys.  Only speed rests on this.
+ */
+static void
+GrowIndex(int more)
+{
+	uint32		size;
+	Watch	  **larger;
+
+	if (num_leaders + more <= num_buckets)
+		return;
+
+	/* this can evict, and so change the index, which we read only afterwards */
+	size = pg_nextpower2_32(num_leaders + more);
+	larger = MemoryContextAllocZero(CacheMemoryContext, size * sizeof(Watch *));
+
+	for (uint32 i = 0; i < num_buckets; i++)
+	{
+		while (buckets[i] != NULL)
+		{
+			Watch	   *leader = buckets[i];
+
+			buckets[i] = leader->next_leader;
+			leader->next_leader = larger[leader->key & (size - 1)];
+			larger[leader->key & (size - 1)] = leader;
+		}
+	}
+	if (buckets != first_buckets)
+		pfree(buckets);
+	buckets = larger;
+	num_buckets = size;
+}
+
+/*
+ * Record the keys, in the current context.  All that watching them will need
+ * is allocated here, so that admission cannot fail half way.
+ */
+void
+SetDependencies(Dependencies *dependencies, List *keys)
+{
+	KeySet	   *set;
+
+	Assert(!dependencies->valid && dependencies->keys == NULL);
+
+	GrowIndex(list_length(keys));
+	set = palloc(offsetof(KeySet, watches) + list_length(keys) * sizeof(Watch));
+	set->count = 0;
+	foreach_int(key, keys)
+	{
+		set->watches[set->count].key = (uint32) key;
+		set->watches[set->count].position = set->count;
+		set->count++;
+	}
+	dependencies->keys = set;
+}
+
+static void
+AddWatch(Watch *watch)
+{
+	int			examined = 0;
+	Watch	  **link = FindLeader(watch->key, &examined);
+
+	if (*link != NULL)
+	{
+		dlist_insert_after(&(*link)->ring, &watch->ring);
+		return;
+	}
+	watch->ring.next = watch->ring.prev = &watch->ring;
+	watch->next_leader = NULL;
+	*link = watch;
+	num_leaders++;
+}
+
+static void
+RemoveWatch(Watch *watch)
+{
+	int			examined = 0;
+	Watch	  **link = FindLeader(watch->key, &examined);
+	Watch	   *heir = dlist_container(Watch, ring, watch->ring.next);
+
+	Assert(*link != NULL && heir->key == watch->key);
+
+	if (heir == watch)
+	{
+		Assert(*link == watch && num_leaders > 0);
+		*link = watch->next_leader;
+		num_leaders--;
+		return;
+	}
+	dlist_delete(&watch->ring);
+	if (*link == watch)
+	{
+		heir->next_leader = watch->next_leader;
+		*link = heir;
+	}
+}
+
+/*
+ * Begin to watch, for an item that is in the cache.  No change may have arrived
+ * since the catalogs were read.
+ */
+void
+WatchDependencies(Dependencies *dependencies, CacheItem *item)
+{
+	KeySet	   *set = dependencies->keys;
+
+	Assert(!dependencies->valid && set != NULL && item->bytes > 0);
+
+	set->owner = dependencies;
+	for (int i = 0; i < set->count; i++)
+		AddWatch(&set->watches[i]);
+	dependencies->item = item;
 	dependencies->valid = true;
 	dlist_push_head(&watched, &dependencies->link);
 }
 
+/*
+ * Stop watching, if we still are.  The item is then of no more use, and is
+ * freed by its owner or when the session next waits for its client.
+ */
 void
 ForgetDependencies(Dependencies *dependencies)
 {
-	if (dependencies->valid)
-		dlist_delete(&dependencies->link);
+	KeySet	   *set = dependencies->keys;
+
+	if (!dependencies->valid)
+		return;
 	dependencies->valid = false;
+	dlist_delete(&dependencies->link);
+	for (int i = 0; i < set->count; i++)
+		RemoveWatch(&set->watches[i]);
+	CacheNoteStale(dependencies->item);
+
+	if (dlist_is_empty(&watched) && buckets != first_buckets)
+	{
+		Assert(num_leaders == 0);
+		pfree(buckets);
+		buckets = first_buckets;
+		num_buckets = FIRST_BUCKETS;
+	}
 }
 
 static void
 Invalidate(Dependencies *dependencies)
 {
+	Assert(dependencies->valid);
+
 	ForgetDependencies(dependencies);
+
+	/* a portal or a kept executor may have the plan, and looks only at this */
 	if (dependencies->plan != NULL)
 		dependencies->plan->is_valid = false;
 	AbreastCount(&PlanCacheCounters, PLANS_INVALIDATIONS);
-	CacheNoteStale();
 }
 
 void
@@ -195,33 +383,48 @@ InvalidateEverything(void)
 		Invalidate(dlist_head_element(Dependencies, link, &watched));
 }
 
+/*
+ * The self-check, by the slow way: nothing valid rests on a key.  It would make
+ * a migration quadratic, so it gives up on the older part of a large cache.
+ */
+static void
+AssertNoneRestsOn(uint32 key)
+{
+#ifdef USE_ASSERT_CHECKING
+	int			patience = FIRST_BUCKETS;
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &watched)
+	{
+		KeySet	   *set = (dlist_container(Dependencies, link, iter.cur))->keys;
+
+		for (int i = 0; i < set->count; i++)
+			Assert(set->watches[i].key != key);
+		if (--patience == 0)
+			break;
+	}
+#endif
+}
+
 static void
 InvalidateKey(uint32 changed)
 {
-	uint32		bit = changed % FILTER_BITS;
-	bool		bit_is_used = false;
-	dlist_mutable_iter iter;
+	int			examined = 0;
+	Watch	   *leader;
 
+	/* whatever is being learned is not indexed yet, and goes by this count */
 	CatalogChanges++;
-	if (dlist_is_empty(&watched) || !(filter[bit / 8] & (1 << bit % 8)))
-		return;
 
-	dlist_foreach_modify(iter, &watched)
+	/* each round removes the leader, and may make another */
+	while ((leader = *FindLeader(changed, &examined)) != NULL)
 	{
-		Dependencies *dependencies = dlist_container(Dependencies, link, iter.cur);
+		char	   *watches = (char *) (leader - leader->position);
 
-		foreach_int(key, dependencies->keys)
-		{
-			if ((uint32) key == changed)
-			{
-				Invalidate(dependencies);
-				break;
-			}
-			bit_is_used |= (uint32) key % FILTER_BITS == bit;
-		}
+		Invalidate(((KeySet *) (watches - offsetof(KeySet, watches)))->owner);
 	}
-	if (!bit_is_used)
-		filter[bit / 8] &= ~(1 << bit % 8);
+	if (examined > 0)
+		CacheNoteExamined(examined);
+	AssertNoneRestsOn(changed);
 }
 
 /* A relation's cache entry is invalid.  InvalidOid means all of them. */
@@ -240,6 +443,7 @@ PlanCacheNoteCatalog(int cacheid, uint32 hashvalue)
 {
 	switch (hashvalue != 0 ? cacheid : RELATION_KEYS)
 	{
+			/* these change with ordinary DDL and ANALYZE, so we go by the row */
 		case CONSTROID:
 		case RELNAMENSP:
 		case STATRELATTINH:
@@ -248,6 +452,7 @@ PlanCacheNoteCatalog(int cacheid, uint32 hashvalue)
 			InvalidateKey(MakeKey(cacheid, hashvalue));
 			break;
 
+			/* one key stands for all extended statistics */
 		case STATEXTDATASTXOID:
 			InvalidateKey(MakeKey(cacheid, 0));
 			break;
@@ -269,6 +474,7 @@ PlanCacheNoteCatalog(int cacheid, uint32 hashvalue)
 			CatalogChanges++;
 			break;
 
+			/* the rest change seldom, and a new cache is safe by default */
 		default:
 			InvalidateEverything();
 			break;

@@ -58,12 +58,6 @@ EvictEntry(CacheItem *item)
 	DropEntry((Entry *) item);
 }
 
-static bool
-EntryIsStale(CacheItem *item)
-{
-	return !((Entry *) item)->dependencies.valid;
-}
-
 void
 ReleaseEntry(void)
 {
@@ -125,10 +119,9 @@ AdmitEntry(Entry *entry, uint64 interval)
 
 	MemoryContextSetParent(entry->shape.context, CacheMemoryContext);
 	entry->item.evict = EvictEntry;
-	entry->item.is_stale = EntryIsStale;
 	entry->shape.bytes = bytes;
 	CacheItemAdd(&entry->item, bytes);
-	WatchDependencies(&entry->dependencies);
+	WatchDependencies(&entry->dependencies, &entry->item);
 	RegisterShape(&entry->shape);
 	dlist_push_head(bucket, &entry->link);
 	num_entries++;

@@ -116,7 +116,8 @@ typedef struct Dependencies
 	dlist_node	link;
 	bool		valid;
 	CachedPlan *plan;			/* is marked invalid along with it */
-	List	   *keys;
+	CacheItem  *item;			/* is reported as stale along with it */
+	struct KeySet *keys;		/* from SetDependencies() */
 } Dependencies;
 
 /* A lock that stock would have taken by the time that it has a plan. */
@@ -135,7 +136,8 @@ extern List *DependOnRelation(List *keys, Oid relid);
 extern List *DependOnType(List *keys, Oid type);
 extern List *DependOnQuery(List *keys, Query *query);
 extern void WatchDatabaseOwner(void);
-extern void WatchDependencies(Dependencies *dependencies);
+extern void SetDependencies(Dependencies *dependencies, List *keys);
+extern void WatchDependencies(Dependencies *dependencies, CacheItem *item);
 extern void ForgetDependencies(Dependencies *dependencies);
 extern void InvalidateEverything(void);
 

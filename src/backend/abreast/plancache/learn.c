@@ -143,7 +143,7 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 		class->sizes = AddSize(class->sizes, relation);
 	class->locks = CopyLocks(locks);
 	class->views = copyObject(views);
-	class->dependencies.keys = list_copy(keys);
+	SetDependencies(&class->dependencies, keys);
 	MemoryContextSwitchTo(oldcontext);
 }
 

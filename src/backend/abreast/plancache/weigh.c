@@ -45,7 +45,6 @@ Refute(PlanClass *class, const float *point)
 	if (RefuteEvidence(class->evidence, point))
 		return;
 	ForgetDependencies(&class->dependencies);
-	CacheNoteStale();
 	if (++shape->surprises == MAX_SURPRISES)
 	{
 		for (int i = 0; i < shape->ninputs; i++)
