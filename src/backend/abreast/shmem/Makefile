@@ -6,6 +6,7 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	cache_lines.o \
+	census.o \
 	collapse.o \
 	huge_pages.o \
 	kernel.o

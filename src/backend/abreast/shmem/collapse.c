@@ -6,7 +6,8 @@
  * MADV_COLLAPSE replaces the pages of one range with a huge page, for all
  * processes.  The kernel keeps the contents and holds back anyone who touches
  * the range meanwhile, so we need no lock.  The background writer makes passes
- * over the ranges, a little in each of its rounds.
+ * over the ranges, a little in each of its rounds.  A pass follows each count of
+ * census.c's, which tells what is worth collapsing.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -20,18 +21,14 @@
 #include "abreast/shmem.h"
 #include "huge_pages_internal.h"
 #include "miscadmin.h"
-#include "portability/instr_time.h"
 #include "postmaster/bgwriter.h"
-#include "storage/buf_internals.h"
 #include "storage/procarray.h"
 #include "utils/injection_point.h"
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-/* How long a round may be, and how long we rest after a pass (SHMEM-6). */
+/* How long a round may be (SHMEM-6). */
 #define MAX_ROUND_MS		100.0
-#define REST_PER_SEARCH		100
-#define MAX_REST_MS			30000.0
 
 /* How often a range is tried, and the pause after a failure (SHMEM-7). */
 #define MAX_ATTEMPTS		5
@@ -42,68 +39,22 @@
 #define EVEN_REST_SESSIONS	100
 #define POSTPONEMENT_MS		(50.0 * BgWriterDelay)
 
-/* A range's state is its count of failed attempts, or this. */
-#define RANGE_IS_HUGE		PG_UINT8_MAX
-
 /* The background writer's progress.  Times are in milliseconds. */
 typedef struct Collapser
 {
 	const CollapsibleMapping *mapping;
+	Census	   *census;
+	uint64		counts_seen;	/* census->counts when this pass began */
 	Size		next;			/* the range to look at; 0 between passes */
 	double		resume_at;		/* do nothing until then */
 	double		pause;			/* the last pause, if the last attempt failed */
-	double		searching;		/* time that this pass has spent in
-								 * RangeIsInUse() */
-	bool		look_again;		/* may this pass have missed something? */
+	bool		look_again;		/* may this count have missed something? */
 	bool		postponed;		/* did the last round find that it must not
 								 * work? */
 	bool		logged;
 	bool		logged_crowd;
 	uint8		ranges[FLEXIBLE_ARRAY_MEMBER];
 } Collapser;
-
-static double
-Milliseconds(void)
-{
-	instr_time	now;
-
-	INSTR_TIME_SET_CURRENT(now);
-	return INSTR_TIME_GET_MILLISEC(now);
-}
-
-/*
- * How much of a stretch we know to be in memory without asking the kernel: the
- * buffer descriptors, and the buffers that hold a page.
- */
-static Size
-BufferPoolBytes(const char *start, const char *end)
-{
-	const char *first_desc = Max(start, (char *) BufferDescriptors);
-	const char *end_of_descs = Min(end, (char *) (BufferDescriptors + NBuffers));
-	int64		first = Max((start - BufferBlocks) / BLCKSZ, 0);
-	int64		limit = Min((end - BufferBlocks) / BLCKSZ, NBuffers);
-	Size		bytes = Max(end_of_descs - first_desc, 0);
-
-	for (int64 i = first; i < limit; i++)
-	{
-		if (pg_atomic_read_u32(&GetBufferDescriptor(i)->state) & BM_TAG_VALID)
-			bytes += BLCKSZ;
-	}
-	return bytes;
-}
-
-/* Is half of a range in memory already?  Collapsing commits all (SHMEM-5). */
-static bool
-RangeIsInUse(const CollapsibleMapping *mapping, Size range)
-{
-	Size		size = mapping->range_size;
-	char	   *start = mapping->start + range * size;
-
-	/* a filter may kill a process for asking the kernel (SHMEM-9) */
-	if (mapping->filtered)
-		return BufferPoolBytes(start, start + size) >= size / 2;
-	return KernelResidentBytes(start, size) >= size / 2;
-}
 
 /* Returns 0, or the reason for failure. */
 static int
@@ -135,6 +86,7 @@ CollapseRange(Collapser *collapser, Size range)
 	{
 		collapser->ranges[range] = RANGE_IS_HUGE;
 		collapser->pause = 0;
+		CensusNoteHugePage(collapser->census, range);
 		pg_atomic_fetch_add_u32(&totals->huge, 1);
 		AbreastCount(&HugePagesCounters, HUGE_PAGES_COLLAPSED);
 		return;
@@ -185,47 +137,41 @@ MustPostpone(Collapser *collapser, int sessions)
 
 /* Go on with the pass until it ends, a pause begins or the round is over. */
 static void
-ContinuePass(Collapser *collapser, Size num_ranges, double now)
+ContinuePass(Collapser *collapser, double round_ends)
 {
-	double		round_ends = now + Min(BgWriterDelay / 2.0, MAX_ROUND_MS);
+	Size		range_size = collapser->mapping->range_size;
+	Size		num_ranges = collapser->mapping->size / range_size;
+	double		now = Milliseconds();
 	double		rest = 0;
 
 	collapser->postponed = false;
 	while (collapser->next < num_ranges && now < round_ends && now >= collapser->resume_at)
 	{
 		Size		range = collapser->next++;
-		bool		in_use;
+		int			sessions;
 
-		if (collapser->ranges[range] >= MAX_ATTEMPTS)
+		/* collapsing commits all of a range, so half must be (SHMEM-5) */
+		if (collapser->ranges[range] >= MAX_ATTEMPTS ||
+			collapser->census->in_use[range] < range_size / 2)
 			continue;
 
-		in_use = RangeIsInUse(collapser->mapping, range);
-		collapser->searching += Milliseconds() - now;
-		if (in_use)
+		sessions = CountDBConnections(InvalidOid);
+		if (MustPostpone(collapser, sessions))
 		{
-			int			sessions = CountDBConnections(InvalidOid);
-
-			if (MustPostpone(collapser, sessions))
-			{
-				collapser->next = range;
-				collapser->postponed = true;
-				collapser->resume_at = Milliseconds() + POSTPONEMENT_MS;
-				AbreastCount(&HugePagesCounters, HUGE_PAGES_POSTPONED);
-				return;
-			}
-			CollapseRange(collapser, range);
-			rest += (Milliseconds() - now) * sessions / EVEN_REST_SESSIONS;
-			collapser->look_again = true;
+			collapser->next = range;
+			collapser->postponed = true;
+			collapser->resume_at = Milliseconds() + POSTPONEMENT_MS;
+			AbreastCount(&HugePagesCounters, HUGE_PAGES_POSTPONED);
+			return;
 		}
+		CollapseRange(collapser, range);
+		rest += (Milliseconds() - now) * sessions / EVEN_REST_SESSIONS;
+		collapser->look_again = true;
 		now = Milliseconds();
 	}
 
 	if (collapser->next == num_ranges)
-	{
-		rest = Max(rest, collapser->searching * REST_PER_SEARCH);
-		collapser->searching = 0;
 		collapser->next = 0;
-	}
 	collapser->resume_at = Max(collapser->resume_at, now + Min(rest, MAX_REST_MS));
 }
 
@@ -238,30 +184,41 @@ CollapseHugePages(bool idle)
 {
 	static Collapser *collapser = NULL;
 	const CollapsibleMapping *mapping = GetCollapsibleMapping();
-	Size		num_ranges;
+	Census	   *census;
 	double		now;
+	double		round_ms = Min(BgWriterDelay / 2.0, MAX_ROUND_MS);
 
 	if (mapping == NULL)
 		return idle;
 
-	num_ranges = mapping->size / mapping->range_size;
 	if (collapser == NULL)
 	{
+		census = MakeCensus(mapping);
 		collapser = MemoryContextAllocZero(TopMemoryContext,
-										   offsetof(Collapser, ranges) + num_ranges);
+										   offsetof(Collapser, ranges) + census->num_ranges);
 		collapser->mapping = mapping;
+		collapser->census = census;
 
 		/* if we had a predecessor, its ranges will be counted again */
 		pg_atomic_write_u32(&mapping->totals->huge, 0);
 		pg_atomic_write_u32(&mapping->totals->refused, 0);
 	}
+	census = collapser->census;
 
+	/* counting goes on while collapsing must wait, so the view stays fresh */
 	now = Milliseconds();
-	if (now >= collapser->resume_at)
+	if (census->next == 0 && now >= census->resume_at &&
+		now >= collapser->resume_at)
+		collapser->look_again = false;
+	ContinueCensus(census, collapser->ranges, now + round_ms / 2);
+
+	if (now >= collapser->resume_at &&
+		(collapser->next > 0 || collapser->postponed ||
+		 collapser->counts_seen != census->counts))
 	{
 		if (collapser->next == 0)
-			collapser->look_again = false;
-		ContinuePass(collapser, num_ranges, now);
+			collapser->counts_seen = census->counts;
+		ContinuePass(collapser, now + round_ms);
 	}
 
 	/* buffers are being allocated, perhaps in ranges that we have passed */
@@ -269,6 +226,8 @@ CollapseHugePages(bool idle)
 		collapser->look_again = true;
 
 	/* stay awake for work that is in sight, unless it must wait for long */
-	return idle && ((collapser->next == 0 && !collapser->look_again) ||
-					collapser->pause >= MAX_PAUSE_MS || collapser->postponed);
+	if (!idle || census->next > 0)
+		return false;
+	return collapser->pause >= MAX_PAUSE_MS || collapser->postponed ||
+		(collapser->next == 0 && !collapser->look_again);
 }

@@ -81,6 +81,7 @@ HugePagesShmemInit(void)
 	{
 		pg_atomic_init_u32(&mapping.totals->huge, 0);
 		pg_atomic_init_u32(&mapping.totals->refused, 0);
+		pg_atomic_init_u64(&mapping.totals->resident_bytes, 0);
 	}
 }
 
@@ -168,12 +169,10 @@ GetHugePagesState(HugePagesState *state)
 	state->total_bytes = mapping.size;
 	state->huge_bytes = pg_atomic_read_u32(&mapping.totals->huge) * mapping.range_size;
 	state->refused_bytes = pg_atomic_read_u32(&mapping.totals->refused) * mapping.range_size;
-	for (Size offset = 0; offset < mapping.size && !mapping.filtered; offset += mapping.range_size)
-	{
-		CHECK_FOR_INTERRUPTS();
-		state->resident_bytes += KernelResidentBytes(mapping.start + offset,
-													 Min(mapping.range_size, mapping.size - offset));
-	}
+
+	/* this is raised first, so it is read last, and includes those above */
+	pg_read_barrier();
+	state->resident_bytes = pg_atomic_read_u64(&mapping.totals->resident_bytes);
 }
 
 static const char *

@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use AbreastTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 use constant MB => 1024 * 1024;
 
@@ -115,6 +116,21 @@ is(state_of('status, huge_bytes'),
 	"too many sessions|$crowded", 'and nothing is collapsed');
 is(scalar(() = slurp_file($node->logfile) =~ /there are over 1 sessions/g),
 	1, 'that is logged once');
+
+# Only the background writer asks the kernel what is in memory (SHMEM-12).
+my $counter = $node->safe_psql('postgres',
+	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
+my $query = 'SELECT resident_bytes FROM abreast_huge_pages';
+kill 'STOP', $counter;
+usleep(1000) until slurp_file("/proc/$counter/stat") =~ /\) T /;
+my $resident = $session->query($query);
+$session->query('INSERT INTO crowd SELECT * FROM t LIMIT 2000');
+my $unchanged = $session->query($query);
+kill 'CONT', $counter;
+is($unchanged, $resident, 'reading the view counts nothing');
+ok(eventually("resident_bytes >= $resident + 2^20"),
+	'the count goes on while collapsing is postponed');
+
 $_->quit for $session, $other;
 ok(eventually("huge_bytes >= $crowded + 4 * 2^20"),
 	'the work goes on when they have left');
