@@ -78,6 +78,12 @@ SizeCacheBuckets(void)
 	return 0;
 }
 
+uint32
+SizeCacheNextBucket(uint32 number)
+{
+	return 0;
+}
+
 int
 SizeCacheCopyBucket(uint32 number, CachedSize *sizes)
 {

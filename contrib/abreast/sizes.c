@@ -35,7 +35,7 @@ abreast_size_cache_usage(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "function must be declared to return a row");
 
-	for (uint32 i = 0; i < nbuckets; i++)
+	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
 		entries += SizeCacheCopyBucket(i, sizes);
 
 	values[0] = Int64GetDatum((int64) nbuckets * SIZES_PER_BUCKET);
@@ -51,7 +51,7 @@ ListEntries(FunctionCallInfo fcinfo, bool only_wrong)
 	uint32		nbuckets = SizeCacheBuckets();
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (uint32 i = 0; i < nbuckets; i++)
+	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
 	{
 		CachedSize	sizes[SIZES_PER_BUCKET];
 		int			count = SizeCacheCopyBucket(i, sizes);

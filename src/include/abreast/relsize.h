@@ -46,6 +46,7 @@ extern void SizeCacheRecordPrepared(int slot, TransactionId xid);
 extern void SizeCacheForgetPrepared(int slot, TransactionId xid);
 
 extern uint32 SizeCacheBuckets(void);
+extern uint32 SizeCacheNextBucket(uint32 number);
 extern int	SizeCacheCopyBucket(uint32 number, CachedSize *sizes);
 extern bool SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
 

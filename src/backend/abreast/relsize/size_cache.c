@@ -22,15 +22,15 @@
 #include "access/xlogutils.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "nodes/bitmapset.h"
+#include "port/pg_bitutils.h"
 #include "size_files.h"
 #include "storage/md.h"
 #include "storage/procnumber.h"
 #include "storage/s_lock.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
+#include "utils/hsearch.h"
 #include "utils/injection_point.h"
-#include "utils/memutils.h"
 
 typedef enum SizeCacheCounter
 {
@@ -39,6 +39,7 @@ typedef enum SizeCacheCounter
 	SIZES_EVICTIONS,
 	SIZES_INVALIDATIONS,
 	SIZES_FILLS_ABANDONED,
+	SIZES_BUCKETS_VISITED,
 } SizeCacheCounter;
 
 static AbreastCounterGroup SizeCacheCounters = {
@@ -49,6 +50,7 @@ static AbreastCounterGroup SizeCacheCounters = {
 		[SIZES_EVICTIONS] = "evictions",
 		[SIZES_INVALIDATIONS] = "invalidations",
 		[SIZES_FILLS_ABANDONED] = "fills_abandoned",
+		[SIZES_BUCKETS_VISITED] = "buckets_visited",
 	}
 };
 
@@ -122,15 +124,29 @@ typedef struct PreparedBuckets
 	uint32		numbers[MAX_PREPARED_BUCKETS];
 } PreparedBuckets;
 
+/* What spares a change of whole directories from visiting every bucket. */
+typedef struct SizeDirectory
+{
+	/* Brackets round all buckets, and a version, as in a bucket's state. */
+	pg_atomic_uint64 state;
+	char		pad[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint64)];
+
+	/* A bit for each bucket with an entry, under its lock (RELSIZE-14). */
+	pg_atomic_uint64 occupied[FLEXIBLE_ARRAY_MEMBER];
+} SizeDirectory;
+
+#define BUCKETS_PER_WORD	64
+#define OccupiedWords(count) (((count) + BUCKETS_PER_WORD - 1) / BUCKETS_PER_WORD)
+
 static int	size_cache_entries = -1;
 
 static PaddedSizeBucket *buckets;
 static uint32 nbuckets;			/* zero if the cache is off */
+static SizeDirectory *directory;
 static PreparedBuckets *prepared;	/* max_prepared_xacts of them */
 
-/* The buckets on which this process has a bracket open (RELSIZE-7). */
-static uint32 bracket_first;
-static uint32 bracket_count;
+/* The state in which this process has a bracket open, or NULL (RELSIZE-7). */
+static pg_atomic_uint64 *my_bracket;
 
 /*
  * This is nbuckets once this process has found that it may believe entries, and
@@ -139,8 +155,12 @@ static uint32 bracket_count;
 static uint32 trusted_buckets;
 static bool set_aside;
 
-/* The buckets in which it withholds sizes, by one more bracket (RELSIZE-12). */
-static Bitmapset *withheld;
+/*
+ * The numbers of the buckets in which it withholds sizes, by one more bracket,
+ * or NULL if there are none.  Or it may have one round all (RELSIZE-12).
+ */
+static HTAB *withheld;
+static bool withholding_all;
 
 static void
 SizeCacheDefineSettings(void)
@@ -169,11 +189,19 @@ SizeCacheBuckets(void)
 }
 
 static Size
+DirectorySize(uint32 count)
+{
+	return CACHELINEALIGN(offsetof(SizeDirectory, occupied) +
+						  OccupiedWords(count) * sizeof(pg_atomic_uint64));
+}
+
+static Size
 SizeCacheShmemSize(void)
 {
 	if (SizeCacheBuckets() == 0)
 		return 0;
-	return add_size(mul_size(SizeCacheBuckets(), sizeof(PaddedSizeBucket)),
+	return add_size(add_size(mul_size(SizeCacheBuckets(), sizeof(PaddedSizeBucket)),
+							 DirectorySize(SizeCacheBuckets())),
 					mul_size(max_prepared_xacts, sizeof(PreparedBuckets)));
 }
 
@@ -188,12 +216,16 @@ SizeCacheShmemInit(void)
 
 	buckets = ShmemInitStructAligned("Abreast Size Cache", SizeCacheShmemSize(),
 									 PG_CACHE_LINE_SIZE, &found);
-	prepared = (PreparedBuckets *) &buckets[nbuckets];
+	directory = (SizeDirectory *) &buckets[nbuckets];
+	prepared = (PreparedBuckets *) ((char *) directory + DirectorySize(nbuckets));
 	if (!found)
 	{
 		memset(buckets, 0, SizeCacheShmemSize());
 		for (uint32 i = 0; i < nbuckets; i++)
 			pg_atomic_init_u64(&buckets[i].bucket.state, 0);
+		pg_atomic_init_u64(&directory->state, 0);
+		for (uint32 i = 0; i < OccupiedWords(nbuckets); i++)
+			pg_atomic_init_u64(&directory->occupied[i], 0);
 	}
 	NoteHotArray("Abreast Size Cache", sizeof(PaddedSizeBucket));
 }
@@ -302,10 +334,61 @@ WayIsUsed(const SizeBucket *bucket, int way)
 	return RelFileNumberIsValid(bucket->entries[way].locator.relNumber);
 }
 
+/* Set or clear a locked bucket's bit.  Others in its word may be changing. */
+static void
+SetOccupied(SizeBucket *bucket, bool occupied)
+{
+	uint32		number = (PaddedSizeBucket *) bucket - buckets;
+	pg_atomic_uint64 *word = &directory->occupied[number / BUCKETS_PER_WORD];
+	uint64		bit = UINT64CONST(1) << number % BUCKETS_PER_WORD;
+
+	Assert(pg_atomic_read_u64(&bucket->state) & LOCKED);
+	if (occupied)
+		pg_atomic_fetch_or_u64(word, bit);
+	else
+		pg_atomic_fetch_and_u64(word, ~bit);
+}
+
+static bool
+BucketIsEmpty(const SizeBucket *bucket)
+{
+	for (int way = 0; way < SIZES_PER_BUCKET; way++)
+	{
+		if (WayIsUsed(bucket, way))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The first bucket from this one on that has an entry, or else the number of
+ * buckets.  One that gets its first entry meanwhile may be passed over.
+ */
+uint32
+SizeCacheNextBucket(uint32 number)
+{
+	while (number < nbuckets)
+	{
+		uint64		bits;
+
+		bits = pg_atomic_read_u64(&directory->occupied[number / BUCKETS_PER_WORD]);
+		bits >>= number % BUCKETS_PER_WORD;
+		if (bits != 0)
+		{
+			AbreastCount(&SizeCacheCounters, SIZES_BUCKETS_VISITED);
+			return number + pg_rightmost_one_pos64(bits);
+		}
+		number += BUCKETS_PER_WORD - number % BUCKETS_PER_WORD;
+	}
+	return nbuckets;
+}
+
 static void
 Invalidate(SizeBucket *bucket, int way)
 {
 	bucket->entries[way].locator.relNumber = InvalidRelFileNumber;
+	if (BucketIsEmpty(bucket))
+		SetOccupied(bucket, false);
 	AbreastCount(&SizeCacheCounters, SIZES_INVALIDATIONS);
 }
 
@@ -335,15 +418,17 @@ ChooseWay(SizeBucket *bucket)
 
 /*
  * Store a size that the kernel gave after a lookup had found no entry in this
- * state, if the size is sure to be right still (RELSIZE-3).
+ * state, if the size is sure to be right still (RELSIZE-3).  The directory's
+ * state is from before the kernel was asked too.
  */
 static bool
-TryFill(SizeBucket *bucket, uint64 state,
+TryFill(SizeBucket *bucket, uint64 state, uint64 directory_state,
 		RelFileLocator locator, ForkNumber fork, BlockNumber nblocks)
 {
 	int			way;
+	bool		was_empty;
 
-	if ((state & (LOCKED | BRACKETS)) != 0 ||
+	if (((state | directory_state) & (LOCKED | BRACKETS)) != 0 ||
 		!ForkHasBlocksOnDisk(locator, fork, nblocks))
 		return false;
 
@@ -353,6 +438,20 @@ TryFill(SizeBucket *bucket, uint64 state,
 
 	/* On ARM without LSE, later stores can pass a compare-and-swap's own. */
 	pg_write_barrier();
+
+	/* either a purge finds this bucket, or we see its bracket (RELSIZE-14) */
+	SIZE_INJECTION_POINT("abreast-size-occupying");
+	was_empty = BucketIsEmpty(bucket);
+	if (was_empty)
+		SetOccupied(bucket, true);
+	pg_memory_barrier();
+	if (pg_atomic_read_u64(&directory->state) != directory_state)
+	{
+		if (was_empty)
+			SetOccupied(bucket, false);
+		UnlockBucket(bucket, 0);
+		return false;
+	}
 
 	Assert(FindWay(bucket, locator, fork) < 0);
 	way = ChooseWay(bucket);
@@ -368,16 +467,18 @@ TryFill(SizeBucket *bucket, uint64 state,
 static pg_noinline BlockNumber
 Miss(SMgrRelation reln, ForkNumber fork, SizeBucket *bucket, SizeLookup seen)
 {
+	uint64		directory_state = pg_atomic_read_u64(&directory->state);
 	BlockNumber nblocks;
 
 	AbreastCount(&SizeCacheCounters, SIZES_MISSES);
 
-	/* the kernel's answer must be no older than the state */
+	/* the kernel's answer must be no older than the states */
 	pg_memory_barrier();
 	nblocks = mdnblocks(reln, fork);
 
 	if (seen.way < 0 &&
-		!TryFill(bucket, seen.state, reln->smgr_rlocator.locator, fork, nblocks))
+		!TryFill(bucket, seen.state, directory_state,
+				 reln->smgr_rlocator.locator, fork, nblocks))
 		AbreastCount(&SizeCacheCounters, SIZES_FILLS_ABANDONED);
 
 	/* The file may have been changed from outside. */
@@ -454,7 +555,7 @@ SizeCacheNBlocks(SMgrRelation reln, ForkNumber fork)
 }
 
 static void
-NoteBracket(uint32 first, uint32 count)
+NoteBracket(pg_atomic_uint64 *state)
 {
 	/*
 	 * An error may have left one open, if its handler now removes files
@@ -462,8 +563,7 @@ NoteBracket(uint32 first, uint32 count)
 	 */
 	SizeChangeEnd();
 
-	bracket_first = first;
-	bracket_count = count;
+	my_bracket = state;
 }
 
 /*
@@ -472,23 +572,20 @@ NoteBracket(uint32 first, uint32 count)
 void
 SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
 {
-	uint32		number;
 	SizeBucket *bucket;
 	int			way;
 
 	if (!IsCacheable(rlocator))
 		return;
 
-	number = BucketNumber(rlocator.locator, fork, nbuckets);
-	bucket = &buckets[number].bucket;
-
+	bucket = BucketFor(rlocator.locator, fork);
 	LockBucket(bucket);
 	way = FindWay(bucket, rlocator.locator, fork);
 	if (way >= 0)
 		Invalidate(bucket, way);
 	UnlockBucket(bucket, ONE_BRACKET);
 
-	NoteBracket(number, 1);
+	NoteBracket(&bucket->state);
 	SIZE_INJECTION_POINT("abreast-size-changing");
 }
 
@@ -513,7 +610,7 @@ SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork, BlockNumber end)
 
 /* Remove a database's entries from a bucket, or with InvalidOid all of them. */
 static void
-PurgeBucket(SizeBucket *bucket, Oid database, uint64 bracket)
+PurgeBucket(SizeBucket *bucket, Oid database)
 {
 	LockBucket(bucket);
 	for (int way = 0; way < SIZES_PER_BUCKET; way++)
@@ -522,7 +619,7 @@ PurgeBucket(SizeBucket *bucket, Oid database, uint64 bracket)
 			(!OidIsValid(database) || bucket->entries[way].locator.dbOid == database))
 			Invalidate(bucket, way);
 	}
-	UnlockBucket(bucket, bracket);
+	UnlockBucket(bucket, 0);
 }
 
 /*
@@ -531,9 +628,17 @@ PurgeBucket(SizeBucket *bucket, Oid database, uint64 bracket)
 void
 SizeChangeBeginDatabase(Oid database)
 {
-	for (uint32 i = 0; i < nbuckets; i++)
-		PurgeBucket(&buckets[i].bucket, database, ONE_BRACKET);
-	NoteBracket(0, nbuckets);
+	if (nbuckets == 0)
+		return;
+
+	/* either we find a fill's bucket, or it sees our bracket (RELSIZE-14) */
+	pg_atomic_fetch_add_u64(&directory->state, ONE_VERSION + ONE_BRACKET);
+	pg_memory_barrier();
+	NoteBracket(&directory->state);
+
+	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
+		PurgeBucket(&buckets[i].bucket, database);
+	SIZE_INJECTION_POINT("abreast-size-purged");
 }
 
 /*
@@ -543,13 +648,11 @@ SizeChangeBeginDatabase(Oid database)
 void
 SizeChangeEnd(void)
 {
-	for (; bracket_count > 0; bracket_count--)
-	{
-		SizeBucket *bucket = &buckets[bracket_first++].bucket;
-
-		Assert(pg_atomic_read_u64(&bucket->state) & BRACKETS);
-		pg_atomic_fetch_sub_u64(&bucket->state, ONE_BRACKET);
-	}
+	if (my_bracket == NULL)
+		return;
+	Assert(pg_atomic_read_u64(my_bracket) & BRACKETS);
+	pg_atomic_fetch_sub_u64(my_bracket, ONE_BRACKET);
+	my_bracket = NULL;
 }
 
 /* Drop a fork's entry, and any that a backend is about to store. */
@@ -581,16 +684,19 @@ SizeCacheSetAside(void)
 static void
 WithholdBucket(uint32 number)
 {
-	MemoryContext old_context;
+	bool		found;
 
 	Assert(set_aside);
-	if (bms_is_member(number, withheld))
-		return;
+	if (withheld == NULL)
+	{
+		HASHCTL		info = {.keysize = sizeof(uint32),.entrysize = sizeof(uint32)};
 
-	old_context = MemoryContextSwitchTo(TopMemoryContext);
-	withheld = bms_add_member(withheld, number);
-	MemoryContextSwitchTo(old_context);
-	pg_atomic_fetch_add_u64(&buckets[number].bucket.state, ONE_BRACKET);
+		withheld = hash_create("Abreast withheld sizes", 16, &info,
+							   HASH_ELEM | HASH_BLOBS);
+	}
+	hash_search(withheld, &number, HASH_ENTER, &found);
+	if (!found)
+		pg_atomic_fetch_add_u64(&buckets[number].bucket.state, ONE_BRACKET);
 }
 
 /*
@@ -606,24 +712,35 @@ SizeCacheWithhold(RelFileLocator locator)
 	SizeCacheForget(rlocator, MAIN_FORKNUM);
 }
 
-/* The same for all files.  The last bucket is first, so the set grows once. */
+/* The same for all files. */
 void
 SizeCacheWithholdAll(void)
 {
-	for (uint32 i = nbuckets; i > 0; i--)
-		WithholdBucket(i - 1);
+	Assert(set_aside);
+	if (withholding_all)
+		return;
+	withholding_all = true;
+	pg_atomic_fetch_add_u64(&directory->state, ONE_BRACKET);
 	SizeCacheForgetDatabase(InvalidOid);
 }
 
 void
 SizeCacheResume(void)
 {
-	int			number = -1;
+	if (withheld != NULL)
+	{
+		HASH_SEQ_STATUS scan;
+		uint32	   *number;
 
-	while ((number = bms_next_member(withheld, number)) >= 0)
-		pg_atomic_fetch_sub_u64(&buckets[number].bucket.state, ONE_BRACKET);
-	bms_free(withheld);
-	withheld = NULL;
+		hash_seq_init(&scan, withheld);
+		while ((number = hash_seq_search(&scan)) != NULL)
+			pg_atomic_fetch_sub_u64(&buckets[*number].bucket.state, ONE_BRACKET);
+		hash_destroy(withheld);
+		withheld = NULL;
+	}
+	if (withholding_all)
+		pg_atomic_fetch_sub_u64(&directory->state, ONE_BRACKET);
+	withholding_all = false;
 	set_aside = false;
 }
 
@@ -635,16 +752,22 @@ void
 SizeCacheRecordPrepared(int slot, TransactionId xid)
 {
 	PreparedBuckets *record = &prepared[slot];
-	int			number = -1;
 
 	Assert(slot >= 0 && slot < max_prepared_xacts);
 	record->xid = InvalidTransactionId;
 	record->count = 0;
-	while ((number = bms_next_member(withheld, number)) >= 0)
+	if (withholding_all)
+		return;
+	if (withheld != NULL)
 	{
-		if (record->count == MAX_PREPARED_BUCKETS)
+		HASH_SEQ_STATUS scan;
+		uint32	   *number;
+
+		if (hash_get_num_entries(withheld) > MAX_PREPARED_BUCKETS)
 			return;
-		record->numbers[record->count++] = number;
+		hash_seq_init(&scan, withheld);
+		while ((number = hash_seq_search(&scan)) != NULL)
+			record->numbers[record->count++] = *number;
 	}
 	record->xid = xid;
 }
@@ -664,7 +787,7 @@ SizeCacheForgetPrepared(int slot, TransactionId xid)
 	else
 	{
 		for (int i = 0; i < record->count; i++)
-			PurgeBucket(&buckets[record->numbers[i]].bucket, MyDatabaseId, 0);
+			PurgeBucket(&buckets[record->numbers[i]].bucket, MyDatabaseId);
 	}
 
 	/* Its other locks leave nothing more to do. */

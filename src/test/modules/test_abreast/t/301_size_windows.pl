@@ -54,6 +54,18 @@ discard();
 resume($other, $paused, 'abreast-size-measured');
 is(cached_blocks($other, $file), '', 'a size from before a purge is dropped');
 
+# The bucket is empty, so a purge does not wait for its lock.
+discard();
+pause_at($other, $paused, 'abreast-size-occupying', file_query('size', $file));
+discard();
+resume($other, $paused, 'abreast-size-occupying');
+is(cached_blocks($other, $file), '', 'and so is one whose bucket the purge passed over');
+
+pause_at($other, $paused, 'abreast-size-purged', 'SELECT abreast_discard_sizes()');
+is(on_file($other, 'size', $file), $size, 'no wait while a directory changes');
+is(cached_blocks($other, $file), '', 'and nothing is stored');
+resume($other, $paused, 'abreast-size-purged');
+
 # These stay within a segment of six blocks, as no invalidation is sent.
 foreach my $change (
 	[ 'extend_to', 3, 3 ],
@@ -117,5 +129,21 @@ is(cached_blocks($other, $file), $size, 'that bracket is closed too');
 
 $_->quit for $paused, $other;
 sizes_are_right($node, 'at the end');
+
+# What visits the buckets goes by those in use.
+$node->append_conf('postgresql.conf', 'abreast.size_cache_entries = 1000000');
+$node->restart;
+$node->safe_psql('postgres', 'CREATE DATABASE doomed');
+my $session = open_session($node);
+foreach my $statement (
+	'TABLE abreast_size_cache', 'TABLE abreast_cached_sizes',
+	'DROP DATABASE doomed', 'SELECT abreast_discard_sizes()')
+{
+	my $before = session_count($session, 'size_cache', 'buckets_visited');
+	$session->query_safe($statement);
+	my $visited = session_count($session, 'size_cache', 'buckets_visited') - $before;
+	ok($visited > 0 && $visited < 1000, "$statement visits few buckets") or diag $visited;
+}
+$session->quit;
 
 done_testing();
