@@ -26,12 +26,11 @@
 #define HAVE_WHOLE_8BYTE_LOADS	false
 #endif
 
-/* The state of one call of GetSnapshotData().  It starts as all zeroes. */
+/* The state of one attempt of GetSnapshotData().  It starts as all zeroes. */
 typedef struct SnapshotScan
 {
 	bool		locked;			/* does this scan hold ProcArrayLock? */
 	bool		in_recovery;	/* did it begin during recovery? */
-	int			failures;		/* lock-free attempts that have failed */
 	uint64		sequence;		/* the even number that the scan began at */
 	uint64		completions;	/* and the completion count then */
 #ifdef USE_ASSERT_CHECKING
@@ -95,7 +94,10 @@ SnapshotScanProc(const volatile int *entry, uint32 maxProcs)
 	return GetPGProcByNumber(procno < maxProcs + NUM_AUXILIARY_PROCS ? procno : 0);
 }
 
-/* May the caller believe what it has read?  If not, it must begin again. */
+/*
+ * May the caller believe what it has read?  If not, it must call itself again,
+ * which happens only a few times in a row (SNAPSHOT-7).
+ */
 static inline bool
 SnapshotScanAccept(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 {

@@ -12,7 +12,7 @@
 #ifndef ABREAST_STANDBY_H
 #define ABREAST_STANDBY_H
 
-#include "abreast/core.h"
+#include "abreast/snapshot.h"
 #include "access/xlogdefs.h"
 #include "storage/lwlock.h"
 #include "utils/injection_point.h"
@@ -37,7 +37,7 @@ typedef enum StandbyCounter
 extern PGDLLIMPORT bool abreast_lockfree_standby_snapshots;
 extern PGDLLIMPORT AbreastCounterGroup StandbyCounters;
 
-extern bool StandbyStillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
+extern bool StandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
 								   XLogRecPtr record);
 
 /* standby_replay.c */

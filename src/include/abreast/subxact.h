@@ -26,12 +26,16 @@ extern bool SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
 extern bool SubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 								int lsn_group, XidStatus *status, XLogRecPtr *lsn);
 
-/* for clog.c, between storing a commit's LSN and its status (SUBXACT-4) */
+/*
+ * For clog.c, after it has stored a commit's LSN.  A reader that holds no lock
+ * must find that LSN with the status (SUBXACT-4).
+ */
 static inline void
-SubxactBeforeStatusStore(void)
+SubxactStoreStatus(char *byte, char value)
 {
 	pg_write_barrier();
 	INJECTION_POINT_CACHED("abreast-xact-before-status", NULL);
+	*byte = value;
 }
 
 #endif							/* ABREAST_SUBXACT_H */

@@ -55,7 +55,7 @@ static AbreastCounterGroup SnapshotCounters = {
 #define SPINS_PER_ATTEMPT	64
 
 /*
- * After this many spoiled scans in a row, a reader goes straight to the lock for
+ * After this many failed attempts in a row, a reader goes straight to the lock for
  * one rebuild.  Each further one doubles that, up to a limit (SNAPSHOT-9).
  */
 #define BACKOFF_AFTER		(2 * MAX_FAILURES)
@@ -89,7 +89,8 @@ static pg_atomic_uint64 *sequence;
 static SnapshotLine *attempts;
 
 /* These are private, so that backing off shares no cache line (SNAPSHOT-9). */
-static int	spoiled_in_a_row;
+static int	failures;			/* for the snapshot that is being built */
+static int	failures_in_a_row;
 static int	rebuilds_to_lock;
 
 static void
@@ -363,24 +364,21 @@ SnapshotTryReuse(Snapshot snapshot)
 	return true;
 }
 
+/*
+ * A scan was spoiled, or a bracket stayed open for as long as we would wait.
+ * Back off if that keeps happening (SNAPSHOT-9).
+ */
 static void
-NoteFailure(SnapshotScan *scan)
+NoteFailure(void)
 {
-	scan->failures++;
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_RETRIED);
-}
+	failures++;
 
-/* A whole scan has been wasted.  Back off if that keeps happening (SNAPSHOT-9). */
-static void
-NoteSpoiledScan(SnapshotScan *scan)
-{
-	NoteFailure(scan);
-
-	spoiled_in_a_row = Min(spoiled_in_a_row + 1, BACKOFF_AFTER + MAX_DOUBLINGS);
-	if (spoiled_in_a_row >= BACKOFF_AFTER)
+	failures_in_a_row = Min(failures_in_a_row + 1, BACKOFF_AFTER + MAX_DOUBLINGS);
+	if (failures_in_a_row >= BACKOFF_AFTER)
 	{
-		rebuilds_to_lock = 1 << (spoiled_in_a_row - BACKOFF_AFTER);
-		scan->failures = MAX_FAILURES;
+		rebuilds_to_lock = 1 << (failures_in_a_row - BACKOFF_AFTER);
+		failures = MAX_FAILURES;
 	}
 }
 
@@ -404,13 +402,13 @@ SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 	lock_free = LockFreeEnabled() &&
 		(!scan->in_recovery || abreast_lockfree_standby_snapshots);
 
-	if (unlikely(rebuilds_to_lock > 0) && lock_free && scan->failures == 0)
+	if (unlikely(rebuilds_to_lock > 0) && lock_free && failures == 0)
 	{
 		rebuilds_to_lock--;
 		lock_free = false;
 	}
 
-	while (lock_free && scan->failures < MAX_FAILURES)
+	while (lock_free && failures < MAX_FAILURES)
 	{
 		for (int spins = 0; spins < SPINS_PER_ATTEMPT; spins++)
 		{
@@ -426,9 +424,10 @@ SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 			}
 			SPIN_DELAY();
 		}
-		NoteFailure(scan);
+		NoteFailure();
 	}
 
+	failures = 0;
 	scan->locked = true;
 	if (!SnapshotCheckHoldsLock)
 	{
@@ -461,11 +460,11 @@ SnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 
 	if (!SnapshotScanIsCurrent(scan) || !InstallXmin(xmin, completions))
 	{
-		NoteSpoiledScan(scan);
+		NoteFailure();
 		return false;
 	}
 
-	spoiled_in_a_row = 0;
+	failures = failures_in_a_row = 0;
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_REBUILT);
 	if (scan->in_recovery)
 		AbreastCount(&StandbyCounters, STANDBY_REBUILT);

@@ -36,9 +36,9 @@ AbreastCounterGroup StandbyCounters = {
  * the caller must find out under ControlFileLock: a value that is read without
  * the lock may not be on disk yet (STANDBY-5).
  */
-bool
-StandbyStillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
-					   XLogRecPtr record)
+static bool
+StillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
+				XLogRecPtr record)
 {
 	XLogRecPtr	point;
 
@@ -51,6 +51,18 @@ StandbyStillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
 
 	AbreastCount(&StandbyCounters, STANDBY_FLUSH_CHECKS);
 	return true;
+}
+
+/*
+ * Share ControlFileLock for XLogNeedsFlush(), unless that would need a wait or
+ * is sure to be in vain.  Either way the record is then taken to need a flush.
+ */
+bool
+StandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
+					   XLogRecPtr record)
+{
+	return !StillNeedsFlush(min_recovery_point, record) &&
+		LWLockConditionalAcquire(ControlFileLock, LW_SHARED);
 }
 
 static void

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/snapshot.h"
 #include "access/transam.h"
 #include "fmgr.h"
 #include "storage/lwlock.h"
@@ -68,4 +69,32 @@ test_rebuild_snapshots(PG_FUNCTION_ARGS)
 	scans_to_spoil = 0;
 	InjectionPointDetach(POINT);
 	PG_RETURN_INT32(spoiled);
+}
+
+PG_FUNCTION_INFO_V1(test_rebuild_in_bracket);
+
+/*
+ * test_rebuild_in_bracket(snapshots int) RETURNS void
+ *
+ * Builds that many snapshots, each of which finds a bracket open and then gets
+ * the lock.  Only a standby may be left in that state.
+ */
+Datum
+test_rebuild_in_bracket(PG_FUNCTION_ARGS)
+{
+	for (int i = 0; i < PG_GETARG_INT32(0); i++)
+	{
+		LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+		SnapshotSequenceOpen();
+		TransamVariables->xactCompletionCount++;
+		LWLockRelease(ProcArrayLock);
+		GetLatestSnapshot();
+	}
+
+	/* replay may have closed it meanwhile, and opening twice does no harm */
+	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+	SnapshotSequenceOpen();
+	SnapshotSequenceClose();
+	LWLockRelease(ProcArrayLock);
+	PG_RETURN_VOID();
 }
