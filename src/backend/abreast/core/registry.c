@@ -14,6 +14,7 @@
 
 #include "abreast/core.h"
 #include "abreast/later_release.h"
+#include "abreast/places.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
@@ -66,8 +67,9 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = add_size(CountersShmemSize(), LaterReleaseShmemSize());
+	Size		size = add_size(AbreastPlacesShmemSize(), CountersShmemSize());
 
+	size = add_size(size, LaterReleaseShmemSize());
 	foreach_mechanism(mechanism)
 	{
 		if (mechanism->code->shmem_size)
@@ -83,6 +85,7 @@ AbreastShmemSize(void)
 void
 AbreastShmemInit(void)
 {
+	AbreastPlacesShmemInit();
 	CountersShmemInit();
 	LaterReleaseShmemInit();
 	foreach_mechanism(mechanism)

@@ -188,12 +188,6 @@ EvictClass(CacheItem *item)
 	DropClass((PlanClass *) item);
 }
 
-static bool
-ClassIsStale(CacheItem *item)
-{
-	return !((PlanClass *) item)->dependencies.valid;
-}
-
 /*
  * Do two classes ask the same of their inputs, and make the same estimates of
  * them?
@@ -277,10 +271,9 @@ AdmitClass(PlanClass *class, uint64 interval)
 	class->plan->is_saved = true;
 	class->plan->refcount = 1;
 	class->item.evict = EvictClass;
-	class->item.is_stale = ClassIsStale;
 	CacheItemAdd(&class->item, bytes);
 	class->dependencies.plan = class->plan;
-	WatchDependencies(&class->dependencies);
+	WatchDependencies(&class->dependencies, &class->item);
 	class->shape->drop_classes = DropClasses;
 	dlist_push_head(&class->shape->classes, &class->link);
 	dlist_push_head(bucket, &class->peers);

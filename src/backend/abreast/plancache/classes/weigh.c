@@ -64,7 +64,6 @@ Refute(PlanClass *class, const float *point)
 	if (RefuteEvidence(class->evidence, point))
 		return;
 	ForgetDependencies(&class->dependencies);
-	CacheNoteStale();
 	if (++shape->surprises == MAX_SURPRISES)
 	{
 		/* each later class then serves only the values that it was made for */

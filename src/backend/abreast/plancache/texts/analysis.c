@@ -252,7 +252,7 @@ MakeEntry(const Request *request, const Recording *seen, Query *query,
 	entry->environment = request->environment;
 	entry->search_path = GetSearchPathMatcher(CurrentMemoryContext);
 	entry->locks = CopyLocks(seen->locks);
-	entry->dependencies.keys = list_copy(seen->keys);
+	SetDependencies(&entry->dependencies, seen->keys);
 	entry->ndeclared = request->ndeclared;
 
 	*template = seen->template;

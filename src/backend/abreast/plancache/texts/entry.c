@@ -131,12 +131,6 @@ EvictEntry(CacheItem *item)
 	DropEntry((Entry *) item);
 }
 
-static bool
-EntryIsStale(CacheItem *item)
-{
-	return !((Entry *) item)->dependencies.valid;
-}
-
 /*
  * Let go of the held entry, if any.  It is freed now if it has become invalid.
  */
@@ -218,10 +212,9 @@ AdmitEntry(Entry *entry, uint64 interval)
 	/* nothing can fail from here on, so it is in all the lists or in none */
 	MemoryContextSetParent(entry->shape.context, CacheMemoryContext);
 	entry->item.evict = EvictEntry;
-	entry->item.is_stale = EntryIsStale;
 	entry->shape.bytes = bytes;
 	CacheItemAdd(&entry->item, bytes);
-	WatchDependencies(&entry->dependencies);
+	WatchDependencies(&entry->dependencies, &entry->item);
 	RegisterShape(&entry->shape);
 	dlist_push_head(bucket, &entry->link);
 	num_entries++;
