@@ -21,6 +21,7 @@ from .overflow import LEDGER, LEDGER_LOOKUP
 from .pgbench import Load, mixed
 from .scripts import Scripts
 from .shop import SHOP_READS, SHOP_WORKLOADS
+from .size_statements import STATEMENT_SIZE_WORKLOADS
 from .sysbench import Sysbench
 from .windows import NO_SCRIPT
 
@@ -306,6 +307,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     _with_statements(workload) for workload in PLAIN_WORKLOADS
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
+             *STATEMENT_SIZE_WORKLOADS,
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS)
 
 MEASURE_NAMES = tuple(dict.fromkeys(measure.name for workload in WORKLOADS for measure in workload.measures))

@@ -54,7 +54,7 @@ GetMallocState(MallocState *state)
 
 #ifdef ABREAST_WITHOUT_PLANCACHE
 List *
-PlanCacheServerUsage(int procno)
+PlanCacheServerUsage(void)
 {
 	return NIL;
 }

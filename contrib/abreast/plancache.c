@@ -62,20 +62,13 @@ Datum
 abreast_get_statement_usage(PG_FUNCTION_ARGS)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	for (int procno = 0; procno < MaxBackends; procno++)
+	foreach_ptr(StatementUsage, usage, PlanCacheServerUsage())
 	{
-		List	   *usages = PlanCacheServerUsage(procno);
+		Row			row = {0};
 
-		foreach_ptr(StatementUsage, usage, usages)
-		{
-			Row			row = {0};
-
-			AddColumn(&row, ObjectIdGetDatum(usage->user), false);
-			AddColumn(&row, ObjectIdGetDatum(usage->database), false);
-			FinishRow(fcinfo, &row, usage);
-		}
-		list_free_deep(usages);
-		CHECK_FOR_INTERRUPTS();
+		AddColumn(&row, ObjectIdGetDatum(usage->user), false);
+		AddColumn(&row, ObjectIdGetDatum(usage->database), false);
+		FinishRow(fcinfo, &row, usage);
 	}
 	return (Datum) 0;
 }

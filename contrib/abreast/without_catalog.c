@@ -75,27 +75,20 @@ ShowStatementUsage(void)
 				 errdetail("It takes the privileges of the role \"%s\".", "pg_read_all_stats")));
 
 	appendStringInfoChar(array, '[');
-	for (int procno = 0; procno < MaxBackends; procno++)
+	foreach_ptr(StatementUsage, usage, PlanCacheServerUsage())
 	{
-		List	   *usages = PlanCacheServerUsage(procno);
-
-		foreach_ptr(StatementUsage, usage, usages)
-		{
-			StartRow(array);
-			appendStringInfo(array, "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
-							 ", \"bounded\": " INT64_FORMAT ", \"same_estimates\": " INT64_FORMAT
-							 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT ", \"reason\": ",
-							 usage->user, usage->database, usage->query_id,
-							 usage->calls[LEVEL_BOUNDED], usage->calls[LEVEL_ESTIMATES],
-							 usage->calls[LEVEL_ANALYSIS], usage->calls[LEVEL_NONE]);
-			if (usage->reason != NULL)
-				escape_json(array, usage->reason);
-			else
-				appendStringInfoString(array, "null");
-			appendStringInfoChar(array, '}');
-		}
-		list_free_deep(usages);
-		CHECK_FOR_INTERRUPTS();
+		StartRow(array);
+		appendStringInfo(array, "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
+						 ", \"bounded\": " INT64_FORMAT ", \"same_estimates\": " INT64_FORMAT
+						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT ", \"reason\": ",
+						 usage->user, usage->database, usage->query_id,
+						 usage->calls[LEVEL_BOUNDED], usage->calls[LEVEL_ESTIMATES],
+						 usage->calls[LEVEL_ANALYSIS], usage->calls[LEVEL_NONE]);
+		if (usage->reason != NULL)
+			escape_json(array, usage->reason);
+		else
+			appendStringInfoString(array, "null");
+		appendStringInfoChar(array, '}');
 	}
 	appendStringInfoChar(array, ']');
 	return array->data;

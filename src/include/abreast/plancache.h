@@ -127,7 +127,7 @@ typedef enum PlanLevel
 
 extern PGDLLIMPORT const char *const PlanLevelNames[NUM_PLAN_LEVELS];
 
-/* What one process has counted for a query id, or for one statement. */
+/* What has been counted for a query id, or for one statement. */
 typedef struct StatementUsage
 {
 	Oid			database;
@@ -148,7 +148,7 @@ typedef struct StatementReport
 } StatementReport;
 
 /* usage.c */
-extern List *PlanCacheServerUsage(int procno);
+extern List *PlanCacheServerUsage(void);
 extern void PlanCacheResetUsage(void);
 
 /* shape.c */

@@ -12,6 +12,7 @@
 #ifndef ABREAST_STATSLOTS_H
 #define ABREAST_STATSLOTS_H
 
+#include "abreast/slot_pool.h"
 #include "executor/instrument.h"
 
 /* What pg_stat_statements tells entries apart by, and which of their two sets of times is meant. */
@@ -52,12 +53,9 @@ typedef struct StatementSlot
 	WalUsage	wal;
 } StatementSlot;
 
-/* Adds a slot to its entry.  Only the module knows an entry's layout. */
-typedef void (*StatementSlotMerger) (const StatementSlot *slot);
-
-/* While the server starts */
+/* While the server starts.  Only the module knows how to merge a slot. */
 extern void RequestStatementSlots(void);
-extern void InitStatementSlots(StatementSlotMerger merger);
+extern void InitStatementSlots(LWLock *module_lock, SlotMerger merger);
 
 /* With no lock */
 extern void *LinkedStatementEntry(const StatementKey *key);
@@ -72,6 +70,6 @@ extern void DrainStatementSlots(void);
 extern void BreakStatementLinks(int64 queryid);
 
 /* When no other process is left */
-extern void DrainStatementSlotsAtShutdown(StatementSlotMerger merger);
+extern void DrainStatementSlotsAtShutdown(SlotMerger merger);
 
 #endif							/* ABREAST_STATSLOTS_H */

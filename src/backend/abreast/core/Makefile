@@ -13,6 +13,7 @@ OBJS = \
 	hot_arrays.o \
 	later_release.o \
 	registry.o \
+	slot_pool.o \
 	stack_depth.o \
 	startup_log.o \
 	switches.o \

@@ -1,11 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * usage.c
- *	  Counts what the plan cache does for each query id, with no shared write.
+ *	  Counts what the plan cache does for each role, database and query id.
  *
- * Each backend has a table of its own in shared memory, and whoever asks adds them
- * up.  The next backend in its place goes on with it.  When a set of the table is
- * full, the row with the fewest calls gives way, and its counts are lost.
+ * The counts are in one table for the whole server.  A busy backend adds up
+ * its own in slots from a pool (core/slot_pool.c), and so makes no shared
+ * write.  Whoever reads the table drains the slots first.
+ *
+ * A slot holds its key, and not the address of a row.  So a row can give way
+ * to another at any time, and the table needs no lock but one for each set.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -16,99 +19,263 @@
  */
 #include "postgres.h"
 
+#include "abreast/slot_pool.h"
+#include "common/hashfn.h"
 #include "internal.h"
 #include "miscadmin.h"
-#include "storage/procnumber.h"
+#include "port/pg_bitutils.h"
 #include "storage/shmem.h"
+#include "storage/spin.h"
+#include "utils/memutils.h"
 
-#define SET_SIZE 4
+/*
+ * The table has 64 rows for each statement that one backend can count.  With
+ * sets of 16, hardly a set is full before a third of the table is.
+ */
+#define SET_SIZE			16
+#define SETS_PER_TRACKED	4
+
+typedef struct UsageKey
+{
+	int64		query_id;
+	Oid			database;
+	Oid			user;
+} UsageKey;
+
+typedef struct UsageSlot
+{
+	UsageKey	key;
+	int64		calls[NUM_PLAN_LEVELS];
+	Reason		reason;			/* why it was last planned */
+	struct UsageSlot *next;		/* in its bucket; for the owner alone */
+} UsageSlot;
 
 typedef struct UsageRow
 {
-	uint32		version;		/* odd while the row passes to another
-								 * statement */
-	uint32		resets;			/* it is empty unless this is current */
-	Oid			database;
-	Oid			user;
-	int64		query_id;
+	UsageKey	key;
 	int64		calls[NUM_PLAN_LEVELS];
-	int64		reason;
+	Reason		reason;
+	ProcNumber	reason_owner;	/* whose reason that is */
+	int64		reason_lead;	/* its plannings, less those of other reasons */
 } UsageRow;
 
-/* The number of resets, plus one, has the first line to itself. */
-static pg_atomic_uint32 *resets;
-static volatile UsageRow *rows;
+/* These stand apart from the rows, so that an empty set is never touched. */
+typedef struct UsageSet
+{
+	slock_t		mutex;			/* guards the rest, and the set's rows */
+	uint8		used;			/* so many rows, from the first */
+} UsageSet;
+
+/* A backend's private index of its slots. */
+typedef struct UsageBucket
+{
+	uint64		round;			/* it is empty unless this is the area's */
+	UsageSlot  *first;
+} UsageBucket;
+
+static void MergeUsage(const void *taken, ProcNumber owner);
+
+static SlotPool pool = {
+	.name = "Abreast Plan Cache Slots",
+	.slot_size = sizeof(UsageSlot),
+	.merge = MergeUsage,
+};
+
+static UsageRow *rows;
+static UsageSet *sets;
 static int	num_sets;
 
-static int
-NumSets(void)
+static UsageBucket *buckets;
+static uint32 bucket_mask;
+
+static Size
+TableSize(void)
 {
-	return (abreast_plan_cache_tracked + SET_SIZE - 1) / SET_SIZE;
+	return CACHELINEALIGN((Size) abreast_plan_cache_tracked * SETS_PER_TRACKED *
+						  (SET_SIZE * sizeof(UsageRow) + sizeof(UsageSet)));
 }
 
 Size
 UsageShmemSize(void)
 {
-	StaticAssertDecl(SET_SIZE * sizeof(UsageRow) % PG_CACHE_LINE_SIZE == 0, "a set must be whole cache lines");
-
-	return add_size(PG_CACHE_LINE_SIZE, mul_size(MaxBackends, NumSets() * SET_SIZE * sizeof(UsageRow)));
+	if (abreast_plan_cache_tracked == 0)
+		return 0;
+	pool.slots_per_backend = abreast_plan_cache_tracked;
+	return add_size(TableSize(), CACHELINEALIGN(SlotPoolShmemSize(&pool)));
 }
 
-/* New shared memory is zeroed, and rows that are never used are never touched. */
 void
 UsageShmemInit(void)
 {
 	bool		found;
 
-	resets = ShmemInitStructAligned("Abreast Plan Cache Usage", UsageShmemSize(), PG_CACHE_LINE_SIZE, &found);
-	if (!found)
-		pg_atomic_init_u32(resets, 1);
-	rows = (UsageRow *) ((char *) resets + PG_CACHE_LINE_SIZE);
-	num_sets = NumSets();
+	if (abreast_plan_cache_tracked == 0)
+		return;
+	pool.slots_per_backend = abreast_plan_cache_tracked;
+	SlotPoolShmemInit(&pool);
+
+	num_sets = abreast_plan_cache_tracked * SETS_PER_TRACKED;
+	rows = ShmemInitStruct("Abreast Plan Cache Usage", TableSize(), &found);
+	sets = (UsageSet *) &rows[num_sets * SET_SIZE];
+	for (int i = 0; i < num_sets && !found; i++)
+		SpinLockInit(&sets[i].mutex);
+
+	/* each backend inherits these, so that counting cannot fail */
+	bucket_mask = pg_nextpower2_32(abreast_plan_cache_tracked) - 1;
+	if (buckets == NULL)
+		buckets = MemoryContextAllocZero(TopMemoryContext,
+										 (bucket_mask + 1) * sizeof(UsageBucket));
 }
 
-static int64
-TotalCalls(volatile UsageRow *row, uint32 current)
+/* All of the key counts, or many roles with one statement would fill a set. */
+static inline uint32
+HashUsageKey(const UsageKey *key)
+{
+	return (uint32) murmurhash64(key->query_id ^
+								 ((uint64) key->database << 32 | key->user));
+}
+
+static inline bool
+SameUsageKey(const UsageKey *a, const UsageKey *b)
+{
+	return a->query_id == b->query_id && a->user == b->user &&
+		a->database == b->database;
+}
+
+static inline int64
+TotalCalls(const UsageRow *row)
 {
 	int64		total = 0;
 
-	for (int level = 0; level < NUM_PLAN_LEVELS && row->resets == current; level++)
+	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
 		total += row->calls[level];
 	return total;
 }
 
-static volatile UsageRow *
-MyRow(int64 query_id)
+/*
+ * Find or make a key's row in a locked set.  If the set is full, the row with
+ * the fewest calls gives way, and its counts are lost.
+ */
+static UsageRow *
+RowOf(int set, const UsageKey *key)
 {
-	volatile UsageRow *set = &rows[((Size) MyProcNumber * num_sets + (uint32) query_id % num_sets) * SET_SIZE];
-	volatile UsageRow *row = set;
-	uint32		current = pg_atomic_read_u32(resets);
-	Oid			user = GetUserId();
+	UsageRow   *first = &rows[set * SET_SIZE];
+	UsageRow   *row = first;
 
-	for (int i = 0; i < SET_SIZE; i++)
+	for (int i = 0; i < sets[set].used; i++)
 	{
-		if (set[i].query_id == query_id && set[i].user == user &&
-			set[i].database == MyDatabaseId && set[i].resets == current)
-			return &set[i];
+		if (SameUsageKey(&first[i].key, key))
+			return &first[i];
 	}
-	for (int i = 1; i < SET_SIZE; i++)
+	if (sets[set].used < SET_SIZE)
+		row = &first[sets[set].used++];
+	else
 	{
-		if (TotalCalls(&set[i], current) < TotalCalls(row, current))
-			row = &set[i];
+		for (int i = 1; i < SET_SIZE; i++)
+		{
+			if (TotalCalls(&first[i]) < TotalCalls(row))
+				row = &first[i];
+		}
 	}
-
-	row->version++;
-	pg_write_barrier();
-	row->resets = current;
-	row->database = MyDatabaseId;
-	row->user = user;
-	row->query_id = query_id;
+	memset(row, 0, sizeof(UsageRow));
+	row->key = *key;
 	row->reason = REASON_NONE;
-	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
-		row->calls[level] = 0;
-	pg_write_barrier();
-	row->version++;
 	return row;
+}
+
+/*
+ * A row has the latest reason of the backend that plans the statement most.
+ * That backend is found by a running vote, so a new session that plans a
+ * statement a few times to learn it does not hide why the others plan it.
+ */
+static void
+MergeReason(UsageRow *row, const UsageSlot *slot, ProcNumber owner)
+{
+	int64		planned = slot->calls[LEVEL_ANALYSIS] + slot->calls[LEVEL_NONE];
+
+	if (slot->reason == REASON_NONE)
+		return;
+	if (owner == row->reason_owner || slot->reason == row->reason)
+		row->reason_lead += planned;
+	else if (planned >= row->reason_lead)
+		row->reason_lead = planned - row->reason_lead;
+	else
+	{
+		row->reason_lead -= planned;
+		return;
+	}
+	row->reason = slot->reason;
+	row->reason_owner = owner;
+}
+
+static void
+MergeUsage(const void *taken, ProcNumber owner)
+{
+	const UsageSlot *slot = taken;
+	int			set = HashUsageKey(&slot->key) % num_sets;
+	UsageRow   *row;
+
+	SpinLockAcquire(&sets[set].mutex);
+	row = RowOf(set, &slot->key);
+	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
+		row->calls[level] += slot->calls[level];
+	MergeReason(row, slot, owner);
+	SpinLockRelease(&sets[set].mutex);
+}
+
+/* The key's slot in our locked area, or NULL if there is no room for it. */
+static UsageSlot *
+MySlot(const UsageKey *key, uint64 round)
+{
+	UsageBucket *bucket = &buckets[HashUsageKey(key) & bucket_mask];
+	UsageSlot  *slot;
+
+	if (bucket->round != round)
+	{
+		bucket->round = round;
+		bucket->first = NULL;
+	}
+	for (slot = bucket->first; slot != NULL; slot = slot->next)
+	{
+		if (SameUsageKey(&slot->key, key))
+			return slot;
+	}
+
+	slot = TakeSlot(&pool);
+	if (slot != NULL)
+	{
+		slot->key = *key;
+		slot->reason = REASON_NONE;
+		slot->next = bucket->first;
+		bucket->first = slot;
+	}
+	return slot;
+}
+
+static void
+CountUsage(int64 query_id, PlanLevel level, Reason reason)
+{
+	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
+	uint64		round = LockMySlots(&pool);
+	UsageSlot  *slot = round != 0 ? MySlot(&key, round) : NULL;
+
+	if (slot != NULL)
+	{
+		slot->calls[level]++;
+		if (reason != REASON_NONE)
+			slot->reason = reason;
+	}
+	if (round != 0)
+		UnlockMySlots(&pool);
+
+	if (slot == NULL)
+	{
+		UsageSlot	one = {.key = key,.reason = reason};
+
+		one.calls[level] = 1;
+		MergeUsage(&one, MyProcNumber);
+		MakeRoomForSlots(&pool);
+	}
 }
 
 /* Count one execution.  It has a reason if it is planned.  The shape may be NULL. */
@@ -125,50 +292,60 @@ CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 	if (shape != NULL)
 		shape->calls[level]++;
 
-	if (query_id != 0 && num_sets > 0 && MyProcNumber < MaxBackends)
-	{
-		volatile UsageRow *row = MyRow(query_id);
-
-		row->calls[level]++;
-		if (reason != REASON_NONE)
-			row->reason = reason;
-	}
+	if (query_id != 0 && num_sets > 0)
+		CountUsage(query_id, level, reason);
 }
 
-/* A StatementUsage for each row of one backend's table. */
+/* A StatementUsage for each role, database and query id. */
 List *
-PlanCacheServerUsage(int procno)
+PlanCacheServerUsage(void)
 {
 	List	   *result = NIL;
 
-	for (int i = 0; i < num_sets * SET_SIZE; i++)
+	if (num_sets > 0)
+		DrainSlotPool(&pool);
+	for (int set = 0; set < num_sets; set++)
 	{
-		volatile UsageRow *row = &rows[(Size) procno * num_sets * SET_SIZE + i];
-		uint32		version = row->version;
-		StatementUsage *usage;
-		UsageRow	copy;
+		UsageRow	copies[SET_SIZE];
+		int			count;
 
-		pg_read_barrier();
-		copy = *row;
-		pg_read_barrier();
-
-		/* a row that is changing hands has nothing to tell yet */
-		if (version % 2 != 0 || version != row->version || copy.resets != pg_atomic_read_u32(resets))
+		/* what arrives after the drain need not be shown */
+		if (sets[set].used == 0)
 			continue;
+		SpinLockAcquire(&sets[set].mutex);
+		count = sets[set].used;
+		memcpy(copies, &rows[set * SET_SIZE], count * sizeof(UsageRow));
+		SpinLockRelease(&sets[set].mutex);
 
-		usage = palloc_object(StatementUsage);
-		usage->database = copy.database;
-		usage->user = copy.user;
-		usage->query_id = copy.query_id;
-		memcpy(usage->calls, copy.calls, sizeof(copy.calls));
-		usage->reason = copy.reason != REASON_NONE ? PlanCacheDeclines.counter_names[copy.reason] : NULL;
-		result = lappend(result, usage);
+		for (UsageRow *row = copies; row < copies + count; row++)
+		{
+			StatementUsage *usage = palloc_object(StatementUsage);
+
+			usage->database = row->key.database;
+			usage->user = row->key.user;
+			usage->query_id = row->key.query_id;
+			memcpy(usage->calls, row->calls, sizeof(row->calls));
+			usage->reason = row->reason == REASON_NONE ? NULL :
+				PlanCacheDeclines.counter_names[row->reason];
+			result = lappend(result, usage);
+		}
+		CHECK_FOR_INTERRUPTS();
 	}
 	return result;
 }
 
+/* The slots are drained first, so that no earlier count shows afterwards. */
 void
 PlanCacheResetUsage(void)
 {
-	pg_atomic_fetch_add_u32(resets, 1);
+	if (num_sets > 0)
+		DrainSlotPool(&pool);
+	for (int set = 0; set < num_sets; set++)
+	{
+		if (sets[set].used == 0)
+			continue;
+		SpinLockAcquire(&sets[set].mutex);
+		sets[set].used = 0;
+		SpinLockRelease(&sets[set].mutex);
+	}
 }

@@ -39,10 +39,15 @@ AddSlotTimes(Counters *sums, const StatementSlot *slot)
 }
 
 static void
-AddSlotToEntry(const StatementSlot *slot)
+AddSlotToEntry(const void *taken, ProcNumber owner)
 {
-	Counters   *sums = &((pgssEntry *) slot->entry)->counters;
+	const StatementSlot *slot = taken;
+	Counters   *sums;
 
+	/* it has no calls only if its backend was killed while it counted */
+	if (slot->calls == 0)
+		return;
+	sums = &((pgssEntry *) slot->entry)->counters;
 	AddSlotTimes(sums, slot);
 	sums->usage += slot->calls * USAGE_EXEC(slot->mean_time);
 	sums->rows += slot->rows;
@@ -64,8 +69,9 @@ AddSlotToEntry(const StatementSlot *slot)
 
 /* The same, while other processes run. */
 static void
-MergeSlot(const StatementSlot *slot)
+MergeSlot(const void *taken, ProcNumber owner)
 {
+	const StatementSlot *slot = taken;
 	pgssEntry  *entry = slot->entry;
 
 	/* the entry has outlived the slot's counts (STATSLOTS-3) */
@@ -76,7 +82,7 @@ MergeSlot(const StatementSlot *slot)
 	SpinLockAcquire(&entry->mutex);
 	/* a link is made only to an entry that has been counted in (STATSLOTS-5) */
 	Assert(entry->counters.calls[slot->kind] > 0);
-	AddSlotToEntry(slot);
+	AddSlotToEntry(slot, owner);
 	SpinLockRelease(&entry->mutex);
 }
 

@@ -21,8 +21,8 @@ typedef struct StatementLink
 	StatementKey key;
 	void	   *entry;			/* NULL if the link was never used */
 	uint32		version;		/* of its query id, when it was made */
-	uint16		slot;			/* its slot, if it has one in this round */
 	bool		wanted;			/* used since the hand last came by? */
+	StatementSlot *slot;		/* its slot, if it has one in this round */
 	uint64		round;			/* zero is never the present round */
 } StatementLink;
 

@@ -14,64 +14,41 @@
  */
 #include "postgres.h"
 
-#include "abreast/core.h"
-#include "miscadmin.h"
 #include "statement_links.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
-#include "storage/procnumber.h"
 #include "storage/shmem.h"
 #include "utils/guc.h"
 #include "utils/injection_point.h"
 
-#define SHMEM_NAME		"Abreast Statement Slots"
-#define TRANCHE_NAME	"AbreastStatementSlots"
-
 #define MAX_SLOTS		10000
 #define NUM_VERSIONS	16384
-
-/* The slots that go with one ProcNumber.  A lock of its own guards all of this. */
-typedef struct SlotArea
-{
-	uint64		round;			/* advances whenever slots are drained */
-	int			used;			/* so many slots, from the first, hold counts */
-	StatementSlot slots[FLEXIBLE_ARRAY_MEMBER];
-} SlotArea;
+#define VERSIONS_SIZE	(NUM_VERSIONS * sizeof(pg_atomic_uint32))
 
 typedef enum StatementSlotCounter
 {
-	STATSLOTS_IN_SLOT,
+	STATSLOTS_IN_SLOT = NUM_SLOT_POOL_COUNTERS,
 	STATSLOTS_IN_ENTRY,
-	STATSLOTS_MERGED,
 } StatementSlotCounter;
 
 static AbreastCounterGroup StatementSlotCounters = {
 	"statement_slots",
 	{
+		SLOT_POOL_COUNTER_NAMES,
 		[STATSLOTS_IN_SLOT] = "counted_in_slot",
 		[STATSLOTS_IN_ENTRY] = "counted_in_entry",
-		[STATSLOTS_MERGED] = "slots_merged",
 	}
 };
 
 static int	statement_slots = 256;
 
-/* These stay NULL unless the module has asked for slots. */
-static char *areas;
-static LWLockPadded *area_locks;
+static SlotPool pool = {
+	.name = "Abreast Statement Slots",
+	.slot_size = sizeof(StatementSlot),
+	.counters = &StatementSlotCounters,
+};
+
+/* This stays NULL unless the module has asked for slots. */
 static pg_atomic_uint32 *versions;
-static StatementSlotMerger merge_slot;
-
-static Size area_size;
-
-/* Links that were replaced, and earlier backends, leave slots behind until a drain. */
-static bool found_area_full;
-
-static SlotArea *
-AreaOf(ProcNumber number)
-{
-	return (SlotArea *) (areas + number * area_size);
-}
 
 static pg_atomic_uint32 *
 VersionOf(int64 queryid)
@@ -85,47 +62,35 @@ LinkIsIntact(const StatementLink *link)
 	return link->version == pg_atomic_read_u32(VersionOf(link->key.queryid));
 }
 
-static Size
-StatementSlotsShmemSize(void)
-{
-	area_size = CACHELINEALIGN(offsetof(SlotArea, slots) + statement_slots * sizeof(StatementSlot));
-	return add_size(mul_size(MaxBackends, area_size), NUM_VERSIONS * sizeof(pg_atomic_uint32));
-}
-
 /* The module asks for the memory, so a server without it pays nothing. */
 void
 RequestStatementSlots(void)
 {
 	if (statement_slots == 0)
 		return;
-	RequestAddinShmemSpace(add_size(StatementSlotsShmemSize(), PG_CACHE_LINE_SIZE));
-	RequestNamedLWLockTranche(TRANCHE_NAME, MaxBackends);
+	pool.slots_per_backend = statement_slots;
+	RequestAddinShmemSpace(CACHELINEALIGN(SlotPoolShmemSize(&pool)));
+	RequestAddinShmemSpace(VERSIONS_SIZE);
 }
 
 /* The caller holds AddinShmemInitLock. */
 void
-InitStatementSlots(StatementSlotMerger merger)
+InitStatementSlots(LWLock *module_lock, SlotMerger merger)
 {
 	bool		found;
 
 	if (statement_slots == 0)
 		return;
-	areas = ShmemInitStructAligned(SHMEM_NAME, StatementSlotsShmemSize(), PG_CACHE_LINE_SIZE, &found);
-	NoteHotArray(SHMEM_NAME, area_size);
-	versions = (pg_atomic_uint32 *) AreaOf(MaxBackends);
-	area_locks = GetNamedLWLockTranche(TRANCHE_NAME);
-	merge_slot = merger;
+	pool.slots_per_backend = statement_slots;
+	pool.table_lock = module_lock;
+	pool.merge = merger;
+	SlotPoolShmemInit(&pool);
 	CreateStatementLinks(statement_slots);
-	if (found)
-		return;
 
-	for (int i = 0; i < NUM_VERSIONS; i++)
+	versions = ShmemInitStruct("Abreast Statement Versions", VERSIONS_SIZE,
+							   &found);
+	for (int i = 0; i < NUM_VERSIONS && !found; i++)
 		pg_atomic_init_u32(&versions[i], 0);
-	for (ProcNumber i = 0; i < MaxBackends; i++)
-	{
-		AreaOf(i)->round = 1;
-		AreaOf(i)->used = 0;
-	}
 }
 
 /*
@@ -135,7 +100,7 @@ InitStatementSlots(StatementSlotMerger merger)
 void *
 LinkedStatementEntry(const StatementKey *key)
 {
-	StatementLink *link = areas ? FindStatementLink(key) : NULL;
+	StatementLink *link = versions ? FindStatementLink(key) : NULL;
 
 	return link && LinkIsIntact(link) ? link->entry : NULL;
 }
@@ -153,28 +118,25 @@ SlotCanHold(const BufferUsage *buffers)
 
 /* The link's slot in this round, or NULL if it has none and none is free. */
 static StatementSlot *
-SlotOf(SlotArea *area, StatementLink *link)
+SlotOf(StatementLink *link, uint64 round)
 {
-	if (link->round != area->round)
+	if (link->round != round)
 	{
-		if (area->used == statement_slots)
-		{
-			found_area_full = true;
-			return NULL;
-		}
-		link->round = area->round;
-		link->slot = area->used;
-		memset(&area->slots[link->slot], 0, sizeof(StatementSlot));
-		area->slots[link->slot].entry = link->entry;
-		area->slots[link->slot].short_queryid = (uint32) link->key.queryid;
-		area->slots[link->slot].kind = link->key.kind;
+		StatementSlot *slot = TakeSlot(&pool);
 
-		/* if we are killed here, no slot in use lacks its entry (STATSLOTS-6) */
+		if (slot == NULL)
+			return NULL;
+		slot->entry = link->entry;
+		slot->short_queryid = (uint32) link->key.queryid;
+		slot->kind = link->key.kind;
+		link->slot = slot;
+		link->round = round;
+
+		/* a slot that has calls names its entry (STATSLOTS-6) */
 		pg_compiler_barrier();
-		area->used++;
 	}
-	Assert(link->slot < area->used && area->slots[link->slot].entry == link->entry);
-	return &area->slots[link->slot];
+	Assert(link->slot->entry == link->entry);
+	return link->slot;
 }
 
 static void
@@ -214,19 +176,20 @@ bool
 CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 					 const BufferUsage *buffers, const WalUsage *wal)
 {
-	StatementLink *link = areas ? FindStatementLink(key) : NULL;
+	StatementLink *link = versions ? FindStatementLink(key) : NULL;
 	StatementSlot *slot;
-	LWLock	   *lock;
+	uint64		round;
 
 	if (link == NULL || !SlotCanHold(buffers))
 		return false;
 	link->wanted = true;
-	lock = &area_locks[MyProcNumber].lock;
 	INJECTION_POINT("statement-slots-before-lock", NULL);
 
 	/* a reset drains our counts, or we see its break (STATSLOTS-2) */
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	slot = LinkIsIntact(link) ? SlotOf(AreaOf(MyProcNumber), link) : NULL;
+	round = LockMySlots(&pool);
+	if (round == 0)
+		return false;
+	slot = LinkIsIntact(link) ? SlotOf(link, round) : NULL;
 	if (slot != NULL)
 	{
 		INJECTION_POINT("statement-slots-counting", NULL);
@@ -235,34 +198,8 @@ CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 		slot->rows += rows;
 		AbreastCount(&StatementSlotCounters, STATSLOTS_IN_SLOT);
 	}
-	LWLockRelease(lock);
+	UnlockMySlots(&pool);
 	return slot != NULL;
-}
-
-static void
-EmptyArea(SlotArea *area, StatementSlotMerger merger)
-{
-	if (area->used == 0)
-		return;
-	AbreastCountMany(&StatementSlotCounters, STATSLOTS_MERGED, area->used);
-	area->round++;
-	while (area->used > 0)
-	{
-		const StatementSlot *slot = &area->slots[--area->used];
-
-		/* it has no calls only if its backend was killed while it counted */
-		if (slot->calls > 0)
-			merger(slot);
-	}
-}
-
-/* The lock is kept until the entries have all, for the sake of another reader (STATSLOTS-4). */
-static void
-DrainArea(ProcNumber number)
-{
-	LWLockAcquire(&area_locks[number].lock, LW_EXCLUSIVE);
-	EmptyArea(AreaOf(number), merge_slot);
-	LWLockRelease(&area_locks[number].lock);
 }
 
 /*
@@ -275,14 +212,9 @@ LinkStatement(const StatementKey *key, void *entry)
 	StatementLink *link;
 
 	AbreastCount(&StatementSlotCounters, STATSLOTS_IN_ENTRY);
-	if (areas == NULL || MyProcNumber < 0 || MyProcNumber >= MaxBackends)
+	if (versions == NULL)
 		return;
-
-	if (found_area_full)
-	{
-		DrainArea(MyProcNumber);
-		found_area_full = false;
-	}
+	MakeRoomForSlots(&pool);
 
 	link = FindStatementLink(key);
 	if (link == NULL)
@@ -300,10 +232,9 @@ LinkStatement(const StatementKey *key, void *entry)
 void
 DrainStatementSlots(void)
 {
-	if (areas == NULL)
+	if (versions == NULL)
 		return;
-	for (ProcNumber i = 0; i < MaxBackends; i++)
-		DrainArea(i);
+	DrainSlotPool(&pool);
 	INJECTION_POINT("statement-slots-drained", NULL);
 }
 
@@ -314,7 +245,7 @@ DrainStatementSlots(void)
 void
 BreakStatementLinks(int64 queryid)
 {
-	if (areas == NULL)
+	if (versions == NULL)
 		return;
 	if (queryid != 0)
 		pg_atomic_fetch_add_u32(VersionOf(queryid), 1);
@@ -327,12 +258,10 @@ BreakStatementLinks(int64 queryid)
 
 /* An immediate shutdown may have left any lock held, so this takes none (STATSLOTS-6). */
 void
-DrainStatementSlotsAtShutdown(StatementSlotMerger merger)
+DrainStatementSlotsAtShutdown(SlotMerger merger)
 {
-	if (areas == NULL)
-		return;
-	for (ProcNumber i = 0; i < MaxBackends; i++)
-		EmptyArea(AreaOf(i), merger);
+	if (versions != NULL)
+		DrainSlotPoolAtShutdown(&pool, merger);
 }
 
 static void

@@ -7,8 +7,8 @@
  * may be merged into an entry that has been removed.  A reader must see each
  * execution that had ended when it began, and no execution is counted twice.
  *
- * The version is the one word that is read without the lock under which it is
- * written, so it alone is in weak memory.
+ * Each drain passes by an area that is not listed, and may retire one that is.
+ * slot_pool.pml has the list in weak memory.  Here the version alone is.
  */
 
 #define FAULT_NO_BREAK				1
@@ -19,6 +19,7 @@
 #define FAULT_MERGE_AFTER_UNLOCK	6
 #define FAULT_LINK_AFTER_UNLOCK		7
 #define FAULT_NO_NEW_ROUND			8
+#define FAULT_UNLIST_BEFORE_MERGE	9
 
 #define CPUS	2
 #define BACKEND	0
@@ -39,7 +40,7 @@ bool		exclusive, area_lock;
 byte		life = 1, calls;
 
 byte		round = 1, slot_calls, slot_life;
-bool		slot_used;
+bool		slot_used, listed;
 
 /* Executions that have ended, and the counts that went with the removed entry */
 byte		ended, removed, finished;
@@ -59,9 +60,13 @@ inline merge()
 	}
 }
 
-/* DrainArea(), between the taking of the area's lock and its release */
+/* A drain's visit, between the taking of the area's lock and its release */
 inline empty_area()
 {
+	if
+	:: HAS(FAULT_UNLIST_BEFORE_MERGE) -> listed = false
+	:: else
+	fi;
 	d_step {
 		if
 		:: slot_used ->
@@ -72,15 +77,23 @@ inline empty_area()
 		:: else
 		fi
 	};
-	UNLESS(FAULT_MERGE_AFTER_UNLOCK, merge())
+	UNLESS(FAULT_MERGE_AFTER_UNLOCK, merge());
+	if
+	:: listed = false
+	:: skip
+	fi
 }
 
 inline drain_as_remover()
 {
-	acquire(REMOVER, area_lock);
-	empty_area();
-	release(REMOVER, area_lock);
-	merge()
+	if
+	:: listed ->
+		acquire(REMOVER, area_lock);
+		empty_area();
+		release(REMOVER, area_lock);
+		merge()
+	:: else
+	fi
 }
 
 proctype backend()
@@ -101,7 +114,7 @@ proctype backend()
 			fi;
 			d_step {
 				if
-				:: seen == link_version ->
+				:: seen == link_version && (listed || link_round == round) ->
 					if
 					:: link_round != round ->
 						link_round = round;
@@ -124,6 +137,12 @@ proctype backend()
 		:: !counted ->
 			atomic { share(); read_barrier(BACKEND) };
 			d_step { calls++; link_life = life; link_round = 0 };
+
+			/* MakeRoomForSlots(), which does nothing for the first few misses */
+			if
+			:: acquire(BACKEND, area_lock); listed = true; release(BACKEND, area_lock)
+			:: skip
+			fi;
 			if
 			:: HAS(FAULT_LINK_AFTER_UNLOCK) -> sharers--; load(BACKEND, VERSION, link_version)
 			:: else -> load(BACKEND, VERSION, link_version); sharers--
@@ -160,7 +179,7 @@ proctype reader()
 
 	atomic { share(); expected = ended };
 	if
-	:: HAS(FAULT_NO_DRAIN_AT_READ)
+	:: HAS(FAULT_NO_DRAIN_AT_READ) || !listed
 	:: else ->
 		atomic { !area_lock; area_lock = true };
 		empty_area();

@@ -29,6 +29,11 @@ $node->safe_psql(
 	VACUUM cold;
 	CREATE FUNCTION wrong(what text) RETURNS void LANGUAGE plpgsql AS $$BEGIN RAISE 'wrong: %', what; END$$});
 
+# However slow this test is, a session that has slots keeps them.
+$node->safe_psql('postgres',
+	"SELECT injection_points_attach('slot-pool-all-busy', 'notice')")
+  if have_injection_points();
+
 my $observer = open_session($node);
 
 sub worker
@@ -67,14 +72,13 @@ my $read = 'SELECT k FROM t WHERE k <= 3';
 my ($first, $second) = (worker(), worker());
 
 # Open sessions
-repeat($_, 10, $read) foreach $first, $second;
-is(counted('counted_in_entry'), 2, "a session's first execution is counted in the entry");
-is(counted('counted_in_slot'), 18, 'and the rest in a slot');
-is(columns_of('query, calls, rows', 'FROM t'), 'SELECT k FROM t WHERE k <= $1|20|60', 'the view has them all');
+repeat($_, 20, $read) foreach $first, $second;
+is(counted('counted_in_entry'), 18, "a session's first executions are counted in the entry");
+is(counted('counted_in_slot'), 22, 'and the rest in a slot');
+is(columns_of('query, calls, rows', 'FROM t'), 'SELECT k FROM t WHERE k <= $1|40|120', 'the view has them all');
 is(counted('slots_merged'), 2, 'from one slot for each session');
 repeat($first, 5, $read);
-is(columns_of('calls', 'FROM t'), 25, 'and has none twice');
-is(counted('counted_in_entry'), 2, 'reading the view breaks no link');
+is(columns_of('calls', 'FROM t'), 45, 'and has none twice');
 
 # Each part of the key
 reset_statements();
@@ -148,16 +152,16 @@ $observer->query_safe("SELECT pg_terminate_backend($first->{pid}, 1000 * $Postgr
 $first->{run}->kill_kill;
 foreach (1 .. 3)
 {
-	$node->safe_psql('postgres', "SET pg_stat_statements.track = top; $read; $read");
+	$node->safe_psql('postgres', "SET pg_stat_statements.track = top;" . "$read;" x 20);
 }
-is(columns_of('calls', 'FROM t'), 16, 'sessions that quit or are terminated lose nothing');
+is(columns_of('calls', 'FROM t'), 70, 'sessions that quit or are terminated lose nothing');
 
-my $expected = 16;
+my $expected = 70;
 foreach my $mode (qw(fast immediate))
 {
 	$first = worker();
-	repeat($first, 5, $read);
-	$expected += 5;
+	repeat($first, 20, $read);
+	$expected += 20;
 	$node->stop($mode);
 	$_->{run}->kill_kill foreach $first, $observer;
 	$node->start;

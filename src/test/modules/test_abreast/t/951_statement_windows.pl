@@ -21,8 +21,29 @@ my $node = start_primary(
 	'pg_stat_statements.max = 100');
 $node->safe_psql('postgres', 'CREATE EXTENSION pg_stat_statements');
 
-my ($observer, $worker, $admin) = map { open_session($node) } 1 .. 3;
-$worker->query_safe('SET pg_stat_statements.track = top');
+sub attach
+{
+	$node->safe_psql('postgres', "SELECT injection_points_attach('$_[0]', 'notice')");
+	return;
+}
+
+sub detach
+{
+	$node->safe_psql('postgres', "SELECT injection_points_detach('$_[0]')");
+	return;
+}
+
+# A session that has been busy enough to get slots.
+sub busy_session
+{
+	my $session = open_session($node);
+	$session->query_safe('SET pg_stat_statements.track = top;' . 'SELECT sign(1);' x 12);
+	return $session;
+}
+
+attach('slot-pool-all-busy');
+my ($observer, $admin, $reader) = map { open_session($node) } 1 .. 3;
+my $worker = busy_session();
 
 my $statement = 'SELECT abs(1)';
 my $calls = "SELECT calls FROM pg_stat_statements WHERE query ~ 'abs'";
@@ -31,6 +52,7 @@ my $reset = 'SELECT pg_stat_statements_reset() IS NOT NULL';
 # Leave one execution in the entry, and two in the worker's slot.
 sub start_afresh
 {
+	$worker->query_safe('SELECT sign(1);' x 12);
 	$observer->query_safe($reset);
 	$worker->query_safe("$statement;" x 3);
 	return;
@@ -82,6 +104,52 @@ finish_query($worker);
 is($observer->query_safe("SELECT query, calls FROM pg_stat_statements WHERE query ~ 'abs'"),
 	'SELECT abs($1)|1', 'an execution during a reset waits, and records its text again');
 
+# Have a reader find every area idle, and so retire it.
+sub retire_all
+{
+	attach('slot-pool-all-idle');
+	$observer->query_safe($calls);
+	detach('slot-pool-all-idle');
+	return;
+}
+
+start_afresh();
+pause($worker, 'statement-slots-before-lock', $statement);
+retire_all();
+my $heir = busy_session();
+resume($observer, $worker, 'statement-slots-before-lock');
+is($observer->query_safe("SELECT calls FROM pg_stat_statements WHERE query ~ 'abs|sign' ORDER BY query"),
+	"4\n12", 'an execution whose block has gone to another session is counted in the entry');
+$heir->quit;
+
+start_afresh();
+pause($admin, 'slot-pool-before-visit', $calls);
+retire_all();
+is(resume($observer, $admin, 'slot-pool-before-visit'), 3, 'a reader finds an area retired that it saw listed');
+
+start_afresh();
+attach('slot-pool-all-idle');
+pause($admin, 'slot-pool-retiring', $calls);
+detach('slot-pool-all-idle');
+start_query($reader, $calls);
+start_query($worker, $statement);
+wait_for_event($observer, $_->{pid}, 'AbreastStatementSlots') foreach $reader, $worker;
+resume($observer, $admin, 'slot-pool-retiring');
+like(finish_query($reader), qr/^[34]$/, 'a reader waits for an area that another is retiring');
+finish_query($worker);
+is($observer->query_safe($calls), 4, 'and so does its backend, which loses nothing');
+
+start_afresh();
+my $leaver = busy_session();
+$leaver->query_safe($statement);
+pause($admin, 'statement-slots-drained', 'SELECT pg_stat_statements_reset(queryid => 1)');
+$leaver->query_safe("$statement;" x 2);
+$leaver->quit;
+$node->poll_query_until('postgres', "SELECT count(*) = 0 FROM pg_stat_activity WHERE pid = $leaver->{pid}")
+  or die 'the session did not end';
+resume($observer, $admin, 'statement-slots-drained');
+is($observer->query_safe($calls), 6, "a session that ends while the module's lock is held leaves its counts behind");
+
 # Fill the table with busier statements, so that ours is among the first victims.
 start_afresh();
 $admin->query_safe('SET pg_stat_statements.track = top');
@@ -98,8 +166,19 @@ is($observer->query_safe($calls), 1, 'and it starts afresh');
 start_afresh();
 pause($worker, 'statement-slots-counting', $statement);
 $node->stop('immediate');
-$_->{run}->kill_kill foreach $observer, $worker, $admin;
+$_->{run}->kill_kill foreach $observer, $worker, $admin, $reader;
 $node->start;
 is($node->safe_psql('postgres', $calls), 3, 'a backend that is killed while it counts does not hold up the saved file');
+
+($observer, $admin) = map { open_session($node) } 1 .. 2;
+attach('slot-pool-all-busy');
+$worker = busy_session();
+start_afresh();
+attach('slot-pool-all-idle');
+pause($admin, 'slot-pool-retiring', $calls);
+$node->stop('immediate');
+$_->{run}->kill_kill foreach $observer, $worker, $admin;
+$node->start;
+is($node->safe_psql('postgres', $calls), 3, 'nor does one that is killed while it retires an area');
 
 done_testing();

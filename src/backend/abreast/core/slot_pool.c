@@ -1,0 +1,538 @@
+/*-------------------------------------------------------------------------
+ *
+ * slot_pool.c
+ *	  Slots in which busy backends add up counts for a table that all share.
+ *
+ * Each ProcNumber has a small area, which borrows blocks of slots from the
+ * pool while its backend is busy.  The README has the protocol and its
+ * invariants.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/core/slot_pool.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "abreast/slot_pool.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+#include "storage/spin.h"
+#include "utils/injection_point.h"
+#include "utils/timestamp.h"
+
+#define TRANCHE_NAME		"AbreastStatementSlots"
+
+/* Small, so that a drain of many backends with few slots maps few pages. */
+#define BLOCK_SIZE			2048
+
+/*
+ * The pool is large enough for so many backends to have all their slots.  More
+ * are served if they need fewer.
+ */
+#define FULL_BACKENDS		1024
+
+/*
+ * A backend counts so often in the table before it gets a first block.  One
+ * that ends or falls idle sooner never gives a drain anything to do.
+ */
+#define MISSES_TO_JOIN		8
+
+/* After a refusal: enough that asking again costs little for each count. */
+#define MISSES_TO_RETRY		256
+
+/*
+ * An area that has been left alone for so long gives back its blocks.  So a
+ * backend joins the list at most once in this time, however often others
+ * drain.
+ */
+#define IDLE_USECS			USECS_PER_SEC
+
+/*
+ * Whoever takes a block first looks at so many areas, to retire the idle ones.
+ * With more than one, they leave the list faster than others can join it.
+ */
+#define SWEEP_LENGTH		4
+
+#define BITS_PER_LIST_WORD	32
+
+typedef struct SlotBlock
+{
+	struct SlotBlock *next;		/* of the same area, or of the free list */
+	int64		used;			/* so many slots, from the first, are taken */
+	char		slots[FLEXIBLE_ARRAY_MEMBER];
+} SlotBlock;
+
+/* The lock guards the other fields, the blocks, and the area's bit. */
+typedef struct SlotArea
+{
+	LWLock		lock;
+	uint64		round;			/* advances whenever slots are drained; zero
+								 * until the area is first used */
+	TimestampTz used_at;
+	int			num_blocks;
+	SlotBlock  *first;
+	SlotBlock  *current;		/* the blocks after this one are empty */
+} SlotArea;
+
+#define AREA_SIZE CACHELINEALIGN(sizeof(SlotArea))
+
+typedef struct SlotPoolControl
+{
+	int			tranche;
+	pg_atomic_uint32 hand;		/* where the next sweep starts; only a hint */
+	slock_t		mutex;			/* guards the next two */
+	SlotBlock  *free_blocks;
+	int			touched_blocks; /* the rest have never been handed out */
+} SlotPoolControl;
+
+/* The pools in which this process has an area. */
+static SlotPool *used_pools;
+
+static SlotArea *
+AreaOf(SlotPool *pool, ProcNumber number)
+{
+	return (SlotArea *) (pool->areas + number * AREA_SIZE);
+}
+
+static int
+NumListWords(void)
+{
+	return (MaxBackends + BITS_PER_LIST_WORD - 1) / BITS_PER_LIST_WORD;
+}
+
+static void
+CountInPool(SlotPool *pool, SlotPoolCounter counter, uint64 n)
+{
+	if (pool->counters != NULL)
+		AbreastCountMany(pool->counters, counter, n);
+}
+
+Size
+SlotPoolShmemSize(SlotPool *pool)
+{
+	Size		size;
+
+	Assert(pool->slots_per_backend > 0);
+	pool->slots_per_block =
+		(BLOCK_SIZE - offsetof(SlotBlock, slots)) / pool->slot_size;
+	pool->blocks_per_backend =
+		(pool->slots_per_backend - 1) / pool->slots_per_block + 1;
+	pool->num_blocks =
+		pool->blocks_per_backend * Min(MaxBackends, FULL_BACKENDS);
+
+	size = mul_size(MaxBackends, AREA_SIZE);
+	size = add_size(size, mul_size(pool->num_blocks, BLOCK_SIZE));
+	size = add_size(size, CACHELINEALIGN(sizeof(SlotPoolControl)));
+	return add_size(size, NumListWords() * sizeof(pg_atomic_uint32));
+}
+
+/* New shared memory is zeroed, so no area or block is touched until used. */
+void
+SlotPoolShmemInit(SlotPool *pool)
+{
+	bool		found;
+	char	   *next;
+
+	next = ShmemInitStructAligned(pool->name, SlotPoolShmemSize(pool),
+								  PG_CACHE_LINE_SIZE, &found);
+	NoteHotArray(pool->name, AREA_SIZE);
+	pool->areas = next;
+	next += MaxBackends * AREA_SIZE;
+	pool->blocks = next;
+	next += (Size) pool->num_blocks * BLOCK_SIZE;
+	pool->control = (SlotPoolControl *) next;
+	next += CACHELINEALIGN(sizeof(SlotPoolControl));
+	pool->listed = (pg_atomic_uint32 *) next;
+
+	if (!found)
+	{
+		pool->control->tranche = LWLockNewTrancheId();
+		pg_atomic_init_u32(&pool->control->hand, 0);
+		SpinLockInit(&pool->control->mutex);
+		for (int i = 0; i < NumListWords(); i++)
+			pg_atomic_init_u32(&pool->listed[i], 0);
+	}
+	LWLockRegisterTranche(pool->control->tranche, TRANCHE_NAME);
+}
+
+/* The first listed area from this one on, or INVALID_PROC_NUMBER. */
+static ProcNumber
+NextListed(SlotPool *pool, ProcNumber from)
+{
+	uint32		mask = PG_UINT32_MAX << (from % BITS_PER_LIST_WORD);
+
+	for (int i = from / BITS_PER_LIST_WORD; i < NumListWords(); i++)
+	{
+		uint32		word = pg_atomic_read_u32(&pool->listed[i]) & mask;
+
+		if (word != 0)
+			return i * BITS_PER_LIST_WORD + pg_rightmost_one_pos32(word);
+		mask = PG_UINT32_MAX;
+	}
+	return INVALID_PROC_NUMBER;
+}
+
+static void
+SetListed(SlotPool *pool, ProcNumber number, bool listed)
+{
+	pg_atomic_uint32 *word = &pool->listed[number / BITS_PER_LIST_WORD];
+	uint32		bit = (uint32) 1 << (number % BITS_PER_LIST_WORD);
+
+	Assert(LWLockHeldByMe(&AreaOf(pool, number)->lock));
+	if (listed)
+		pg_atomic_fetch_or_u32(word, bit);
+	else
+		pg_atomic_fetch_and_u32(word, ~bit);
+}
+
+/* A count goes to the table for want of a slot. */
+static void
+NoteNoSlot(SlotPool *pool, bool has_blocks)
+{
+	if (!pool->wants_room)
+		pool->wants_room = ++pool->misses >=
+			(pool->was_refused ? MISSES_TO_RETRY :
+			 has_blocks ? 1 : MISSES_TO_JOIN);
+}
+
+/*
+ * Lock this backend's area, and return its round.  A slot stays the backend's
+ * for the round in which it was taken.
+ *
+ * If there is no area, this returns zero and takes no lock.  The caller then
+ * counts in the table, and calls MakeRoomForSlots().
+ */
+uint64
+LockMySlots(SlotPool *pool)
+{
+	SlotArea   *area = pool->mine;
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+
+	if (area == NULL)
+	{
+		NoteNoSlot(pool, false);
+		return 0;
+	}
+	LWLockAcquire(&area->lock, LW_EXCLUSIVE);
+	area->used_at = Max(area->used_at, now);
+	return area->round;
+}
+
+void
+UnlockMySlots(SlotPool *pool)
+{
+	LWLockRelease(&pool->mine->lock);
+}
+
+static bool
+AreaIsFull(SlotPool *pool, SlotArea *area)
+{
+	return area->current == NULL ||
+		(area->current->used == pool->slots_per_block &&
+		 area->current->next == NULL);
+}
+
+/*
+ * A zeroed slot of our locked area.  If this returns NULL, the caller unlocks
+ * the area, counts in the table, and calls MakeRoomForSlots().
+ */
+void *
+TakeSlot(SlotPool *pool)
+{
+	SlotArea   *area = pool->mine;
+	void	   *slot;
+
+	Assert(LWLockHeldByMe(&area->lock));
+	if (AreaIsFull(pool, area))
+	{
+		NoteNoSlot(pool, area->num_blocks > 0);
+		return NULL;
+	}
+
+	/* an area that has blocks is listed (CORE-10) */
+	Assert(NextListed(pool, MyProcNumber) == MyProcNumber);
+	if (area->current->used == pool->slots_per_block)
+		area->current = area->current->next;
+	slot = area->current->slots + area->current->used * pool->slot_size;
+	memset(slot, 0, pool->slot_size);
+
+	/* if we are killed here, no taken slot has old counts (CORE-13) */
+	pg_compiler_barrier();
+	area->current->used++;
+	return slot;
+}
+
+/* Merge and free an area's slots.  It keeps its blocks (CORE-12). */
+static void
+EmptyArea(SlotPool *pool, ProcNumber number, SlotMerger merge)
+{
+	SlotArea   *area = AreaOf(pool, number);
+
+	if (area->current == NULL || area->current->used == 0)
+		return;
+	area->round++;
+	for (SlotBlock *block = area->first;; block = block->next)
+	{
+		CountInPool(pool, SLOT_POOL_MERGED, block->used);
+		while (block->used > 0)
+			merge(block->slots + --block->used * pool->slot_size, number);
+		if (block == area->current)
+			break;
+	}
+	area->current = area->first;
+}
+
+/* Empty a locked area, give back its blocks, and take it off the list. */
+static void
+RetireArea(SlotPool *pool, ProcNumber number)
+{
+	SlotArea   *area = AreaOf(pool, number);
+	SlotBlock  *first = area->first;
+	SlotBlock  *last = first;
+
+	if (first == NULL)
+		return;
+
+	/* a drain may pass the area by only once the table has all (CORE-10) */
+	EmptyArea(pool, number, pool->merge);
+	SetListed(pool, number, false);
+
+	area->first = area->current = NULL;
+	area->num_blocks = 0;
+	while (last->next != NULL)
+		last = last->next;
+	SpinLockAcquire(&pool->control->mutex);
+	last->next = pool->control->free_blocks;
+	pool->control->free_blocks = first;
+	SpinLockRelease(&pool->control->mutex);
+}
+
+/* An area that was last used before this time is idle. */
+static TimestampTz
+IdleHorizon(void)
+{
+#ifdef USE_INJECTION_POINTS
+	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-idle"))
+		return DT_NOEND;
+	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-busy"))
+		return DT_NOBEGIN;
+#endif
+	return GetCurrentTimestamp() - IDLE_USECS;
+}
+
+/* Move into the table all that any backend had counted before this call. */
+void
+DrainSlotPool(SlotPool *pool)
+{
+	TimestampTz horizon = IdleHorizon();
+
+	Assert(pool->table_lock == NULL || LWLockHeldByMe(pool->table_lock));
+
+	/* see the bit of each area that has counts by now (CORE-11) */
+	pg_read_barrier();
+	for (ProcNumber number = NextListed(pool, 0);
+		 number != INVALID_PROC_NUMBER;
+		 number = NextListed(pool, number + 1))
+	{
+		SlotArea   *area = AreaOf(pool, number);
+
+		INJECTION_POINT("slot-pool-before-visit", NULL);
+		CountInPool(pool, SLOT_POOL_VISITS, 1);
+		LWLockAcquire(&area->lock, LW_EXCLUSIVE);
+		if (area->used_at < horizon)
+		{
+			INJECTION_POINT("slot-pool-retiring", NULL);
+			RetireArea(pool, number);
+		}
+		else
+			EmptyArea(pool, number, pool->merge);
+		LWLockRelease(&area->lock);
+	}
+
+	/* and see what was merged from each area that we passed by (CORE-11) */
+	pg_read_barrier();
+}
+
+/*
+ * Retire the idle ones among the next few areas.  Otherwise, with nobody to
+ * drain, idle backends would keep the pool from busy ones, and leave ever more
+ * for the next eviction to merge.
+ */
+static void
+SweepAreas(SlotPool *pool)
+{
+	TimestampTz horizon = IdleHorizon();
+	ProcNumber	number = pg_atomic_read_u32(&pool->control->hand);
+
+	if (NextListed(pool, number) == INVALID_PROC_NUMBER)
+		number = 0;
+	for (int i = 0; i < SWEEP_LENGTH; i++, number++)
+	{
+		SlotArea   *area;
+
+		number = NextListed(pool, number);
+		if (number == INVALID_PROC_NUMBER)
+			break;
+		area = AreaOf(pool, number);
+		if (area != pool->mine &&
+			LWLockConditionalAcquire(&area->lock, LW_EXCLUSIVE))
+		{
+			if (area->used_at < horizon)
+				RetireArea(pool, number);
+			LWLockRelease(&area->lock);
+		}
+	}
+	pg_atomic_write_u32(&pool->control->hand, Max(number, 0));
+}
+
+/* An empty block, or NULL if the pool has none left. */
+static SlotBlock *
+TakeBlock(SlotPool *pool)
+{
+	SlotPoolControl *control = pool->control;
+	SlotBlock  *block;
+
+#ifdef USE_INJECTION_POINTS
+	if (IS_INJECTION_POINT_ATTACHED("slot-pool-empty"))
+		return NULL;
+#endif
+	SpinLockAcquire(&control->mutex);
+	block = control->free_blocks;
+	if (block != NULL)
+		control->free_blocks = block->next;
+	else if (control->touched_blocks < pool->num_blocks)
+		block = (SlotBlock *)
+			(pool->blocks + (Size) control->touched_blocks++ * BLOCK_SIZE);
+	SpinLockRelease(&control->mutex);
+	return block;
+}
+
+/* Add a block to our area, which is locked and full. */
+static bool
+GrowArea(SlotPool *pool)
+{
+	SlotArea   *area = pool->mine;
+	SlotBlock  *block = TakeBlock(pool);
+
+	if (block == NULL)
+	{
+		CountInPool(pool, SLOT_POOL_REFUSALS, 1);
+		return false;
+	}
+	Assert(block->used == 0);
+	block->next = NULL;
+
+	/* if we are killed here, the area leads to no free block (CORE-13) */
+	pg_compiler_barrier();
+	if (area->num_blocks++ > 0)
+		area->current->next = block;
+	else
+	{
+		area->first = area->current = block;
+		SetListed(pool, MyProcNumber, true);
+		CountInPool(pool, SLOT_POOL_JOINS, 1);
+	}
+	return true;
+}
+
+/*
+ * Leave nothing behind for a drain to visit.  This only saves work, so it
+ * waits for no lock: an area that stays is retired like any idle one.
+ */
+static void
+RetireMyAreas(int code, Datum arg)
+{
+	for (SlotPool *pool = used_pools; pool != NULL; pool = pool->next_used)
+	{
+		if (pool->table_lock != NULL &&
+			!LWLockConditionalAcquire(pool->table_lock, LW_SHARED))
+			continue;
+		if (LWLockConditionalAcquire(&pool->mine->lock, LW_EXCLUSIVE))
+		{
+			RetireArea(pool, MyProcNumber);
+			LWLockRelease(&pool->mine->lock);
+		}
+		if (pool->table_lock != NULL)
+			LWLockRelease(pool->table_lock);
+	}
+}
+
+static void
+AttachToArea(SlotPool *pool)
+{
+	SlotArea   *area = AreaOf(pool, MyProcNumber);
+
+	/* nobody else looks at an area that has never been listed */
+	if (area->round == 0)
+	{
+		LWLockInitialize(&area->lock, pool->control->tranche);
+		area->round = 1;
+	}
+	if (used_pools == NULL)
+		on_shmem_exit(RetireMyAreas, 0);
+	pool->next_used = used_pools;
+	used_pools = pool;
+	pool->mine = area;
+}
+
+/*
+ * The caller has just counted in the table.  If that was for want of a slot,
+ * see to it that the next count finds one.
+ */
+void
+MakeRoomForSlots(SlotPool *pool)
+{
+	SlotArea   *area;
+	bool		may_grow;
+
+	if (!pool->wants_room || MyProcNumber < 0 || MyProcNumber >= MaxBackends)
+		return;
+	Assert(pool->table_lock == NULL || LWLockHeldByMe(pool->table_lock));
+	pool->wants_room = pool->was_refused = false;
+	pool->misses = 0;
+	if (pool->mine == NULL)
+		AttachToArea(pool);
+	area = pool->mine;
+
+	/* others only lower this, and a stale value costs one more miss */
+	may_grow = area->num_blocks < pool->blocks_per_backend;
+	if (may_grow)
+		SweepAreas(pool);
+
+	LWLockAcquire(&area->lock, LW_EXCLUSIVE);
+	area->used_at = GetCurrentTimestamp();
+	if (may_grow && AreaIsFull(pool, area))
+		pool->was_refused = !GrowArea(pool);
+
+	/* its slots may be those of statements that are no longer run */
+	if (AreaIsFull(pool, area))
+		EmptyArea(pool, MyProcNumber, pool->merge);
+	LWLockRelease(&area->lock);
+}
+
+/*
+ * An immediate shutdown may have left any lock held and any step half done, so
+ * this takes no lock and looks at every block of a listed area (CORE-13).
+ */
+void
+DrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge)
+{
+	for (ProcNumber number = NextListed(pool, 0);
+		 number != INVALID_PROC_NUMBER;
+		 number = NextListed(pool, number + 1))
+	{
+		SlotBlock  *block = AreaOf(pool, number)->first;
+
+		for (; block != NULL; block = block->next)
+		{
+			while (block->used > 0)
+				merge(block->slots + --block->used * pool->slot_size, number);
+		}
+	}
+}

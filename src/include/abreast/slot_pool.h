@@ -1,0 +1,79 @@
+/*-------------------------------------------------------------------------
+ *
+ * slot_pool.h
+ *	  Slots in which busy backends add up counts for a table that all share.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/slot_pool.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_SLOT_POOL_H
+#define ABREAST_SLOT_POOL_H
+
+#include "abreast/core.h"
+#include "storage/lwlock.h"
+#include "storage/procnumber.h"
+
+/* Adds a slot to the shared table.  It must not fail. */
+typedef void (*SlotMerger) (const void *slot, ProcNumber owner);
+
+/* A group that counts for a pool starts with these counters. */
+typedef enum SlotPoolCounter
+{
+	SLOT_POOL_MERGED,
+	SLOT_POOL_VISITS,
+	SLOT_POOL_JOINS,
+	SLOT_POOL_REFUSALS,
+	NUM_SLOT_POOL_COUNTERS,
+} SlotPoolCounter;
+
+#define SLOT_POOL_COUNTER_NAMES \
+	[SLOT_POOL_MERGED] = "slots_merged", \
+	[SLOT_POOL_VISITS] = "areas_visited", \
+	[SLOT_POOL_JOINS] = "areas_listed", \
+	[SLOT_POOL_REFUSALS] = "pool_empty"
+
+/* A process's handle on a pool.  Its user fills in the first six fields. */
+typedef struct SlotPool
+{
+	const char *name;			/* of its shared memory */
+	Size		slot_size;
+	int			slots_per_backend;
+	SlotMerger	merge;
+	LWLock	   *table_lock;		/* held around merge(), or NULL */
+	AbreastCounterGroup *counters;	/* or NULL */
+
+	int			slots_per_block;
+	int			blocks_per_backend;
+	int			num_blocks;
+	char	   *areas;
+	char	   *blocks;
+	pg_atomic_uint32 *listed;	/* a bit for each area that has blocks */
+	struct SlotPoolControl *control;
+
+	struct SlotArea *mine;		/* NULL until we first ask for room */
+	struct SlotPool *next_used; /* another pool in which we have an area */
+	int			misses;			/* counts with no slot since we last asked */
+	bool		wants_room;
+	bool		was_refused;
+} SlotPool;
+
+/* While the server starts */
+extern Size SlotPoolShmemSize(SlotPool *pool);
+extern void SlotPoolShmemInit(SlotPool *pool);
+
+/* To count */
+extern uint64 LockMySlots(SlotPool *pool);
+extern void *TakeSlot(SlotPool *pool);
+extern void UnlockMySlots(SlotPool *pool);
+
+/* With the table's lock, if it has one */
+extern void MakeRoomForSlots(SlotPool *pool);
+extern void DrainSlotPool(SlotPool *pool);
+
+/* When no other process is left */
+extern void DrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge);
+
+#endif							/* ABREAST_SLOT_POOL_H */
