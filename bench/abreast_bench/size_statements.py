@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -21,7 +22,9 @@ ENTRIES = 1000
 VICTIMS = ENTRIES // 20  # an eviction takes 5%
 SESSIONS = 4900
 EXECUTIONS = 12  # by each of them: enough to be given slots
+IDLE_SECONDS = 1
 SAMPLES = 9
+THREADS = 8  # that open, use and close the sessions
 SETTINGS = {**WITH_STATEMENTS, "max_connections": "5000", "pg_stat_statements.max": str(ENTRIES)}
 
 TAGS = Dataset("tags", """
@@ -110,6 +113,9 @@ class AfterManySessions(Measure):
                 ("the first eviction", evicting[0]), ("an eviction", median(evicting)),
                 ("a session's first read of the view", median(reading)))]
 
+        def work(session: Session) -> None:
+            session.query("SELECT 1;" * EXECUTIONS)
+
         texts = _new_lookups()
         allow_files(SESSIONS)
         with turn.server().running() as server, connect(server, aside=True) as monitor:
@@ -117,14 +123,14 @@ class AfterManySessions(Measure):
             with connect(server) as filler:
                 for _ in range(ENTRIES - VICTIMS // 2):
                     filler.query(next(texts))
-            with ExitStack() as stack:
-                sessions = []
-                for _ in range(SESSIONS):
-                    sessions.append(stack.enter_context(connect(server)))
-                    sessions[-1].query("SELECT 1;" * EXECUTIONS)
+            with ExitStack() as stack, ThreadPoolExecutor(THREADS) as threads:
+                stacks = [stack.enter_context(ExitStack()) for _ in range(SESSIONS)]
+                sessions = list(threads.map(lambda own: own.enter_context(connect(server)), stacks))
+                list(threads.map(work, sessions))
+                time.sleep(IDLE_SECONDS)
                 idle = figures("idle")
-                for session in sessions:  # so that they end with counts in their slots
-                    session.query("SELECT 1;" * EXECUTIONS)
+                list(threads.map(work, sessions))  # so that they end with counts in their slots
+                list(threads.map(ExitStack.close, stacks))
             return idle + figures("gone")
 
 

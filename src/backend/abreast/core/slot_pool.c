@@ -75,6 +75,7 @@ typedef struct SlotArea
 	uint64		round;			/* advances whenever slots are drained; zero
 								 * until the area is first used */
 	TimestampTz used_at;
+	bool		has_slots;		/* so that an empty area's blocks are not read */
 	int			num_blocks;
 	SlotBlock  *first;
 	SlotBlock  *current;		/* the blocks after this one are empty */
@@ -265,6 +266,7 @@ TakeSlot(SlotPool *pool)
 	/* if we are killed here, no taken slot has old counts (CORE-13) */
 	pg_compiler_barrier();
 	area->current->used++;
+	area->has_slots = true;
 	return slot;
 }
 
@@ -274,8 +276,9 @@ EmptyArea(SlotPool *pool, ProcNumber number, SlotMerger merge)
 {
 	SlotArea   *area = AreaOf(pool, number);
 
-	if (area->current == NULL || area->current->used == 0)
+	if (!area->has_slots)
 		return;
+	area->has_slots = false;
 	area->round++;
 	for (SlotBlock *block = area->first;; block = block->next)
 	{

@@ -178,4 +178,28 @@ cmp_ok(
 	'<', 90,
 	'both kinds of slots take little memory for 5,000 connections');
 
+# The kilobytes of shared memory that the postmaster touches as it starts.
+sub touched
+{
+	$node->append_conf('postgresql.conf', join "\n", @_);
+	$node->start;
+	my ($pid) = slurp_file($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
+	my ($size) = slurp_file("/proc/$pid/status") =~ /^RssShmem:\s*(\d+)/m;
+	$node->stop;
+	return $size;
+}
+
+SKIP:
+{
+	skip 'this needs Linux', 1 unless -e '/proc/self/status';
+
+	my @settings = qw(statement_slots plan_cache_tracked fast_path_lock_slots);
+	my $with = touched('max_connections = 5000',
+		'huge_pages = off', 'abreast.statement_slots = 256');
+	my $without = touched(map { "abreast.$_ = 0" } @settings);
+
+	# Where the kernel gives huge pages, each array's end can cost one.
+	cmp_ok($with - $without, '<', 20 * 1024, 'and unused slots are not touched');
+}
+
 done_testing();
