@@ -22,7 +22,7 @@ ENTRIES = 1000
 VICTIMS = ENTRIES // 20  # an eviction takes 5%
 SESSIONS = 4900
 EXECUTIONS = 12  # by each of them: enough to be given slots
-IDLE_SECONDS = 1
+IDLE_SECONDS = 2  # after which the sessions count as idle
 SAMPLES = 9
 THREADS = 8  # that open, use and close the sessions
 SETTINGS = {**WITH_STATEMENTS, "max_connections": "5000", "pg_stat_statements.max": str(ENTRIES)}
@@ -113,6 +113,9 @@ class AfterManySessions(Measure):
                 ("the first eviction", evicting[0]), ("an eviction", median(evicting)),
                 ("a session's first read of the view", median(reading)))]
 
+        def opened(own: ExitStack) -> Session:
+            return own.enter_context(connect(server))
+
         def work(session: Session) -> None:
             session.query("SELECT 1;" * EXECUTIONS)
 
@@ -125,7 +128,7 @@ class AfterManySessions(Measure):
                     filler.query(next(texts))
             with ExitStack() as stack, ThreadPoolExecutor(THREADS) as threads:
                 stacks = [stack.enter_context(ExitStack()) for _ in range(SESSIONS)]
-                sessions = list(threads.map(lambda own: own.enter_context(connect(server)), stacks))
+                sessions = list(threads.map(opened, stacks))
                 list(threads.map(work, sessions))
                 time.sleep(IDLE_SECONDS)
                 idle = figures("idle")

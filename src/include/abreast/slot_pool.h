@@ -73,6 +73,9 @@ extern void UnlockMySlots(SlotPool *pool);
 extern void MakeRoomForSlots(SlotPool *pool);
 extern void DrainSlotPool(SlotPool *pool);
 
+/* With no lock */
+extern void SlotsBeforeClientWait(void);
+
 /* When no other process is left */
 extern void DrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge);
 

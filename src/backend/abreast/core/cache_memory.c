@@ -23,6 +23,7 @@
 #include "abreast/cache_memory.h"
 #include "abreast/cache_totals.h"
 #include "abreast/core.h"
+#include "abreast/slot_pool.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -309,6 +310,7 @@ RestartTimer(void)
 void
 CacheBeforeClientWait(void)
 {
+	SlotsBeforeClientWait();
 	if (bytes_used == 0)
 		return;
 	if (unlikely(sweep_wanted))

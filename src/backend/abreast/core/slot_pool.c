@@ -24,6 +24,7 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 #include "utils/injection_point.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #define TRANCHE_NAME		"AbreastStatementSlots"
@@ -53,11 +54,8 @@
  */
 #define IDLE_USECS			USECS_PER_SEC
 
-/*
- * Whoever takes a block first looks at so many areas, to retire the idle ones.
- * With more than one, they leave the list faster than others can join it.
- */
-#define SWEEP_LENGTH		4
+/* An idle backend that found a lock taken tries again after so long. */
+#define RETRY_USECS			(IDLE_USECS / 10)
 
 #define BITS_PER_LIST_WORD	32
 
@@ -75,7 +73,7 @@ typedef struct SlotArea
 	uint64		round;			/* advances whenever slots are drained; zero
 								 * until the area is first used */
 	TimestampTz used_at;
-	bool		has_slots;		/* so that an empty area's blocks are not read */
+	bool		has_slots;		/* saves reading an empty area's blocks */
 	int			num_blocks;
 	SlotBlock  *first;
 	SlotBlock  *current;		/* the blocks after this one are empty */
@@ -86,7 +84,6 @@ typedef struct SlotArea
 typedef struct SlotPoolControl
 {
 	int			tranche;
-	pg_atomic_uint32 hand;		/* where the next sweep starts; only a hint */
 	slock_t		mutex;			/* guards the next two */
 	SlotBlock  *free_blocks;
 	int			touched_blocks; /* the rest have never been handed out */
@@ -94,6 +91,10 @@ typedef struct SlotPoolControl
 
 /* The pools in which this process has an area. */
 static SlotPool *used_pools;
+
+/* Might one of those areas be listed?  If so, the timer is kept running. */
+static bool maybe_listed;
+static TimeoutId idle_timer = MAX_TIMEOUTS; /* until it is registered */
 
 static SlotArea *
 AreaOf(SlotPool *pool, ProcNumber number)
@@ -154,7 +155,6 @@ SlotPoolShmemInit(SlotPool *pool)
 	if (!found)
 	{
 		pool->control->tranche = LWLockNewTrancheId();
-		pg_atomic_init_u32(&pool->control->hand, 0);
 		SpinLockInit(&pool->control->mutex);
 		for (int i = 0; i < NumListWords(); i++)
 			pg_atomic_init_u32(&pool->listed[i], 0);
@@ -321,8 +321,6 @@ static TimestampTz
 IdleHorizon(void)
 {
 #ifdef USE_INJECTION_POINTS
-	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-idle"))
-		return DT_NOEND;
 	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-busy"))
 		return DT_NOBEGIN;
 #endif
@@ -336,6 +334,10 @@ DrainSlotPool(SlotPool *pool)
 	TimestampTz horizon = IdleHorizon();
 
 	Assert(pool->table_lock == NULL || LWLockHeldByMe(pool->table_lock));
+#ifdef USE_INJECTION_POINTS
+	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-idle"))
+		horizon = DT_NOEND;
+#endif
 
 	/* see the bit of each area that has counts by now (CORE-11) */
 	pg_read_barrier();
@@ -360,38 +362,6 @@ DrainSlotPool(SlotPool *pool)
 
 	/* and see what was merged from each area that we passed by (CORE-11) */
 	pg_read_barrier();
-}
-
-/*
- * Retire the idle ones among the next few areas.  Otherwise, with nobody to
- * drain, idle backends would keep the pool from busy ones, and leave ever more
- * for the next eviction to merge.
- */
-static void
-SweepAreas(SlotPool *pool)
-{
-	TimestampTz horizon = IdleHorizon();
-	ProcNumber	number = pg_atomic_read_u32(&pool->control->hand);
-
-	if (NextListed(pool, number) == INVALID_PROC_NUMBER)
-		number = 0;
-	for (int i = 0; i < SWEEP_LENGTH; i++, number++)
-	{
-		SlotArea   *area;
-
-		number = NextListed(pool, number);
-		if (number == INVALID_PROC_NUMBER)
-			break;
-		area = AreaOf(pool, number);
-		if (area != pool->mine &&
-			LWLockConditionalAcquire(&area->lock, LW_EXCLUSIVE))
-		{
-			if (area->used_at < horizon)
-				RetireArea(pool, number);
-			LWLockRelease(&area->lock);
-		}
-	}
-	pg_atomic_write_u32(&pool->control->hand, Max(number, 0));
 }
 
 /* An empty block, or NULL if the pool has none left. */
@@ -440,30 +410,81 @@ GrowArea(SlotPool *pool)
 		area->first = area->current = block;
 		SetListed(pool, MyProcNumber, true);
 		CountInPool(pool, SLOT_POOL_JOINS, 1);
+		maybe_listed = true;
 	}
 	return true;
 }
 
 /*
- * Leave nothing behind for a drain to visit.  This only saves work, so it
- * waits for no lock: an area that stays is retired like any idle one.
+ * Leave nothing for a drain to visit.  This only saves others work, so it
+ * waits for no lock: a drain retires an idle area that stays.
  */
 static void
-RetireMyAreas(int code, Datum arg)
+TryToRetireMyArea(SlotPool *pool)
+{
+	if (pool->table_lock != NULL &&
+		!LWLockConditionalAcquire(pool->table_lock, LW_SHARED))
+		return;
+	if (LWLockConditionalAcquire(&pool->mine->lock, LW_EXCLUSIVE))
+	{
+		RetireArea(pool, MyProcNumber);
+		LWLockRelease(&pool->mine->lock);
+	}
+	if (pool->table_lock != NULL)
+		LWLockRelease(pool->table_lock);
+}
+
+static void
+RetireMyAreasAtExit(int code, Datum arg)
 {
 	for (SlotPool *pool = used_pools; pool != NULL; pool = pool->next_used)
+		TryToRetireMyArea(pool);
+}
+
+/* The signal's handler sets the latch, which is all that we need of it. */
+static void
+IdleTimerExpired(void)
+{
+}
+
+/* Retire our idle areas, and set the timer for when the next could be idle. */
+static pg_noinline void
+RetireMyIdleAreas(void)
+{
+	TimestampTz horizon = IdleHorizon();
+	TimestampTz oldest = DT_NOEND;
+
+	/* with no lock: only we write used_at, and only we raise num_blocks */
+	for (SlotPool *pool = used_pools; pool != NULL; pool = pool->next_used)
 	{
-		if (pool->table_lock != NULL &&
-			!LWLockConditionalAcquire(pool->table_lock, LW_SHARED))
-			continue;
-		if (LWLockConditionalAcquire(&pool->mine->lock, LW_EXCLUSIVE))
-		{
-			RetireArea(pool, MyProcNumber);
-			LWLockRelease(&pool->mine->lock);
-		}
-		if (pool->table_lock != NULL)
-			LWLockRelease(pool->table_lock);
+		if (pool->mine->num_blocks > 0 && pool->mine->used_at < horizon)
+			TryToRetireMyArea(pool);
+		if (pool->mine->num_blocks > 0)
+			oldest = Min(oldest, pool->mine->used_at);
 	}
+	maybe_listed = oldest != DT_NOEND;
+	if (maybe_listed)
+	{
+		TimestampTz soonest = GetCurrentTimestamp() + RETRY_USECS;
+
+		if (idle_timer == MAX_TIMEOUTS)
+			idle_timer = RegisterTimeout(USER_TIMEOUT, IdleTimerExpired);
+		enable_timeout_at(idle_timer, Max(oldest + IDLE_USECS + 1, soonest));
+	}
+}
+
+/*
+ * The session is about to wait for its client, or to go on waiting.  If idle
+ * sessions did not retire their own areas, they would keep the pool from busy
+ * ones, and the next eviction would have to merge the slots of them all.
+ */
+void
+SlotsBeforeClientWait(void)
+{
+	/* the timer has run out, or an error has cancelled it, or it is not set */
+	if (maybe_listed &&
+		(idle_timer == MAX_TIMEOUTS || !get_timeout_active(idle_timer)))
+		RetireMyIdleAreas();
 }
 
 static void
@@ -478,7 +499,7 @@ AttachToArea(SlotPool *pool)
 		area->round = 1;
 	}
 	if (used_pools == NULL)
-		on_shmem_exit(RetireMyAreas, 0);
+		on_shmem_exit(RetireMyAreasAtExit, 0);
 	pool->next_used = used_pools;
 	used_pools = pool;
 	pool->mine = area;
@@ -492,7 +513,6 @@ void
 MakeRoomForSlots(SlotPool *pool)
 {
 	SlotArea   *area;
-	bool		may_grow;
 
 	if (!pool->wants_room || MyProcNumber < 0 || MyProcNumber >= MaxBackends)
 		return;
@@ -503,14 +523,9 @@ MakeRoomForSlots(SlotPool *pool)
 		AttachToArea(pool);
 	area = pool->mine;
 
-	/* others only lower this, and a stale value costs one more miss */
-	may_grow = area->num_blocks < pool->blocks_per_backend;
-	if (may_grow)
-		SweepAreas(pool);
-
 	LWLockAcquire(&area->lock, LW_EXCLUSIVE);
 	area->used_at = GetCurrentTimestamp();
-	if (may_grow && AreaIsFull(pool, area))
+	if (AreaIsFull(pool, area) && area->num_blocks < pool->blocks_per_backend)
 		pool->was_refused = !GrowArea(pool);
 
 	/* its slots may be those of statements that are no longer run */

@@ -56,7 +56,7 @@ typedef struct UsageRow
 	int64		calls[NUM_PLAN_LEVELS];
 	Reason		reason;
 	ProcNumber	reason_owner;	/* whose reason that is */
-	int64		reason_lead;	/* its plannings, less those of other reasons */
+	int64		reason_lead;	/* its plannings, less other reasons' */
 } UsageRow;
 
 /* These stand apart from the rows, so that an empty set is never touched. */
@@ -91,8 +91,10 @@ static uint32 bucket_mask;
 static Size
 TableSize(void)
 {
-	return CACHELINEALIGN((Size) abreast_plan_cache_tracked * SETS_PER_TRACKED *
-						  (SET_SIZE * sizeof(UsageRow) + sizeof(UsageSet)));
+	Size		count = (Size) abreast_plan_cache_tracked * SETS_PER_TRACKED;
+	Size		each = SET_SIZE * sizeof(UsageRow) + sizeof(UsageSet);
+
+	return CACHELINEALIGN(count * each);
 }
 
 Size

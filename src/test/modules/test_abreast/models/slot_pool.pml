@@ -3,7 +3,7 @@
  * and CORE-11.
  *
  * A backend counts three times.  One process drains, and may find the area
- * idle and retire it, as a sweep or the backend's exit would.  Another drains
+ * idle and retire it, as the backend may do too.  Another drains
  * and then reads the table.  It must see each count that had ended when it
  * began.  No count may be lost, counted twice, or put in a block that has gone
  * back to the pool.

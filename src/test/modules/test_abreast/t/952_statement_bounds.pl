@@ -115,16 +115,26 @@ pretending 'all-busy', sub {
 };
 
 my @idle;
-pretending 'all-busy',
-  sub { @idle = map { session_after($statement x 12) } 1 .. 3 };
-$observer->query_safe('SELECT pg_sleep(1.1)');
-is(visits_of_a_read(), 3, 'idle sessions are visited once');
-is(visits_of_a_read(), 0, 'and not again');
+$observer->query_safe('SELECT abreast_reset_counters()');
+pretending 'all-busy', sub {
+	@idle = map { session_after($statement x 12) } 1 .. 3;
+	$idle[0]->query('an error cancels every timer');
+	$idle[0]->{stderr} = '';
+};
+ok( $node->poll_query_until(
+		'postgres',
+		"SELECT server = 3 FROM abreast_counters WHERE counter = 'slots_merged'"),
+	'idle sessions merge their own slots');
+wait_for_event($observer, $_->{pid}, 'ClientRead') foreach @idle;
+is(visits_of_a_read(), 0, 'and are not visited');
 
-pretending 'all-idle',
-  sub { push @idle, session_after($statement x 12) foreach 1 .. 8 };
-is(visits_of_a_read(), 1, 'sessions that take blocks retire the idle ones');
-is(calls('abs'), 99 + 11 * 12, 'which lose no count');
+pretending 'all-busy', sub {
+	$_->query_safe($statement x 12) foreach @idle;
+	pretending 'all-idle',
+	  sub { is(visits_of_a_read(), 3, 'a read visits those that cannot') };
+	is(visits_of_a_read(), 0, 'only once');
+};
+is(calls('abs'), 99 + 6 * 12, 'idle sessions lose no count');
 end_sessions(@idle);
 
 # These need more blocks than the pool has, unless they give theirs back.
