@@ -15,7 +15,7 @@ my $node = start_primary('main');
 $node->safe_psql('postgres',
 		'CREATE TABLE t (k int PRIMARY KEY); GRANT SELECT ON t TO PUBLIC;'
 	  . 'CREATE FUNCTION twice(int) RETURNS int RETURN 2 * $1;'
-	  . join('', map { "CREATE ROLE role_$_;" } 1 .. 10));
+	  . join('', map { "CREATE ROLE role_$_;" } 1 .. 20));
 
 my $count = 'SET compute_query_id = on;';
 my $read = 'SELECT k FROM t WHERE k = 1;';
@@ -36,9 +36,9 @@ sub start_afresh
 
 my $session = open_session($node);
 $session->query_safe(
-	$count . (join '', map { "SET ROLE role_$_; $read" } 1 .. 10) x 100);
+	$count . (join '', map { "SET ROLE role_$_; $read" } 1 .. 20) x 100);
 $session->query_safe('RESET ROLE');
-is(totals(), '10|100|100', 'ten roles that send one statement are all counted');
+is(totals(), '20|100|100', 'many roles that send one statement are all counted');
 
 $session->query_safe($read x 20);
 start_afresh();
