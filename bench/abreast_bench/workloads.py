@@ -23,6 +23,7 @@ from .pgbench import RANDOM_UPDATE, UNIFORM_KEY, UPDATE, Load, mixed
 from .scripts import Scripts
 from .shop import SHOP_READS, SHOP_WORKLOADS
 from .size import SIZE_WORKLOADS
+from .size_statements import STATEMENT_SIZE_WORKLOADS
 from .sysbench import Sysbench
 from .windows import NO_SCRIPT
 
@@ -306,7 +307,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS,
-             *SIZE_WORKLOADS)
+             *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
 
 WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 

@@ -162,7 +162,7 @@ typedef enum PlanLevel
 
 extern PGDLLIMPORT const char *const PlanLevelNames[NUM_PLAN_LEVELS];
 
-/* What one process has counted for a query id, or for one statement. */
+/* What has been counted for a query id, or for one statement. */
 typedef struct StatementUsage
 {
 	Oid			database;
@@ -183,7 +183,7 @@ typedef struct StatementReport
 } StatementReport;
 
 /* usage.c */
-extern List *PlanCacheServerUsage(int procno);
+extern List *PlanCacheServerUsage(void);
 extern void PlanCacheResetUsage(void);
 
 /* report.c */

@@ -15,6 +15,7 @@ OBJS = \
 	places.o \
 	private_state.o \
 	registry.o \
+	slot_pool.o \
 	stack_depth.o \
 	startup_log.o \
 	switches.o \
