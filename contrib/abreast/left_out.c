@@ -20,7 +20,7 @@
 #include "abreast/memory.h"
 #include "abreast/plancache.h"
 #include "abreast/relsize.h"
-#include "abreast/shmem.h"
+#include "abreast/collapse_huge_pages.h"
 #include "abreast/this_build.h"
 
 #ifdef ABREAST_WITHOUT_BTREE
@@ -102,7 +102,7 @@ SizeCacheForgetDatabase(Oid database)
 }
 #endif
 
-#ifdef ABREAST_WITHOUT_SHMEM
+#ifdef ABREAST_WITHOUT_COLLAPSE_HUGE_PAGES
 void
 GetHugePagesState(HugePagesState *state)
 {

@@ -13,7 +13,7 @@
 #include "postgres.h"
 
 #include "abreast/memory.h"
-#include "abreast/shmem.h"
+#include "abreast/collapse_huge_pages.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"

@@ -20,6 +20,12 @@
 #define HAVE_NATIVE_U64_ATOMICS true
 #endif
 
+/*
+ * The line that most CPUs keep coherent.  What we lay out ourselves goes by
+ * the larger PG_CACHE_LINE_SIZE, since some CPUs fetch lines in pairs.
+ */
+#define COHERENCY_LINE_SIZE 64
+
 /* counters.c */
 
 #define MAX_GROUP_COUNTERS 24

@@ -39,10 +39,6 @@ KeptScanAlloc(Size size)
 	return palloc(size);
 }
 
-/* stored_expressions.c */
-extern void *ReadStoredExpression(const char *source);
-extern ExprState *CompileStoredConstraint(TupleDesc table, const char *source);
-
 /* kept_explain.c */
 extern void ExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es);
 

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * relsize.h
- *	  The shared cache of relation sizes, and extension of heaps in batches.
+ *	  The shared cache of relation sizes.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -57,9 +57,5 @@ extern bool RemoveDatabaseDirectory(const char *path, Oid database);
 
 /* size_locks.c; see also relsize_locks.h */
 extern void SizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork);
-
-/* heap_batches.c */
-extern uint32 HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted,
-							 uint32 limit);
 
 #endif							/* ABREAST_RELSIZE_H */

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * shmem.h
- *	  Aligned shared memory, and huge pages for it.
+ *	  Keeping backends off each other's cache lines in shared memory.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -14,12 +14,6 @@
 
 #include "abreast/core.h"
 #include "access/multixact.h"
-
-/*
- * The line that most CPUs keep coherent.  What we lay out ourselves goes by
- * the larger PG_CACHE_LINE_SIZE, since some CPUs fetch lines in pairs.
- */
-#define COHERENCY_LINE_SIZE 64
 
 /*
  * The fields from "first" to just before "next" take no more than such a line.
@@ -79,25 +73,5 @@ extern Size ShmTocPadding(uintptr_t chunk, Size *slack);
 /* patched into shm_toc.c: start chunks on lines, using slack of the estimate */
 struct shm_toc;
 extern void shm_toc_allow_padding(struct shm_toc *toc, Size slack);
-
-/* huge_pages.c */
-
-typedef struct HugePagesState
-{
-	const char *status;
-
-	/* These are 0 unless the memory was mapped for collapsing. */
-	int64		page_size;
-	int64		total_bytes;
-	int64		resident_bytes; /* 0 under a system call filter, too */
-	int64		huge_bytes;
-	int64		refused_bytes;
-} HugePagesState;
-
-extern void *MapCollapsibleMemory(Size size, int flags);
-extern void GetHugePagesState(HugePagesState *state);
-
-/* collapse.c */
-extern bool CollapseHugePages(bool idle);
 
 #endif							/* ABREAST_SHMEM_H */

@@ -6,7 +6,6 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	btree_cache.o \
-	btree_compare.o \
 	btree_copy.o
 
 include $(top_srcdir)/src/backend/common.mk

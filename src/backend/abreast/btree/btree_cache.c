@@ -17,7 +17,7 @@
 #include "postgres.h"
 
 #include "abreast/btree.h"
-#include "abreast/buffer.h"
+#include "abreast/lockfree_lookup.h"
 #include "abreast/core.h"
 #include "btree_copy.h"
 #include "port/pg_bitutils.h"

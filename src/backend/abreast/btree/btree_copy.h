@@ -13,6 +13,7 @@
 #define ABREAST_BTREE_COPY_H
 
 #include "abreast/btree.h"
+#include "abreast/btree_fast_compare.h"
 #include "abreast/btree_prefetch.h"
 
 /*

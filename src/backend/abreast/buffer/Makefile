@@ -5,7 +5,6 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	buffer_hints.o \
 	sweep.o
 
 include $(top_srcdir)/src/backend/common.mk

@@ -23,7 +23,6 @@ OBJS = \
 	kept_stores.o \
 	kept_subplans.o \
 	kept_workspace.o \
-	kept_writes.o \
-	stored_expressions.o
+	kept_writes.o
 
 include $(top_srcdir)/src/backend/common.mk

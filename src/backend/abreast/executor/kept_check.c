@@ -12,11 +12,11 @@
  */
 #include "postgres.h"
 
+#include "abreast/stack_use.h"
 #include "abreast/self_check.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
-#include "stack_use.h"
 #include "storage/lock.h"
 #include "storage/sinval.h"
 #include "utils/memutils.h"

@@ -17,11 +17,11 @@
  */
 #include "postgres.h"
 
+#include "abreast/stack_use.h"
 #include "abreast/executor.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
-#include "stack_use.h"
 #include "storage/sinval.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"

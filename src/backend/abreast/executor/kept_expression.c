@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/stack_use.h"
 #include "access/transam.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_aggregate.h"
@@ -22,7 +23,6 @@
 #include "executor/execExpr.h"
 #include "kept_internal.h"
 #include "nodes/nodeFuncs.h"
-#include "stack_use.h"
 
 /*
  * Does the expression hold anything whose compiled form can go out of date

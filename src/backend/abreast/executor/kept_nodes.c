@@ -14,8 +14,8 @@
  */
 #include "postgres.h"
 
+#include "abreast/stack_use.h"
 #include "kept_internal.h"
-#include "stack_use.h"
 
 static const KeptNodeKind *const families[] = {
 	KeptScanNodes, KeptJoinNodes, KeptFilterNodes, KeptStoreNodes, KeptGroupNodes, KeptWriteNodes

@@ -5,7 +5,6 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	heap_batches.o \
 	size_cache.o \
 	size_changes.o \
 	size_files.o \

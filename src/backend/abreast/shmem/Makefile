@@ -6,10 +6,6 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	cache_lines.o \
-	census.o \
-	collapse.o \
-	eviction_padding.o \
-	huge_pages.o \
-	kernel.o
+	eviction_padding.o
 
 include $(top_srcdir)/src/backend/common.mk

@@ -26,7 +26,7 @@ foreach my $file (
 	../../tree/src/include/abreast/btree.h
 	../../tree/contrib/abreast/abreast.c
 	../../tree/src/test/modules/test_abreast/test_abreast.c
-	../../tree/src/backend/storage/buffer/../../abreast/buffer/buffer_pin.h
+	../../tree/src/backend/storage/buffer/../../abreast/lockfree_lookup/buffer_pin.h
 	kept_check.c))
 {
 	is(excused_in(orphaned(trap($file, 'false'))), '', "an orphan's failure in $file");

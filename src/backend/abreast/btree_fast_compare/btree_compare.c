@@ -6,13 +6,13 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/btree/btree_compare.c
+ *	  src/backend/abreast/btree_fast_compare/btree_compare.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "abreast/btree.h"
+#include "abreast/btree_fast_compare.h"
 #include "abreast/core.h"
 #include "utils/guc.h"
 

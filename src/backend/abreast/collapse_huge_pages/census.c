@@ -10,7 +10,7 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/shmem/census.c
+ *	  src/backend/abreast/collapse_huge_pages/census.c
  *
  *-------------------------------------------------------------------------
  */

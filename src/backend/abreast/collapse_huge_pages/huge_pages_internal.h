@@ -5,7 +5,7 @@
  *
  * Copyright (c) 2026, The Abreast Project
  *
- * src/backend/abreast/shmem/huge_pages_internal.h
+ * src/backend/abreast/collapse_huge_pages/huge_pages_internal.h
  *
  *-------------------------------------------------------------------------
  */

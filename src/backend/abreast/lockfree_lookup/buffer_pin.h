@@ -9,14 +9,14 @@
  *
  * Copyright (c) 2026, The Abreast Project
  *
- * src/backend/abreast/buffer/buffer_pin.h
+ * src/backend/abreast/lockfree_lookup/buffer_pin.h
  *
  *-------------------------------------------------------------------------
  */
 #ifndef ABREAST_BUFFER_PIN_H
 #define ABREAST_BUFFER_PIN_H
 
-#include "abreast/buffer.h"
+#include "abreast/lockfree_lookup.h"
 #include "abreast/hotpage.h"
 #include "utils/injection_point.h"
 

@@ -12,14 +12,15 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/executor/stored_expressions.c
+ *	  src/backend/abreast/expression_cache/stored_expressions.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "abreast/stack_use.h"
 #include "abreast/cache_memory.h"
-#include "abreast/executor.h"
+#include "abreast/expression_cache.h"
 #include "abreast/self_check.h"
 #include "access/htup_details.h"
 #include "access/transam.h"
@@ -32,7 +33,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "port/pg_crc32c.h"
-#include "stack_use.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"

@@ -10,14 +10,14 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/relsize/heap_batches.c
+ *	  src/backend/abreast/extend_in_chunks/heap_batches.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "abreast/core.h"
-#include "abreast/relsize.h"
+#include "abreast/extend_in_chunks.h"
 #include "storage/bufmgr.h"
 #include "utils/guc.h"
 #include "utils/rel.h"

@@ -11,13 +11,13 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/buffer/buffer_hints.c
+ *	  src/backend/abreast/lockfree_lookup/buffer_hints.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "abreast/buffer.h"
+#include "abreast/lockfree_lookup.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 

@@ -10,7 +10,7 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/shmem/huge_pages.c
+ *	  src/backend/abreast/collapse_huge_pages/huge_pages.c
  *
  *-------------------------------------------------------------------------
  */
@@ -20,7 +20,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "abreast/shmem.h"
+#include "abreast/collapse_huge_pages.h"
 #include "huge_pages_internal.h"
 #include "miscadmin.h"
 #include "storage/pg_shmem.h"

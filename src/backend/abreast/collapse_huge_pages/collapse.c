@@ -12,13 +12,13 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/shmem/collapse.c
+ *	  src/backend/abreast/collapse_huge_pages/collapse.c
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "abreast/shmem.h"
+#include "abreast/collapse_huge_pages.h"
 #include "huge_pages_internal.h"
 #include "miscadmin.h"
 #include "postmaster/bgwriter.h"

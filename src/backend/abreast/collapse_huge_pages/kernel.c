@@ -9,7 +9,7 @@
  * Copyright (c) 2026, The Abreast Project
  *
  * IDENTIFICATION
- *	  src/backend/abreast/shmem/kernel.c
+ *	  src/backend/abreast/collapse_huge_pages/kernel.c
  *
  *-------------------------------------------------------------------------
  */

@@ -9,7 +9,7 @@
  *
  * Copyright (c) 2026, The Abreast Project
  *
- * src/backend/abreast/executor/stack_use.h
+ * src/include/abreast/stack_use.h
  *
  *-------------------------------------------------------------------------
  */

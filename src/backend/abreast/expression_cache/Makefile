@@ -1,0 +1,10 @@
+# src/backend/abreast/expression_cache/Makefile
+
+subdir = src/backend/abreast/expression_cache
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+OBJS = \
+	stored_expressions.o
+
+include $(top_srcdir)/src/backend/common.mk

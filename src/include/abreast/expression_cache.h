@@ -1,0 +1,20 @@
+/*-------------------------------------------------------------------------
+ *
+ * expression_cache.h
+ *	  The trees of constraints, defaults and trigger conditions.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/expression_cache.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_EXPRESSION_CACHE_H
+#define ABREAST_EXPRESSION_CACHE_H
+
+#include "nodes/execnodes.h"
+
+extern void *ReadStoredExpression(const char *source);
+extern ExprState *CompileStoredConstraint(TupleDesc table, const char *source);
+
+#endif							/* ABREAST_EXPRESSION_CACHE_H */
