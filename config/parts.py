@@ -152,7 +152,7 @@ def port() -> None:
 def suspects(file: str, number: int) -> set[str]:
     """The parts to blame for a fault in a line of the tree."""
     if ours := re.fullmatch(r"src/(?:backend|include)/abreast/([a-z_]+)\W.*", file):
-        return {ours[1]} & all_parts().keys()
+        return {name for name in all_parts() if f"{ours[1]}_".startswith(f"{name}_")}
     if not (UPSTREAM / file).is_file():
         return set()
     absent = patches_left_out()

@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "abreast/btree.h"
-#include "abreast/buffer.h"
+#include "abreast/btree_cache_size.h"
+#include "abreast/sweep_partitions.h"
 #include "access/htup_details.h"
 #include "fmgr.h"
 #include "funcapi.h"

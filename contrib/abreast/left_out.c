@@ -15,15 +15,15 @@
  */
 #include "postgres.h"
 
-#include "abreast/btree.h"
-#include "abreast/buffer.h"
-#include "abreast/memory.h"
-#include "abreast/plancache.h"
-#include "abreast/relsize.h"
+#include "abreast/btree_cache_size.h"
 #include "abreast/collapse_huge_pages.h"
+#include "abreast/malloc_policy.h"
+#include "abreast/plancache.h"
+#include "abreast/size_cache_entries.h"
+#include "abreast/sweep_partitions.h"
 #include "abreast/this_build.h"
 
-#ifdef ABREAST_WITHOUT_BTREE
+#ifdef ABREAST_WITHOUT_BTREE_CACHE_SIZE
 void
 BtreeCacheUsage(int64 *pages, int64 *bytes)
 {
@@ -31,7 +31,7 @@ BtreeCacheUsage(int64 *pages, int64 *bytes)
 }
 #endif
 
-#ifdef ABREAST_WITHOUT_BUFFER
+#ifdef ABREAST_WITHOUT_SWEEP_PARTITIONS
 int			NumSweepPartitions = 0;
 
 void
@@ -41,7 +41,7 @@ SweepDescribePartition(int partno, SweepPartitionInfo *info)
 }
 #endif
 
-#ifdef ABREAST_WITHOUT_MEMORY
+#ifdef ABREAST_WITHOUT_MALLOC_POLICY
 void
 GetMallocState(MallocState *state)
 {
@@ -71,7 +71,7 @@ PlanCacheResetUsage(void)
 }
 #endif
 
-#ifdef ABREAST_WITHOUT_RELSIZE
+#ifdef ABREAST_WITHOUT_SIZE_CACHE_ENTRIES
 uint32
 SizeCacheBuckets(void)
 {

@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "abreast/memory.h"
 #include "abreast/collapse_huge_pages.h"
+#include "abreast/malloc_policy.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"

@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/relsize.h"
+#include "abreast/size_cache_entries.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "utils/builtins.h"

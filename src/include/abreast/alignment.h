@@ -12,6 +12,6 @@
 #ifndef ABREAST_ALIGNMENT_H
 #define ABREAST_ALIGNMENT_H
 
-#include "abreast/shmem.h"
+#include "abreast/separate_cache_lines.h"
 
 #endif							/* ABREAST_ALIGNMENT_H */

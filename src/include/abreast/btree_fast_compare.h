@@ -48,7 +48,7 @@ BtreeItemAt(Page page, size_t offnum)
 }
 
 /*
- * Work out whether a key's leading column can be compared inline (BTREE-7).
+ * Work out whether a key's leading column can be compared inline (BTREE_FAST_COMPARE-1).
  */
 static inline BtreeLeadingKey
 BtreeGetLeadingKey(Relation rel, BTScanInsert key)
@@ -96,7 +96,7 @@ BtreeGetLeadingKey(Relation rel, BTScanInsert key)
 
 /*
  * Work out whether a scan's only condition is that the leading column equals an
- * integer, and ends the scan when it fails (BTREE-11).
+ * integer, and ends the scan when it fails (BTREE_FAST_COMPARE-4).
  */
 static inline BtreeLeadingKey
 BtreeGetEqualityKey(IndexScanDesc scan)
@@ -136,7 +136,7 @@ BtreeGetEqualityKey(IndexScanDesc scan)
 #undef RECOGNIZE
 
 /*
- * The leading column of a tuple that has one and has no nulls (BTREE-8).
+ * The leading column of a tuple that has one and has no nulls (BTREE_FAST_COMPARE-2).
  */
 static pg_attribute_always_inline int64
 BtreeLeadingColumn(BtreeColumnKind kind, IndexTuple itup)
@@ -170,7 +170,7 @@ BtreeCompare(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 		if (leading->value != column)
 		{
-			/* _bt_compare() must agree (BTREE-9) */
+			/* _bt_compare() must agree (BTREE_FAST_COMPARE-3) */
 			Assert(leading->value > column ?
 				   _bt_compare(rel, key, page, offnum) > 0 :
 				   _bt_compare(rel, key, page, offnum) < 0);
@@ -195,7 +195,7 @@ BtreeCheckKey(const BtreeLeadingKey *equality, IndexScanDesc scan,
 
 #ifdef USE_ASSERT_CHECKING
 	{
-		/* that function must agree (BTREE-11), and it writes to the state */
+		/* that function must agree (BTREE_FAST_COMPARE-4), and it writes to the state */
 		BTReadPageState stock = *pstate;
 
 		Assert(!array_keys && _bt_checkkeys(scan, &stock, false, itup, natts) == equal &&

@@ -12,7 +12,7 @@
 #ifndef ABREAST_EVICTION_PADDING_H
 #define ABREAST_EVICTION_PADDING_H
 
-#include "abreast/shmem.h"
+#include "abreast/separate_cache_lines.h"
 
 #define MAX_HASH_FREELISTS 128
 
@@ -22,7 +22,7 @@ extern Size MappingTableSpareSize(void);
 /*
  * For dynahash.c, whose structs these describe.  A freelist is filled up to a
  * line.  Only a shared table can be partitioned, so a private one has room for a
- * single freelist (SHMEM-1).
+ * single freelist (SEPARATE_CACHE_LINES-1).
  */
 #define HASH_FREELIST_PADDING (PG_CACHE_LINE_SIZE - 2 * sizeof(long) - sizeof(HASHELEMENT *))
 #define HashHeaderSize(shared) \

@@ -76,7 +76,7 @@ BufferHintSet(const BufferTag *tag, uint32 *check)
 }
 
 /*
- * A buffer that had this tag a moment ago, or NULL, which proves nothing (BUFFER-6).
+ * A buffer that had this tag a moment ago, or NULL, which proves nothing (LOCKFREE_LOOKUP-1).
  */
 static inline BufferDesc *
 BufferHintFind(const BufferTag *tag)

@@ -5,7 +5,7 @@
  *
  * Our own walks of a tree must never raise the error of check_stack_depth() for a
  * statement that stock would run.  So they start only near the top of the stack,
- * and give up long before its end (EXECUTOR-12).
+ * and give up long before its end (EXECUTOR_REUSE-11).
  *
  * Copyright (c) 2026, The Abreast Project
  *

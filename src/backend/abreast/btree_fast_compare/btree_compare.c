@@ -71,7 +71,7 @@ Probe(BtreeColumnKind kind, const BtreeLeadingKey *leading, Relation rel,
 	else
 		return GoesPast(rel, key, page, offnum);
 
-	/* _bt_compare() must agree (BTREE-9) */
+	/* _bt_compare() must agree (BTREE_FAST_COMPARE-3) */
 	Assert(past == GoesPast(rel, key, page, offnum));
 	return past;
 }
@@ -148,7 +148,7 @@ BtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 	Assert(low == P_FIRSTDATAKEY(opaque) && low < high);
 
-	/* an inner page's first item is below every key (BTREE-8) */
+	/* an inner page's first item is below every key (BTREE_FAST_COMPARE-2) */
 	if (!P_ISLEAF(opaque))
 		low++;
 

@@ -10,4 +10,4 @@ OBJS = \
 	huge_pages.o \
 	kernel.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

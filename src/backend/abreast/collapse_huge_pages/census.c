@@ -22,7 +22,7 @@
 #include "utils/memutils.h"
 
 /*
- * We rest for so many times as long as a count took (SHMEM-6).  The limit is
+ * We rest for so many times as long as a count took (COLLAPSE_HUGE_PAGES-3).  The limit is
  * for a process that lost the CPU meanwhile, and so grows with the memory.
  */
 #define REST_PER_COUNT		100
@@ -71,7 +71,7 @@ BytesInUse(const CollapsibleMapping *mapping, Size range)
 	Size		size = Min(mapping->range_size, mapping->size - offset);
 	char	   *start = mapping->start + offset;
 
-	/* a filter may kill a process for asking the kernel (SHMEM-9) */
+	/* a filter may kill a process for asking the kernel (COLLAPSE_HUGE_PAGES-6) */
 	if (mapping->filtered)
 		return BufferPoolBytes(start, start + size);
 	return KernelResidentBytes(start, size);

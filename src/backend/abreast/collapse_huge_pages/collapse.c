@@ -27,15 +27,15 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-/* How long a round may be (SHMEM-6). */
+/* How long a round may be (COLLAPSE_HUGE_PAGES-3). */
 #define MAX_ROUND_MS		100.0
 
-/* How often a range is tried, and the pause after a failure (SHMEM-7). */
+/* How often a range is tried, and the pause after a failure (COLLAPSE_HUGE_PAGES-4). */
 #define MAX_ATTEMPTS		5
 #define FIRST_PAUSE_MS		((double) BgWriterDelay)
 #define MAX_PAUSE_MS		(256.0 * BgWriterDelay)
 
-/* With this many sessions, a round's rest is as long as its work (SHMEM-8). */
+/* With this many sessions, a round's rest is as long as its work (COLLAPSE_HUGE_PAGES-5). */
 #define EVEN_REST_SESSIONS	100
 #define POSTPONEMENT_MS		(50.0 * BgWriterDelay)
 
@@ -62,7 +62,7 @@ AskKernelToCollapse(const CollapsibleMapping *mapping, Size range)
 {
 	int			error;
 
-	/* the kernel refuses a range that is not aligned (SHMEM-4) */
+	/* the kernel refuses a range that is not aligned (COLLAPSE_HUGE_PAGES-1) */
 	Assert((uintptr_t) mapping->start % mapping->range_size == 0);
 
 	if (IS_INJECTION_POINT_ATTACHED("abreast-collapse-refused"))
@@ -74,7 +74,7 @@ AskKernelToCollapse(const CollapsibleMapping *mapping, Size range)
 	return error;
 }
 
-/* Make one attempt on a range.  After a failure, arrange a pause (SHMEM-7). */
+/* Make one attempt on a range.  After a failure, arrange a pause (COLLAPSE_HUGE_PAGES-4). */
 static void
 CollapseRange(Collapser *collapser, Size range)
 {
@@ -115,11 +115,11 @@ CollapseRange(Collapser *collapser, Size range)
 static bool
 MustPostpone(Collapser *collapser, int sessions)
 {
-	/* the administrator can say "never" at any time (SHMEM-10) */
+	/* the administrator can say "never" at any time (COLLAPSE_HUGE_PAGES-7) */
 	if (KernelSettingObstacle(collapser->mapping->range_size) != NULL)
 		return true;
 
-	/* the more sessions there are, the longer they would wait (SHMEM-8) */
+	/* the more sessions there are, the longer they would wait (COLLAPSE_HUGE_PAGES-5) */
 	if (sessions <= collapse_max_sessions)
 		return false;
 
@@ -150,7 +150,7 @@ ContinuePass(Collapser *collapser, double round_ends)
 		Size		range = collapser->next++;
 		int			sessions;
 
-		/* collapsing commits all of a range, so half must be (SHMEM-5) */
+		/* collapsing commits all of a range, so half must be (COLLAPSE_HUGE_PAGES-2) */
 		if (collapser->ranges[range] >= MAX_ATTEMPTS ||
 			collapser->census->in_use[range] < range_size / 2)
 			continue;

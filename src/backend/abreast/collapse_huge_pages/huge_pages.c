@@ -106,7 +106,7 @@ MapCollapsibleMemory(Size size, int flags)
 		mapping.filtered = KernelFiltersCalls();
 		process_obstacle = KernelProcessObstacle();
 
-		/* the kernel collapses only what is aligned (SHMEM-4) */
+		/* the kernel collapses only what is aligned (COLLAPSE_HUGE_PAGES-1) */
 		if (process_obstacle == NULL)
 			mapping.start = KernelMapAligned(size, mapping.range_size, flags);
 	}

@@ -144,7 +144,7 @@ KernelMapAligned(Size size, Size alignment, int flags)
 
 /*
  * How much of a range is in memory, whichever process put it there.  This must
- * not be called under a system call filter (SHMEM-9).
+ * not be called under a system call filter (COLLAPSE_HUGE_PAGES-6).
  */
 Size
 KernelResidentBytes(char *start, Size length)

@@ -21,4 +21,4 @@ OBJS = \
 	switches.o \
 	withheld.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

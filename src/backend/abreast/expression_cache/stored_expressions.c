@@ -7,7 +7,7 @@
  * trigger conditions, and each statement that is rewritten parses its defaults.  A
  * tree follows from its text alone, so the text is the key, and nothing is ever
  * invalidated.  For a simple constraint we also remember the planner's version
- * (EXECUTOR-11).  Callers get copies, so the cache can be dropped at any time.
+ * (EXPRESSION_CACHE-1).  Callers get copies, so the cache can be dropped at any time.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -18,10 +18,10 @@
  */
 #include "postgres.h"
 
-#include "abreast/stack_use.h"
 #include "abreast/cache_memory.h"
 #include "abreast/expression_cache.h"
 #include "abreast/self_check.h"
+#include "abreast/stack_use.h"
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/objectaccess.h"

@@ -7,4 +7,4 @@ include $(top_builddir)/src/Makefile.global
 OBJS = \
 	heap_batches.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -35,10 +35,10 @@ static AbreastCounterGroup HeapBatchCounters = {
 	}
 };
 
-/* A smaller heap grows as in stock (RELSIZE-8). */
+/* A smaller heap grows as in stock (EXTEND_IN_CHUNKS-1). */
 #define MIN_BATCHED_PAGES	1024
 
-/* A batch is at most this small a part of the heap (RELSIZE-9). */
+/* A batch is at most this small a part of the heap (EXTEND_IN_CHUNKS-2). */
 #define BATCH_FRACTION		64
 
 static bool extend_in_batches = true;
@@ -67,7 +67,7 @@ HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 limit)
 
 	/*
 	 * A batch changes where later rows go, so their order must not show
-	 * (RELSIZE-10).
+	 * (EXTEND_IN_CHUNKS-3).
 	 */
 	if (!extend_in_batches || !use_fsm || relation->rd_rel->relkind != RELKIND_TOASTVALUE)
 		return wanted;

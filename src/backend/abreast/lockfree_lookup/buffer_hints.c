@@ -5,7 +5,7 @@
  *
  * The mapping table and its locks remain the truth.  In front of them is a lossy
  * table of hints, with one cache line a set.  This file maintains it,
- * abreast/buffer.h reads it, and buffer_pin.h follows a hint.  The README has the
+ * abreast/sweep_partitions.h reads it, and buffer_pin.h follows a hint.  The README has the
  * invariants and the argument for them.
  *
  * Copyright (c) 2026, The Abreast Project
@@ -98,7 +98,7 @@ ChooseHintToReplace(pg_atomic_uint64 *set)
 
 /*
  * Note that the mapping table has this tag in this buffer.  The caller holds
- * the tag's mapping lock (BUFFER-10), but others may be writing the same set.  If one
+ * the tag's mapping lock (LOCKFREE_LOOKUP-5), but others may be writing the same set.  If one
  * of them overwrites our hint, the next lookup puts it back.
  */
 void

@@ -16,13 +16,13 @@
 #ifndef ABREAST_BUFFER_PIN_H
 #define ABREAST_BUFFER_PIN_H
 
+#include "abreast/hot_pages.h"
 #include "abreast/lockfree_lookup.h"
-#include "abreast/hotpage.h"
 #include "utils/injection_point.h"
 
 /*
  * Add a pin to a buffer that this process has not pinned, unless the buffer is
- * not valid (BUFFER-7).  The usage count rises as it does in PinBuffer().  Success is
+ * not valid (LOCKFREE_LOOKUP-2).  The usage count rises as it does in PinBuffer().  Success is
  * a full barrier.
  */
 static inline bool
@@ -79,8 +79,8 @@ PinHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy)
 	ref->refcount++;
 
 	/*
-	 * Only the pin holds the tag still (BUFFER-8), and a wrong pin goes at
-	 * once (BUFFER-9).
+	 * Only the pin holds the tag still (LOCKFREE_LOOKUP-3), and a wrong pin goes at
+	 * once (LOCKFREE_LOOKUP-4).
 	 */
 	if (unlikely(!BufferTagsEqual(&buf->tag, tag)))
 	{

@@ -26,4 +26,4 @@ OBJS = \
 	shape.o \
 	usage.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

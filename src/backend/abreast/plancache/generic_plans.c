@@ -634,7 +634,7 @@ MakeAgain(CachedPlanSource *source, Shape *shape)
 	plan->refcount = 1;
 	source->gplan = plan;
 
-	/* no invalidation can reach it now (EXECUTOR-1) */
+	/* no invalidation can reach it now (EXECUTOR_REUSE-1) */
 	old->is_valid = false;
 	ReleaseCachedPlan(old, NULL);
 	AbreastCount(&ReplanCounters, REPLAN_REMADE);

@@ -15,7 +15,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/executor.h"
+#include "abreast/executor_reuse.h"
 #include "serve.h"
 #include "tcop/tcopprot.h"
 #include "utils/portal.h"

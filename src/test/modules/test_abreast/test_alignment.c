@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/shmem.h"
+#include "abreast/separate_cache_lines.h"
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "fmgr.h"

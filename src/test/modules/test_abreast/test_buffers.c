@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/buffer.h"
+#include "abreast/sweep_partitions.h"
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"

@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/hotpage.h"
+#include "abreast/hot_pages.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"

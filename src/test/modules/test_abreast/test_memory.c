@@ -16,7 +16,7 @@
 #include <malloc.h>
 #endif
 
-#include "abreast/memory.h"
+#include "abreast/malloc_policy.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/latch.h"

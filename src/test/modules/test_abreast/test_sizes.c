@@ -16,7 +16,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/relsize.h"
+#include "abreast/size_cache_entries.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"

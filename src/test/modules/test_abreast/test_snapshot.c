@@ -12,7 +12,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/snapshot.h"
+#include "abreast/lockfree_snapshots.h"
 #include "access/transam.h"
 #include "fmgr.h"
 #include "storage/lwlock.h"

@@ -16,4 +16,4 @@ OBJS = \
 	sizes.o \
 	weigh.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -19,7 +19,7 @@
  */
 #include "postgres.h"
 
-#include "abreast/executor.h"
+#include "abreast/executor_reuse.h"
 #include "executor/executor.h"
 #include "private.h"
 #include "utils/datum.h"

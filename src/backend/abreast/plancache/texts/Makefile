@@ -11,4 +11,4 @@ OBJS = \
 	holes.o \
 	text.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -16,4 +16,4 @@ OBJS = \
 	trial_clauses.o \
 	trial_operands.o
 
-include $(top_srcdir)/src/backend/common.mk
+include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -1,6 +1,6 @@
 /*
  * Descent through a copy against page deletion and reuse: invariants
- * BTREE-1 to BTREE-4.
+ * BTREE_CACHE_SIZE-1 to BTREE_CACHE_SIZE-4.
  *
  * A parent has a downlink to the leaf that holds a key.  A writer may split
  * the leaf so that the key goes right.  Then it deletes the leaf and reuses

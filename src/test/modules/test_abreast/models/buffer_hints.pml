@@ -1,5 +1,5 @@
 /*
- * Following a hint against eviction: invariants BUFFER-7 to BUFFER-9.
+ * Following a hint against eviction: invariants LOCKFREE_LOOKUP-2 to LOCKFREE_LOOKUP-4.
  *
  * A reader wants page A, and has a hint that names the only buffer.  Another
  * process evicts A for page B, waits for a cleanup lock on that, and then

@@ -1,6 +1,6 @@
 /*
- * The roster of the slots that a revoker reads: invariants HOTPAGE-3 and
- * HOTPAGE-10.  hot_pages.pml has all that follows once it has read one.
+ * The roster of the slots that a revoker reads: invariants HOT_PAGES-3 and
+ * HOT_PAGES-10.  hot_pages.pml has all that follows once it has read one.
  *
  * A reader announces a pin twice.  The roster is pruned at any time and any
  * number of times, and another process revokes the bias.  If the reader uses an

@@ -1,6 +1,6 @@
 /*
  * Announced pins and locks against a bias that comes and goes: invariants
- * HOTPAGE-1 to HOTPAGE-6.
+ * HOT_PAGES-1 to HOT_PAGES-6.
  *
  * A reader announces a pin and then a lock.  A writer takes a cleanup lock, as
  * LockBufferForCleanup() does, and changes the page.  A third process may revoke

@@ -1,6 +1,6 @@
 /*
  * A change of a whole directory against a fill of a bucket that may be empty:
- * invariants RELSIZE-1 and RELSIZE-14.  sizes.pml has the changes of one file,
+ * invariants SIZE_CACHE_ENTRIES-1 and SIZE_CACHE_ENTRIES-11.  sizes.pml has the changes of one file,
  * and what a reader believes.
  *
  * One process asks the kernel for a size and stores it, twice.  Another opens a

@@ -1,5 +1,5 @@
 /*
- * The size cache's fill against its invalidation: RELSIZE-1 to RELSIZE-5.
+ * The size cache's fill against its invalidation: SIZE_CACHE_ENTRIES-1 to SIZE_CACHE_ENTRIES-5.
  *
  * A bucket has one way, which two forks compete for.  A writer extends fork A,
  * a filler stores the size of either fork, and a reader looks A up.  A hit

@@ -1,6 +1,6 @@
 /*
- * Lock-free snapshots on a primary: SNAPSHOT-1 to SNAPSHOT-5, SNAPSHOT-7 and
- * SNAPSHOT-8.
+ * Lock-free snapshots on a primary: LOCKFREE_SNAPSHOTS-1 to LOCKFREE_SNAPSHOTS-5, LOCKFREE_SNAPSHOTS-7 and
+ * LOCKFREE_SNAPSHOTS-8.
  *
  * Transaction 1 is running, in the second entry of the ProcArray, and 2 has
  * ended.  A writer removes the idle first entry, which shifts 1 down, and
@@ -110,7 +110,7 @@ proctype writer()
 /* InstallXmin() */
 inline install()
 {
-	/* What a torn scan has read is never published (SNAPSHOT-2). */
+	/* What a torn scan has read is never published (LOCKFREE_SNAPSHOTS-2). */
 	assert(xmin == (count == 1 -> 1 : XMAX));
 
 	load(READER, XMIN, seen);
@@ -200,14 +200,14 @@ proctype reader()
 			assert(xmin == (count == 1 -> 1 : XMAX));
 			assert(count == 2 || !must_see_commit);
 
-			/* Its xmin is set, and no horizon has passed it (SNAPSHOT-3, SNAPSHOT-4). */
+			/* Its xmin is set, and no horizon has passed it (LOCKFREE_SNAPSHOTS-3, LOCKFREE_SNAPSHOTS-4). */
 			in_use = (in_use == 0 -> xmin : in_use);
 			assert(horizon <= in_use);
 			load(READER, XMIN, seen);
 			assert(seen == in_use)
 		}
 
-		/* What it reads next is no older than the snapshot (SNAPSHOT-5). */
+		/* What it reads next is no older than the snapshot (LOCKFREE_SNAPSHOTS-5). */
 		load(READER, SIZE, seen);
 		assert(count == 1 || seen == 1);
 

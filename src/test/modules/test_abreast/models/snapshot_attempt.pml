@@ -1,5 +1,5 @@
 /*
- * Nobody acts on an xmin that is then taken back: invariant SNAPSHOT-6.
+ * Nobody acts on an xmin that is then taken back: invariant LOCKFREE_SNAPSHOTS-6.
  *
  * Two transactions commit.  The oldest xid is 1 until the second has, and then
  * it is 2.  A reader makes up to two attempts to install an xmin.  The observer

@@ -1,5 +1,5 @@
 /*
- * Lock-free snapshots on a standby: STANDBY-1 and STANDBY-2.
+ * Lock-free snapshots on a standby: LOCKFREE_STANDBY_SNAPSHOTS-1 and LOCKFREE_STANDBY_SNAPSHOTS-2.
  *
  * KnownAssignedXids starts as a gap, then transaction 1, then 2.  The latter is
  * a subtransaction of 1 that an assignment record moves to pg_subtrans, or else

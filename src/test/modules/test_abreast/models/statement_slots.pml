@@ -1,6 +1,6 @@
 /*
  * Counting in a slot against reading, resetting and eviction: invariants
- * STATSLOTS-1 to STATSLOTS-4.
+ * STATEMENT_SLOTS-1 to STATEMENT_SLOTS-4.
  *
  * A backend executes one statement three times.  Another process removes its
  * entry, as a reset or an eviction does, and two more read the view.  Nothing

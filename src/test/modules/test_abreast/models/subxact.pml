@@ -1,5 +1,5 @@
 /*
- * Lookups in an SLRU without its lock: SUBXACT-1, SUBXACT-2 and SUBXACT-4.
+ * Lookups in an SLRU without its lock: LOCKFREE_XID_LOOKUPS-1, LOCKFREE_XID_LOOKUPS-2 and LOCKFREE_XID_LOOKUPS-4.
  *
  * A buffer holds page 1 of pg_xact.  The writer commits a transaction there,
  * with an LSN.  It then gives the buffer to page 2, and back to page 1, whose

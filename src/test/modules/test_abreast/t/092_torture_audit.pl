@@ -22,8 +22,8 @@ sub excused_in
 
 foreach my $file (
 	qw(
-	../../tree/src/backend/abreast/executor/kept_check.c
-	../../tree/src/include/abreast/btree.h
+	../../tree/src/backend/abreast/executor_reuse/kept_check.c
+	../../tree/src/include/abreast/btree_cache_size.h
 	../../tree/contrib/abreast/abreast.c
 	../../tree/src/test/modules/test_abreast/test_abreast.c
 	../../tree/src/backend/storage/buffer/../../abreast/lockfree_lookup/buffer_pin.h

@@ -117,7 +117,7 @@ is(state_of('status, huge_bytes'),
 is(scalar(() = slurp_file($node->logfile) =~ /there are over 1 sessions/g),
 	1, 'that is logged once');
 
-# Only the background writer asks the kernel what is in memory (SHMEM-12).
+# Only the background writer asks the kernel what is in memory (COLLAPSE_HUGE_PAGES-8).
 my $counter = $node->safe_psql('postgres',
 	"SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'");
 my $query = 'SELECT resident_bytes FROM abreast_huge_pages';

@@ -1,0 +1,142 @@
+/*-------------------------------------------------------------------------
+ *
+ * kept_build.c
+ *	  Has PostgreSQL build an executor, and notes what that depended on.
+ *
+ * Building an expression looks its functions up, checks EXECUTE on them, and
+ * tells the object access hook.  A plan's validity covers none of that.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/executor_reuse/kept_build.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "executor/executor.h"
+#include "kept_internal.h"
+
+/* The query that we have asked standard_ExecutorStart() to build. */
+QueryDesc  *KeptBeingBuilt;
+
+/* The functions that the build in progress has checked, and where that list is. */
+static List *recorded_oids;
+static MemoryContext recording_context;
+
+/* Is RecordFunction() in the chain of object access hooks, and what follows it? */
+static bool hooked;
+static object_access_hook_type next_hook;
+static bool in_next_hook;
+
+/*
+ * Is the build itself checking a function?  Another extension's hook may run
+ * statements of its own, and the one for tables runs before the build has a plan.
+ */
+static bool
+BuildIsChecking(void)
+{
+	return KeptBeingBuilt != NULL && !in_next_hook &&
+		KeptBeingBuilt->estate != NULL && KeptBeingBuilt->estate->es_plannedstmt != NULL;
+}
+
+/* The executor calls this hook for just those functions that it checks. */
+static void
+RecordFunction(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+{
+	bool		was_in_next_hook = in_next_hook;
+
+	if (access == OAT_FUNCTION_EXECUTE && BuildIsChecking())
+	{
+		MemoryContext oldcontext = MemoryContextSwitchTo(recording_context);
+
+		recorded_oids = lappend_oid(recorded_oids, objectId);
+		MemoryContextSwitchTo(oldcontext);
+	}
+	if (next_hook == NULL)
+		return;
+
+	in_next_hook = true;
+	PG_TRY();
+	{
+		next_hook(access, classId, objectId, subId, arg);
+	}
+	PG_FINALLY();
+	{
+		in_next_hook = was_in_next_hook;
+	}
+	PG_END_TRY();
+}
+
+static void
+BuildAndRecord(QueryDesc *queryDesc, int eflags)
+{
+	ParamListInfo params = queryDesc->params;
+
+	Assert(KeptBeingBuilt == NULL && queryDesc->estate == NULL);
+	queryDesc->params = KeptStandInParameters(params);
+	KeptBeingBuilt = queryDesc;
+	recorded_oids = NIL;
+	recording_context = CurrentMemoryContext;
+	next_hook = object_access_hook;
+	hooked = true;
+	object_access_hook = RecordFunction;
+	PG_TRY();
+	{
+		standard_ExecutorStart(queryDesc, eflags);
+	}
+	PG_FINALLY();
+	{
+		queryDesc->params = params;
+		KeptBeingBuilt = NULL;
+
+		/*
+		 * A library that the build loaded may have put a hook in front of
+		 * ours.  Then ours must stay, and the record may have gaps.
+		 */
+		hooked = object_access_hook != RecordFunction;
+		if (hooked)
+			catalog_versions.functions++;
+		else
+			object_access_hook = next_hook;
+	}
+	PG_END_TRY();
+}
+
+/*
+ * Start the query with an ordinary executor that can be captured.  Returns NULL,
+ * having done nothing, if our hook is already in use.
+ */
+KeptExecutor *
+KeptBuild(QueryDesc *queryDesc, int eflags)
+{
+	/* This comes before the build, so that a change during it is noticed. */
+	uint64		functions_version = catalog_versions.functions;
+	KeptExecutor *kept;
+	MemoryContext oldcontext;
+
+	if (hooked)
+		return NULL;
+	BuildAndRecord(queryDesc, eflags);
+
+	oldcontext = MemoryContextSwitchTo(queryDesc->estate->es_query_cxt);
+	kept = palloc0_object(KeptExecutor);
+	kept->context = CurrentMemoryContext;
+	kept->estate = queryDesc->estate;
+	kept->root = queryDesc->planstate;
+	kept->result_desc = queryDesc->tupDesc;
+	kept->function_oids = list_copy(recorded_oids);
+	kept->functions_version = functions_version;
+	kept->track_functions = pgstat_track_functions;
+	kept->eflags = eflags;
+	list_free(recorded_oids);
+	MemoryContextSwitchTo(oldcontext);
+
+	/* It must be able to run as it is, in case it cannot be captured. */
+	kept->estate->es_param_list_info = queryDesc->params;
+	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
+		econtext->ecxt_param_list_info = queryDesc->params;
+	return kept;
+}

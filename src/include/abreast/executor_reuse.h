@@ -1,0 +1,45 @@
+/*-------------------------------------------------------------------------
+ *
+ * executor_reuse.h
+ *	  Keeping the executor of a cached plan between executions.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/executor_reuse.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_EXECUTOR_REUSE_H
+#define ABREAST_EXECUTOR_REUSE_H
+
+#include "abreast/core.h"
+#include "commands/explain_state.h"
+#include "executor/execdesc.h"
+#include "nodes/memnodes.h"
+#include "utils/plancache.h"
+
+/* kept_executor.c */
+extern void KeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached);
+extern void KeptExecutorNoteReusedPlan(CachedPlan *cached);
+extern bool KeptExecutorStart(QueryDesc *queryDesc, int eflags);
+extern bool KeptExecutorEnd(QueryDesc *queryDesc);
+
+/* kept_workspace.c */
+extern PGDLLIMPORT const char KeptWorkspaceName[];
+
+/*
+ * Allocate a large piece of an index scan's state, which lasts until the scan
+ * ends.  For a kept executor that needs no call of malloc().
+ */
+static inline void *
+KeptScanAlloc(Size size)
+{
+	if (CurrentMemoryContext->name == KeptWorkspaceName)
+		return MemoryContextAlloc(CurrentMemoryContext->parent, size);
+	return palloc(size);
+}
+
+/* kept_explain.c */
+extern void ExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es);
+
+#endif							/* ABREAST_EXECUTOR_REUSE_H */

@@ -1,0 +1,22 @@
+/*-------------------------------------------------------------------------
+ *
+ * size_cache_entries_locks.h
+ *	  What the lock manager tells the cache of relation sizes.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/size_cache_entries_locks.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_SIZE_CACHE_ENTRIES_LOCKS_H
+#define ABREAST_SIZE_CACHE_ENTRIES_LOCKS_H
+
+#include "storage/lock.h"
+
+extern void SizeCacheLockGranted(const LOCALLOCKTAG *lock);
+extern void SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc);
+extern void SizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
+									  const LOCKTAG *tag, LOCKMODE mode);
+
+#endif							/* ABREAST_SIZE_CACHE_ENTRIES_LOCKS_H */
