@@ -32,12 +32,12 @@ abreast_get_mechanisms(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	foreach_mechanism(mechanism)
 	{
-		const char *obstacle = MechanismObstacle(mechanism);
+		const char *obstacle = AbreastMechanismObstacle(mechanism);
 		bool		nulls[3] = {false, false, obstacle == NULL};
 		Datum		values[3] = {0};
 
 		values[0] = CStringGetTextDatum(psprintf("abreast.%s", mechanism->setting));
-		values[1] = BoolGetDatum(MechanismIsTurnedOn(mechanism));
+		values[1] = BoolGetDatum(AbreastMechanismIsTurnedOn(mechanism));
 		if (obstacle != NULL)
 			values[2] = CStringGetTextDatum(obstacle);
 		tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
@@ -49,14 +49,14 @@ Datum
 abreast_reset_counters(PG_FUNCTION_ARGS)
 {
 	AbreastResetCounters();
-	PlanCacheResetUsage();
+	AbreastPlanCacheResetUsage();
 	PG_RETURN_VOID();
 }
 
 Datum
 abreast_array_stride(PG_FUNCTION_ARGS)
 {
-	Size		stride = HotArrayStride(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	Size		stride = AbreastHotArrayStride(text_to_cstring(PG_GETARG_TEXT_PP(0)));
 
 	if (stride == 0)
 		PG_RETURN_NULL();

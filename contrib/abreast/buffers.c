@@ -27,14 +27,14 @@ abreast_get_sweep_partitions(PG_FUNCTION_ARGS)
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; i < NumSweepPartitions; i++)
+	for (int i = 0; i < AbreastNumSweepPartitions; i++)
 	{
 		SweepPartitionInfo info;
 		bool		nulls[6] = {0};
 		Datum		values[6];
 
 		/* number the buffers from one, as pg_buffercache does */
-		SweepDescribePartition(i, &info);
+		AbreastSweepDescribePartition(i, &info);
 		values[0] = Int32GetDatum(i);
 		values[1] = Int32GetDatum(info.first_buffer + 1);
 		values[2] = Int32GetDatum(info.first_buffer + info.num_buffers);
@@ -59,7 +59,7 @@ abreast_btree_cache_usage(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "abreast_btree_cache_usage() must be declared to return a row");
 
-	BtreeCacheUsage(&pages, &bytes);
+	AbreastBtreeCacheUsage(&pages, &bytes);
 	values[0] = Int64GetDatum(pages);
 	values[1] = Int64GetDatum(bytes);
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));

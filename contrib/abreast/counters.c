@@ -72,7 +72,7 @@ PutCounters(FunctionCallInfo fcinfo, bool before_1_2)
 	AbreastCounterGroup *group;
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; (group = GetCounterGroup(i)) != NULL; i++)
+	for (int i = 0; (group = AbreastGetCounterGroup(i)) != NULL; i++)
 	{
 		for (int counter = 0; counter < group->count; counter++)
 		{

@@ -25,17 +25,17 @@
 
 #ifdef ABREAST_WITHOUT_BTREE_CACHE_SIZE
 void
-BtreeCacheUsage(int64 *pages, int64 *bytes)
+AbreastBtreeCacheUsage(int64 *pages, int64 *bytes)
 {
 	*pages = *bytes = 0;
 }
 #endif
 
 #ifdef ABREAST_WITHOUT_SWEEP_PARTITIONS
-int			NumSweepPartitions = 0;
+int			AbreastNumSweepPartitions = 0;
 
 void
-SweepDescribePartition(int partno, SweepPartitionInfo *info)
+AbreastSweepDescribePartition(int partno, SweepPartitionInfo *info)
 {
 	elog(ERROR, "there is no sweep partition %d", partno);
 }
@@ -43,7 +43,7 @@ SweepDescribePartition(int partno, SweepPartitionInfo *info)
 
 #ifdef ABREAST_WITHOUT_MALLOC_POLICY
 void
-GetMallocState(MallocState *state)
+AbreastGetMallocState(MallocState *state)
 {
 	*state = (MallocState)
 	{
@@ -54,57 +54,57 @@ GetMallocState(MallocState *state)
 
 #ifdef ABREAST_WITHOUT_PLANCACHE
 List *
-PlanCacheServerUsage(void)
+AbreastPlanCacheServerUsage(void)
 {
 	return NIL;
 }
 
 List *
-PlanCacheSessionStatements(void)
+AbreastPlanCacheSessionStatements(void)
 {
 	return NIL;
 }
 
 void
-PlanCacheResetUsage(void)
+AbreastPlanCacheResetUsage(void)
 {
 }
 #endif
 
 #ifdef ABREAST_WITHOUT_SIZE_CACHE_ENTRIES
 uint32
-SizeCacheBuckets(void)
+AbreastSizeCacheBuckets(void)
 {
 	return 0;
 }
 
 uint32
-SizeCacheNextBucket(uint32 number)
+AbreastSizeCacheNextBucket(uint32 number)
 {
 	return 0;
 }
 
 int
-SizeCacheCopyBucket(uint32 number, CachedSize *sizes)
+AbreastSizeCacheCopyBucket(uint32 number, CachedSize *sizes)
 {
 	return 0;
 }
 
 bool
-SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
+AbreastSizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
 {
 	return false;
 }
 
 void
-SizeCacheForgetDatabase(Oid database)
+AbreastSizeCacheForgetDatabase(Oid database)
 {
 }
 #endif
 
 #ifdef ABREAST_WITHOUT_COLLAPSE_HUGE_PAGES
 void
-GetHugePagesState(HugePagesState *state)
+AbreastGetHugePagesState(HugePagesState *state)
 {
 	*state = (HugePagesState)
 	{

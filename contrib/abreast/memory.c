@@ -64,7 +64,7 @@ abreast_malloc_state(PG_FUNCTION_ARGS)
 {
 	MallocState state;
 
-	GetMallocState(&state);
+	AbreastGetMallocState(&state);
 	return MallocRow(fcinfo, &state);
 }
 
@@ -89,6 +89,6 @@ abreast_huge_pages_state(PG_FUNCTION_ARGS)
 {
 	HugePagesState state;
 
-	GetHugePagesState(&state);
+	AbreastGetHugePagesState(&state);
 	return HugePagesRow(fcinfo, &state);
 }

@@ -62,7 +62,7 @@ Datum
 abreast_get_statement_usage(PG_FUNCTION_ARGS)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	foreach_ptr(StatementUsage, usage, PlanCacheServerUsage())
+	foreach_ptr(StatementUsage, usage, AbreastPlanCacheServerUsage())
 	{
 		Row			row = {0};
 
@@ -77,7 +77,7 @@ Datum
 abreast_get_session_statements(PG_FUNCTION_ARGS)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	foreach_ptr(StatementReport, report, PlanCacheSessionStatements())
+	foreach_ptr(StatementReport, report, AbreastPlanCacheSessionStatements())
 	{
 		Row			row = {0};
 
@@ -94,11 +94,11 @@ abreast_get_session_statements(PG_FUNCTION_ARGS)
 Datum
 abreast_statement_cache_bytes(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(CacheMemoryUsed());
+	PG_RETURN_INT64(AbreastCacheMemoryUsed());
 }
 
 Datum
 abreast_server_cache_bytes(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(CacheTotalsSum());
+	PG_RETURN_INT64(AbreastCacheTotalsSum());
 }

@@ -25,7 +25,7 @@ PG_FUNCTION_INFO_V1(abreast_discard_sizes);
 Datum
 abreast_size_cache_usage(PG_FUNCTION_ARGS)
 {
-	uint32		nbuckets = SizeCacheBuckets();
+	uint32		nbuckets = AbreastSizeCacheBuckets();
 	CachedSize	sizes[SIZES_PER_BUCKET];
 	int64		entries = 0;
 	TupleDesc	desc;
@@ -35,8 +35,8 @@ abreast_size_cache_usage(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "function must be declared to return a row");
 
-	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
-		entries += SizeCacheCopyBucket(i, sizes);
+	for (uint32 i = 0; (i = AbreastSizeCacheNextBucket(i)) < nbuckets; i++)
+		entries += AbreastSizeCacheCopyBucket(i, sizes);
 
 	values[0] = Int64GetDatum((int64) nbuckets * SIZES_PER_BUCKET);
 	values[1] = Int64GetDatum(entries);
@@ -48,13 +48,13 @@ static Datum
 ListEntries(FunctionCallInfo fcinfo, bool only_wrong)
 {
 	ReturnSetInfo *rsinfo = (ReturnSetInfo *) fcinfo->resultinfo;
-	uint32		nbuckets = SizeCacheBuckets();
+	uint32		nbuckets = AbreastSizeCacheBuckets();
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
+	for (uint32 i = 0; (i = AbreastSizeCacheNextBucket(i)) < nbuckets; i++)
 	{
 		CachedSize	sizes[SIZES_PER_BUCKET];
-		int			count = SizeCacheCopyBucket(i, sizes);
+		int			count = AbreastSizeCacheCopyBucket(i, sizes);
 
 		for (CachedSize *size = sizes; size < sizes + count; size++)
 		{
@@ -62,7 +62,7 @@ ListEntries(FunctionCallInfo fcinfo, bool only_wrong)
 			Datum		values[6];
 			bool		nulls[6] = {0};
 
-			if (only_wrong && !SizeCacheIsWrong(size, &on_disk))
+			if (only_wrong && !AbreastSizeCacheIsWrong(size, &on_disk))
 				continue;
 
 			values[0] = ObjectIdGetDatum(size->locator.spcOid);
@@ -94,6 +94,6 @@ abreast_check_sizes(PG_FUNCTION_ARGS)
 Datum
 abreast_discard_sizes(PG_FUNCTION_ARGS)
 {
-	SizeCacheForgetDatabase(InvalidOid);
+	AbreastSizeCacheForgetDatabase(InvalidOid);
 	PG_RETURN_VOID();
 }

@@ -44,7 +44,7 @@ ShowCounters(void)
 	AbreastCounterGroup *group;
 
 	appendStringInfoChar(array, '[');
-	for (int i = 0; (group = GetCounterGroup(i)) != NULL; i++)
+	for (int i = 0; (group = AbreastGetCounterGroup(i)) != NULL; i++)
 	{
 		for (int counter = 0; counter < group->count; counter++)
 		{
@@ -75,7 +75,7 @@ ShowStatementUsage(void)
 				 errdetail("It takes the privileges of the role \"%s\".", "pg_read_all_stats")));
 
 	appendStringInfoChar(array, '[');
-	foreach_ptr(StatementUsage, usage, PlanCacheServerUsage())
+	foreach_ptr(StatementUsage, usage, AbreastPlanCacheServerUsage())
 	{
 		StartRow(array);
 		appendStringInfo(array, "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT

@@ -18,15 +18,15 @@
 /* GUC, in kilobytes */
 extern PGDLLIMPORT int abreast_btree_cache_size;
 
-extern Buffer BtreeCacheSearch(Relation rel, BTScanInsert key);
-extern void BtreeCacheInvalidate(const RelFileLocator *locator);
-extern void BtreeCacheUsage(int64 *pages, int64 *bytes);
+extern Buffer AbreastBtreeCacheSearch(Relation rel, BTScanInsert key);
+extern void AbreastBtreeCacheInvalidate(const RelFileLocator *locator);
+extern void AbreastBtreeCacheUsage(int64 *pages, int64 *bytes);
 
 /* _bt_search() for a scan, which needs no stack, and gets none from the copies. */
 static inline BTStack
 BtreeSearchForScan(Relation rel, BTScanInsert key, Buffer *leaf)
 {
-	*leaf = BtreeCacheSearch(rel, key);
+	*leaf = AbreastBtreeCacheSearch(rel, key);
 	return BufferIsValid(*leaf) ? NULL : _bt_search(rel, NULL, key, leaf, BT_READ);
 }
 

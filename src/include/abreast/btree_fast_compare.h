@@ -37,7 +37,7 @@ typedef struct BtreeLeadingKey
 /* GUC */
 extern PGDLLIMPORT bool abreast_btree_fast_compare;
 
-extern OffsetNumber BtreeSearchPage(const BtreeLeadingKey *leading, Relation rel,
+extern OffsetNumber AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel,
 									BTScanInsert key, Page page,
 									OffsetNumber low, OffsetNumber high);
 
@@ -218,7 +218,7 @@ BtreeNarrowSearch(Relation rel, BTScanInsert key, Page page,
 	BtreeLeadingKey leading = BtreeGetLeadingKey(rel, key);
 
 	if (leading.kind != BTREE_COLUMN_OTHER)
-		*low = *high = BtreeSearchPage(&leading, rel, key, page, *low, *high);
+		*low = *high = AbreastBtreeSearchPage(&leading, rel, key, page, *low, *high);
 }
 
 #endif							/* ABREAST_BTREE_FAST_COMPARE_H */

@@ -26,7 +26,7 @@ typedef enum BtreePrefetchCounter
 	BTREE_PREFETCH_ROWS_WRONG,
 } BtreePrefetchCounter;
 
-extern PGDLLIMPORT AbreastCounterGroup BtreePrefetchCounters;
+extern PGDLLIMPORT AbreastCounterGroup AbreastBtreePrefetchCounters;
 
 /* GUC */
 extern PGDLLIMPORT bool abreast_btree_prefetch;
@@ -56,7 +56,7 @@ BtreePrefetchLeaf(Page page, BtreeLeafShape shape, uint64 distance, uint64 span)
 	uint32		tuples = BLCKSZ - shape.upper;
 	uint32		share;			/* of the leaf before the key, in 65536ths */
 
-	AbreastCount(&BtreePrefetchCounters, BTREE_PREFETCH_LEAVES);
+	AbreastCount(&AbreastBtreePrefetchCounters, BTREE_PREFETCH_LEAVES);
 
 	/* the header, the special space, and the last pointer and tuple */
 	BtreePrefetch(page);
@@ -86,10 +86,10 @@ BtreeNoteLeaf(BtreeLeafShape *shape, Page page)
  * line of these serves the tables of any short statement.
  */
 #define BTREE_ROW_WIDTHS 32
-extern PGDLLIMPORT uint16 BtreeRowWidths[BTREE_ROW_WIDTHS];
+extern PGDLLIMPORT uint16 AbreastBtreeRowWidths[BTREE_ROW_WIDTHS];
 
 #define BtreeRowWidth(table) \
-	BtreeRowWidths[RelationGetRelid(table) % BTREE_ROW_WIDTHS]
+	AbreastBtreeRowWidths[RelationGetRelid(table) % BTREE_ROW_WIDTHS]
 
 /* Where a row would start in its page, if all were as wide and in order. */
 static inline size_t
@@ -125,10 +125,10 @@ BtreeNoteRow(Relation table, Buffer buffer, HeapTuple row)
 		char	   *guess = BufferGetPage(buffer) + BtreeGuessRow(table, offnum);
 
 		if (guess == (char *) row->t_data)
-			AbreastCount(&BtreePrefetchCounters, BTREE_PREFETCH_ROWS_RIGHT);
+			AbreastCount(&AbreastBtreePrefetchCounters, BTREE_PREFETCH_ROWS_RIGHT);
 		else
 		{
-			AbreastCount(&BtreePrefetchCounters, BTREE_PREFETCH_ROWS_WRONG);
+			AbreastCount(&AbreastBtreePrefetchCounters, BTREE_PREFETCH_ROWS_WRONG);
 			BtreeRowWidth(table) = MAXALIGN(row->t_len);
 		}
 	}

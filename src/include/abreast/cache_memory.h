@@ -27,7 +27,7 @@
 typedef struct CacheItem
 {
 	/*
-	 * Frees the item, and must call CacheItemRemove().  It may evict others.
+	 * Frees the item, and must call AbreastCacheItemRemove().  It may evict others.
 	 * It never allocates or raises an error.
 	 */
 	void		(*evict) (struct CacheItem *item);
@@ -35,53 +35,53 @@ typedef struct CacheItem
 	/*
 	 * Is it of no further use?  It must not read the catalogs.  Each review
 	 * asks this, so an owner that hears when an item becomes stale leaves it
-	 * NULL, and calls CacheNoteStale() instead.
+	 * NULL, and calls AbreastCacheNoteStale() instead.
 	 */
 	bool		(*is_stale) (struct CacheItem *item);
 
 	int			pins;			/* it is not evicted while this is above 0 */
 
 	Size		bytes;
-	uint64		last_used;		/* a value of CacheClock */
+	uint64		last_used;		/* a value of AbreastCacheClock */
 	TimestampTz idle_since;		/* when a review last found it newly used */
 	dlist_node	link;
 	dlist_node	suspect_link;	/* if it is stale, or has is_stale */
 } CacheItem;
 
 /* Advanced by CacheItemUsed(), and by the owners at a miss. */
-extern PGDLLIMPORT uint64 CacheClock;
+extern PGDLLIMPORT uint64 AbreastCacheClock;
 
 /* The most recently used item is first.  Only this file's functions change it. */
-extern PGDLLIMPORT dlist_head CacheItems;
+extern PGDLLIMPORT dlist_head AbreastCacheItems;
 
 /* For tests: both caches serve from a statement's first execution. */
 extern PGDLLIMPORT bool abreast_force_caches;
 
-extern bool CacheMakeRoom(Size bytes, uint64 interval);
-extern bool CacheMayDisplace(const CacheItem *item, uint64 interval);
-extern Size CacheLargestItem(void);
-extern void CacheItemAdd(CacheItem *item, Size bytes);
-extern void CacheItemResize(CacheItem *item, Size bytes);
-extern void CacheItemRemove(CacheItem *item);
-extern void CacheNoteStale(CacheItem *item);
-extern void CacheNoteExamined(int count);
-extern Size CacheMemoryUsed(void);
+extern bool AbreastCacheMakeRoom(Size bytes, uint64 interval);
+extern bool AbreastCacheMayDisplace(const CacheItem *item, uint64 interval);
+extern Size AbreastCacheLargestItem(void);
+extern void AbreastCacheItemAdd(CacheItem *item, Size bytes);
+extern void AbreastCacheItemResize(CacheItem *item, Size bytes);
+extern void AbreastCacheItemRemove(CacheItem *item);
+extern void AbreastCacheNoteStale(CacheItem *item);
+extern void AbreastCacheNoteExamined(int count);
+extern Size AbreastCacheMemoryUsed(void);
 
 /* These are for the patches. */
-extern void CacheBeforeClientWait(void);
-extern bool CacheGiveWay(void);
-extern void CacheHoldStill(void);
+extern void AbreastCacheBeforeClientWait(void);
+extern bool AbreastCacheGiveWay(void);
+extern void AbreastCacheHoldStill(void);
 
 #ifdef USE_INJECTION_POINTS
 /* Lets a test fail a palloc(), or a context's malloc(), by returning true. */
-extern PGDLLIMPORT bool (*allocation_fault_hook) (bool from_malloc);
+extern PGDLLIMPORT bool (*abreast_allocation_fault_hook) (bool from_malloc);
 #endif
 
 static inline void
 CacheItemUsed(CacheItem *item)
 {
-	item->last_used = ++CacheClock;
-	dlist_move_head(&CacheItems, &item->link);
+	item->last_used = ++AbreastCacheClock;
+	dlist_move_head(&AbreastCacheItems, &item->link);
 }
 
 #endif							/* ABREAST_CACHE_MEMORY_H */

@@ -12,9 +12,9 @@
 #ifndef ABREAST_CACHE_TOTALS_H
 #define ABREAST_CACHE_TOTALS_H
 
-extern Size CacheTotalsShmemSize(void);
-extern void CacheTotalsShmemInit(void);
-extern void CacheTotalsReport(Size bytes);
-extern uint64 CacheTotalsSum(void);
+extern Size AbreastCacheTotalsShmemSize(void);
+extern void AbreastCacheTotalsShmemInit(void);
+extern void AbreastCacheTotalsReport(Size bytes);
+extern uint64 AbreastCacheTotalsSum(void);
 
 #endif							/* ABREAST_CACHE_TOTALS_H */

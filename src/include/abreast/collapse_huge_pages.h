@@ -28,10 +28,10 @@ typedef struct HugePagesState
 	int64		refused_bytes;
 } HugePagesState;
 
-extern void *MapCollapsibleMemory(Size size, int flags);
-extern void GetHugePagesState(HugePagesState *state);
+extern void *AbreastMapCollapsibleMemory(Size size, int flags);
+extern void AbreastGetHugePagesState(HugePagesState *state);
 
 /* collapse.c */
-extern bool CollapseHugePages(bool idle);
+extern bool AbreastCollapseHugePages(bool idle);
 
 #endif							/* ABREAST_COLLAPSE_HUGE_PAGES_H */

@@ -20,7 +20,7 @@
 
 #ifdef USE_INJECTION_POINTS
 #define AllocationMustFail(from_malloc) \
-	unlikely(allocation_fault_hook != NULL && allocation_fault_hook(from_malloc))
+	unlikely(abreast_allocation_fault_hook != NULL && abreast_allocation_fault_hook(from_malloc))
 #else
 #define AllocationMustFail(from_malloc) false
 #endif
@@ -37,7 +37,7 @@ ContextMalloc(size_t size)
 {
 	void	   *block = AllocationMustFail(true) ? NULL : malloc(size);
 
-	if (unlikely(block == NULL) && CacheGiveWay())
+	if (unlikely(block == NULL) && AbreastCacheGiveWay())
 		block = AllocationMustFail(true) ? NULL : malloc(size);
 	return block;
 }
@@ -49,7 +49,7 @@ ContextRealloc(void *old_block, size_t size)
 {
 	void	   *block = AllocationMustFail(true) ? NULL : realloc(old_block, size);
 
-	if (unlikely(block == NULL) && CacheGiveWay())
+	if (unlikely(block == NULL) && AbreastCacheGiveWay())
 		block = AllocationMustFail(true) ? NULL : realloc(old_block, size);
 	return block;
 }

@@ -70,10 +70,10 @@ AbreastCounterName(AbreastCounterGroup *group, int counter)
 					group->counter_names[counter]);
 }
 
-extern void RegisterCounterGroup(AbreastCounterGroup *group);
-extern AbreastCounterGroup *GetCounterGroup(int number);
-extern Size CountersShmemSize(void);
-extern void CountersShmemInit(void);
+extern void AbreastRegisterCounterGroup(AbreastCounterGroup *group);
+extern AbreastCounterGroup *AbreastGetCounterGroup(int number);
+extern Size AbreastCountersShmemSize(void);
+extern void AbreastCountersShmemInit(void);
 extern void AbreastAttachCounters(void);
 extern uint64 AbreastServerCount(AbreastCounterGroup *group, int counter);
 extern uint64 AbreastSessionCount(AbreastCounterGroup *group, int counter);
@@ -119,18 +119,18 @@ extern PGDLLIMPORT const AbreastMechanism AbreastMechanisms[];
 extern void AbreastDefineSettings(void);
 extern Size AbreastShmemSize(void);
 extern void AbreastShmemInit(void);
-extern bool MechanismIsTurnedOn(const AbreastMechanism *mechanism);
-extern const char *MechanismObstacle(const AbreastMechanism *mechanism);
+extern bool AbreastMechanismIsTurnedOn(const AbreastMechanism *mechanism);
+extern const char *AbreastMechanismObstacle(const AbreastMechanism *mechanism);
 
 /* switches.c */
-extern void NoteSwitch(const AbreastMechanism *mechanism);
-extern void TurnOffByDefault(const AbreastMechanism *mechanism);
-extern bool ParseSwitchWord(const char *name, const char *value, int *result);
+extern void AbreastNoteSwitch(const AbreastMechanism *mechanism);
+extern void AbreastTurnOffByDefault(const AbreastMechanism *mechanism);
+extern bool AbreastParseSwitchWord(const char *name, const char *value, int *result);
 
 /* withheld.c */
-extern void DefineLeftOutSettings(void);
-extern const char *WhyLeftOut(const AbreastMechanism *mechanism);
-extern const char *WhyStandingDown(const AbreastMechanism *mechanism);
+extern void AbreastDefineLeftOutSettings(void);
+extern const char *AbreastWhyLeftOut(const AbreastMechanism *mechanism);
+extern const char *AbreastWhyStandingDown(const AbreastMechanism *mechanism);
 
 /* stack_depth.c */
 extern ssize_t AbreastStackAllowance(ssize_t bytes);
@@ -139,8 +139,8 @@ extern ssize_t AbreastStackAllowance(ssize_t bytes);
 extern void AbreastLogMechanisms(void);
 
 /* hot_arrays.c */
-extern void NoteHotArray(const char *name, Size stride);
-extern Size HotArrayStride(const char *name);
+extern void AbreastNoteHotArray(const char *name, Size stride);
+extern Size AbreastHotArrayStride(const char *name);
 
 #define StaticAssertWholeLines(type) \
 	StaticAssertDecl(sizeof(type) % PG_CACHE_LINE_SIZE == 0, \
@@ -163,9 +163,9 @@ typedef struct CatalogVersions
 } CatalogVersions;
 
 /* None is ever zero. */
-extern PGDLLIMPORT CatalogVersions catalog_versions;
+extern PGDLLIMPORT CatalogVersions abreast_catalog_versions;
 
-extern void NoteCatalogChange(int cacheid);
-extern void NoteAllCatalogsChanged(void);
+extern void AbreastNoteCatalogChange(int cacheid);
+extern void AbreastNoteAllCatalogsChanged(void);
 
 #endif							/* ABREAST_CORE_H */

@@ -16,8 +16,8 @@
 
 #define MAX_HASH_FREELISTS 128
 
-extern int	HashFreeListCount(long partitions);
-extern Size MappingTableSpareSize(void);
+extern int	AbreastHashFreeListCount(long partitions);
+extern Size AbreastMappingTableSpareSize(void);
 
 /*
  * For dynahash.c, whose structs these describe.  A freelist is filled up to a

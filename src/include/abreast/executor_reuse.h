@@ -19,13 +19,13 @@
 #include "utils/plancache.h"
 
 /* kept_executor.c */
-extern void KeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached);
-extern void KeptExecutorNoteReusedPlan(CachedPlan *cached);
-extern bool KeptExecutorStart(QueryDesc *queryDesc, int eflags);
-extern bool KeptExecutorEnd(QueryDesc *queryDesc);
+extern void AbreastKeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached);
+extern void AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached);
+extern bool AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags);
+extern bool AbreastKeptExecutorEnd(QueryDesc *queryDesc);
 
 /* kept_workspace.c */
-extern PGDLLIMPORT const char KeptWorkspaceName[];
+extern PGDLLIMPORT const char AbreastKeptWorkspaceName[];
 
 /*
  * Allocate a large piece of an index scan's state, which lasts until the scan
@@ -34,12 +34,12 @@ extern PGDLLIMPORT const char KeptWorkspaceName[];
 static inline void *
 KeptScanAlloc(Size size)
 {
-	if (CurrentMemoryContext->name == KeptWorkspaceName)
+	if (CurrentMemoryContext->name == AbreastKeptWorkspaceName)
 		return MemoryContextAlloc(CurrentMemoryContext->parent, size);
 	return palloc(size);
 }
 
 /* kept_explain.c */
-extern void ExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es);
+extern void AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es);
 
 #endif							/* ABREAST_EXECUTOR_REUSE_H */

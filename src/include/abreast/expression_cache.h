@@ -14,7 +14,7 @@
 
 #include "nodes/execnodes.h"
 
-extern void *ReadStoredExpression(const char *source);
-extern ExprState *CompileStoredConstraint(TupleDesc table, const char *source);
+extern void *AbreastReadStoredExpression(const char *source);
+extern ExprState *AbreastCompileStoredConstraint(TupleDesc table, const char *source);
 
 #endif							/* ABREAST_EXPRESSION_CACHE_H */

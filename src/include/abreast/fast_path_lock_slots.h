@@ -15,7 +15,7 @@
 #include "storage/proc.h"
 
 /* This is fixed when the server starts, and is the same in every process (FAST_PATH_LOCK_SLOTS-1). */
-extern PGDLLIMPORT uint64 lock_slot_multiplier;
+extern PGDLLIMPORT uint64 abreast_lock_slot_multiplier;
 
 /*
  * What to add to PostgreSQL's hash of a relation, which chooses a group by the
@@ -26,11 +26,11 @@ extern PGDLLIMPORT uint64 lock_slot_multiplier;
 static inline uint64
 LockSlotScatter(Oid relid)
 {
-	return ((relid >> 4) * lock_slot_multiplier) >> (64 - 10);
+	return ((relid >> 4) * abreast_lock_slot_multiplier) >> (64 - 10);
 }
 
-extern void ChooseLockSlotGroups(void);
-extern void CountSharedWeakLock(bool group_is_full);
-extern bool LockSlotsAreEmpty(const int *use_counts);
+extern void AbreastChooseLockSlotGroups(void);
+extern void AbreastCountSharedWeakLock(bool group_is_full);
+extern bool AbreastLockSlotsAreEmpty(const int *use_counts);
 
 #endif							/* ABREAST_FAST_PATH_LOCK_SLOTS_H */

@@ -34,14 +34,14 @@ BufferOfContentLock(LWLock *lock)
 /* announce.c */
 
 /* How many of this process's pins and content locks began as announcements. */
-extern PGDLLIMPORT int num_announced_pins;
-extern PGDLLIMPORT int num_announced_locks;
+extern PGDLLIMPORT int abreast_num_announced_pins;
+extern PGDLLIMPORT int abreast_num_announced_locks;
 
-extern bool AnnouncePin(BufferDesc *buf);
-extern bool WithdrawPin(BufferDesc *buf);
-extern void AnnounceOrAcquireLock(BufferDesc *buf);
-extern bool WithdrawLock(LWLock *lock);
-extern void MakeLockReal(LWLock *lock);
+extern bool AbreastAnnouncePin(BufferDesc *buf);
+extern bool AbreastWithdrawPin(BufferDesc *buf);
+extern void AbreastAnnounceOrAcquireLock(BufferDesc *buf);
+extern bool AbreastWithdrawLock(LWLock *lock);
+extern void AbreastMakeLockReal(LWLock *lock);
 
 /*
  * Pin a valid buffer that this process has not pinned, if it has a bias.  The
@@ -50,21 +50,21 @@ extern void MakeLockReal(LWLock *lock);
 static inline bool
 PinByAnnouncing(BufferDesc *buf)
 {
-	return unlikely(BufferIsBiased(buf)) && AnnouncePin(buf);
+	return unlikely(BufferIsBiased(buf)) && AbreastAnnouncePin(buf);
 }
 
 /* Drop this process's last pin.  False leaves a real one for the caller to drop. */
 static inline bool
 UnpinByWithdrawing(BufferDesc *buf)
 {
-	return unlikely(num_announced_pins > 0) && WithdrawPin(buf);
+	return unlikely(abreast_num_announced_pins > 0) && AbreastWithdrawPin(buf);
 }
 
 static inline void
 ShareContentLock(BufferDesc *buf)
 {
-	if (unlikely(num_announced_pins > 0))
-		AnnounceOrAcquireLock(buf);
+	if (unlikely(abreast_num_announced_pins > 0))
+		AbreastAnnounceOrAcquireLock(buf);
 	else
 		LWLockAcquire(BufferDescriptorGetContentLock(buf), LW_SHARED);
 }
@@ -73,15 +73,15 @@ ShareContentLock(BufferDesc *buf)
 static inline bool
 UnlockByWithdrawing(LWLock *lock)
 {
-	return unlikely(num_announced_locks > 0) && WithdrawLock(lock);
+	return unlikely(abreast_num_announced_locks > 0) && AbreastWithdrawLock(lock);
 }
 
 /* bias.c */
 
-extern void RevokeBias(BufferDesc *buf);
-extern bool RevokeAllBiases(void);
-extern bool RevokeBiasesForLap(int *tries_left);
-extern void RevokeColdBiases(void);
+extern void AbreastRevokeBias(BufferDesc *buf);
+extern bool AbreastRevokeAllBiases(void);
+extern bool AbreastRevokeBiasesForLap(int *tries_left);
+extern void AbreastRevokeColdBiases(void);
 
 /* hot_pages.c */
 
@@ -90,17 +90,17 @@ extern PGDLLIMPORT bool abreast_hot_pages;
 
 #define HotPagesEnabled() (HAVE_NATIVE_U64_ATOMICS && abreast_hot_pages)
 
-extern PGDLLIMPORT int pins_until_sample;
+extern PGDLLIMPORT int abreast_pins_until_sample;
 
-extern void SamplePin(BufferDesc *buf);
-extern void AgeHotPages(void);
+extern void AbreastSamplePin(BufferDesc *buf);
+extern void AbreastAgeHotPages(void);
 
 /* A buffer has just been pinned.  Scans with a ring do not make pages hot. */
 static inline void
 NotePin(BufferDesc *buf, BufferAccessStrategy strategy)
 {
-	if (strategy == NULL && unlikely(--pins_until_sample <= 0))
-		SamplePin(buf);
+	if (strategy == NULL && unlikely(--abreast_pins_until_sample <= 0))
+		AbreastSamplePin(buf);
 }
 
 /*
@@ -136,9 +136,9 @@ PageGetLSNInOneLoad(Page page)
 }
 
 /* lwlock_bias.h, which is a part of lwlock.c */
-extern bool LWLockShareDisowned(LWLock *lock);
-extern bool LWLockSetBiased(LWLock *lock);
-extern bool LWLockRememberShared(LWLock *lock);
+extern bool AbreastLWLockShareDisowned(LWLock *lock);
+extern bool AbreastLWLockSetBiased(LWLock *lock);
+extern bool AbreastLWLockRememberShared(LWLock *lock);
 
 /* exported from bufmgr.c, under a name that no extension's copy has */
 #define WakePinCountWaiter AbreastWakePinCountWaiter

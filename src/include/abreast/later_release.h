@@ -17,29 +17,29 @@
 #if PG_VERSION_NUM < 180007
 
 /* Does this process know that its database has no mark? */
-extern PGDLLIMPORT bool my_database_is_unmarked;
+extern PGDLLIMPORT bool abreast_my_database_is_unmarked;
 
-extern Size LaterReleaseShmemSize(void);
-extern void LaterReleaseShmemInit(void);
-extern void PreventWriteIfMarked(void);
-extern void PreventCopyIfMarked(Oid database, Oid tablespace, const char *name);
-extern bool SkipAnalyzeIfMarked(Relation relation);
+extern Size AbreastLaterReleaseShmemSize(void);
+extern void AbreastLaterReleaseShmemInit(void);
+extern void AbreastPreventWriteIfMarked(void);
+extern void AbreastPreventCopyIfMarked(Oid database, Oid tablespace, const char *name);
+extern bool AbreastSkipAnalyzeIfMarked(Relation relation);
 
 /* The shared catalogs belong to no database, and can always be written. */
 static inline void
 PreventRelationWriteIfMarked(Relation relation)
 {
-	if (unlikely(!my_database_is_unmarked) && !relation->rd_rel->relisshared)
-		PreventWriteIfMarked();
+	if (unlikely(!abreast_my_database_is_unmarked) && !relation->rd_rel->relisshared)
+		AbreastPreventWriteIfMarked();
 }
 
 #else
 
-#define LaterReleaseShmemSize() 0
-#define LaterReleaseShmemInit() ((void) 0)
-#define PreventWriteIfMarked() ((void) 0)
-#define PreventCopyIfMarked(database, tablespace, name) ((void) 0)
-#define SkipAnalyzeIfMarked(relation) false
+#define AbreastLaterReleaseShmemSize() 0
+#define AbreastLaterReleaseShmemInit() ((void) 0)
+#define AbreastPreventWriteIfMarked() ((void) 0)
+#define AbreastPreventCopyIfMarked(database, tablespace, name) ((void) 0)
+#define AbreastSkipAnalyzeIfMarked(relation) false
 #define PreventRelationWriteIfMarked(relation) ((void) 0)
 
 #endif

@@ -28,6 +28,6 @@ typedef enum FastPathCounter
 	FAST_PATH_LOCKS_KEPT,
 } FastPathCounter;
 
-extern PGDLLIMPORT AbreastCounterGroup FastPathCounters;
+extern PGDLLIMPORT AbreastCounterGroup AbreastFastPathCounters;
 
 #endif							/* ABREAST_LEAN_STATEMENTS_H */

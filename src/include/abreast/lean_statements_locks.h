@@ -133,21 +133,21 @@ typedef struct FastPathLocalLock
 	LOCALLOCK	lock;			/* first, because lock.c sees only this */
 	bool		idle;			/* holds nothing, and waits for its next use */
 	LocalTransactionId kept_since;	/* when it was given its slot */
-	dlist_node	node;			/* in FastPathLocksInUse, unless idle */
+	dlist_node	node;			/* in AbreastFastPathLocksInUse, unless idle */
 } FastPathLocalLock;
 
 /* Enough for the tables and indexes of a busy session, in about 32 kB. */
 #define FAST_PATH_KEPT_LOCKS 128
 
 /* The slots of the entries that stay in the table when they are released. */
-extern PGDLLIMPORT FastPathLocalLock *FastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
-extern PGDLLIMPORT dlist_head FastPathLocksInUse;
+extern PGDLLIMPORT FastPathLocalLock *AbreastFastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
+extern PGDLLIMPORT dlist_head AbreastFastPathLocksInUse;
 
-extern LOCALLOCK *FastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag,
+extern LOCALLOCK *AbreastFastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag,
 										  bool *found);
-extern bool FastPathKeepLocalLock(LOCALLOCK *lock);
+extern bool AbreastFastPathKeepLocalLock(LOCALLOCK *lock);
 #ifdef USE_ASSERT_CHECKING
-extern bool FastPathLocalLocksAddUp(HTAB *table);
+extern bool AbreastFastPathLocalLocksAddUp(HTAB *table);
 #endif
 
 /* A table and its indexes have OIDs close together, so modes are far apart. */
@@ -156,14 +156,14 @@ FastPathSlotForLock(const LOCALLOCKTAG *tag)
 {
 	uint32		place = tag->lock.locktag_field2 + tag->mode * 43;
 
-	return &FastPathKeptLocks[place % FAST_PATH_KEPT_LOCKS];
+	return &AbreastFastPathKeptLocks[place % FAST_PATH_KEPT_LOCKS];
 }
 
 static inline void
 FastPathPutLockInUse(FastPathLocalLock *entry)
 {
 	entry->idle = false;
-	dlist_push_head(&FastPathLocksInUse, &entry->node);
+	dlist_push_head(&AbreastFastPathLocksInUse, &entry->node);
 }
 
 /* hash_search(HASH_ENTER) in the backend's table of locks. */
@@ -174,7 +174,7 @@ FastPathEnterLocalLock(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 
 	if (entry == NULL || !abreast_fast_paths ||
 		memcmp(&entry->lock.tag, tag, sizeof(*tag)) != 0)
-		return FastPathEnterLockByHash(table, tag, found);
+		return AbreastFastPathEnterLockByHash(table, tag, found);
 
 	Assert(hash_search(table, tag, HASH_FIND, NULL) == entry);
 	if (entry->idle)
@@ -204,9 +204,9 @@ FastPathEnterLocalLock(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 static inline dlist_node *
 FastPathBeginLockScan(HASH_SEQ_STATUS *status, HTAB *table)
 {
-	Assert(FastPathLocalLocksAddUp(table));
+	Assert(AbreastFastPathLocalLocksAddUp(table));
 	if (abreast_fast_paths)
-		return FastPathLocksInUse.head.next;
+		return AbreastFastPathLocksInUse.head.next;
 	hash_seq_init(status, table);
 	return NULL;
 }
@@ -218,7 +218,7 @@ FastPathNextLock(HASH_SEQ_STATUS *status, dlist_node **next)
 
 	if (node == NULL)
 		return hash_seq_search(status);
-	if (node == &FastPathLocksInUse.head)
+	if (node == &AbreastFastPathLocksInUse.head)
 		return NULL;
 	*next = node->next;
 	return &dlist_container(FastPathLocalLock, node, node)->lock;

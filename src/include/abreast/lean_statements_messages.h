@@ -53,7 +53,7 @@ typedef struct FastPathMessageSpace
 	int16		formats[NUM_FORMAT_LISTS][FAST_PATH_FORMAT_CODES];
 } FastPathMessageSpace;
 
-extern PGDLLIMPORT FastPathMessageSpace FastPathMessage;
+extern PGDLLIMPORT FastPathMessageSpace AbreastFastPathMessage;
 
 /*
  * initStringInfo() for the main loop's next message.  Only one from a socket
@@ -65,8 +65,8 @@ FastPathInitMessage(StringInfo message, CommandDest dest)
 {
 	if (abreast_fast_paths && dest == DestRemote)
 	{
-		message->data = FastPathMessage.body.data;
-		message->maxlen = sizeof(FastPathMessage.body.data);
+		message->data = AbreastFastPathMessage.body.data;
+		message->maxlen = sizeof(AbreastFastPathMessage.body.data);
 		message->len = message->cursor = 0;
 	}
 	else
@@ -78,7 +78,7 @@ static inline int16 *
 FastPathFormatCodes(FastPathFormatList list, int count)
 {
 	if (abreast_fast_paths && count <= FAST_PATH_FORMAT_CODES)
-		return FastPathMessage.formats[list];
+		return AbreastFastPathMessage.formats[list];
 	return palloc_array(int16, count);
 }
 
@@ -86,7 +86,7 @@ FastPathFormatCodes(FastPathFormatList list, int count)
 static inline bool
 FastPathLeaveMessage(StringInfo message)
 {
-	if (message->data == FastPathMessage.body.data)
+	if (message->data == AbreastFastPathMessage.body.data)
 		message->data = MemoryContextAlloc(MessageContext, message->maxlen);
 	return false;
 }

@@ -32,14 +32,14 @@ typedef struct FastPathRelation
  */
 #define FAST_PATH_RELATIONS 64
 
-extern PGDLLIMPORT FastPathRelation FastPathRelations[FAST_PATH_RELATIONS];
-extern PGDLLIMPORT PreparedStatement *FastPathLastStatement;
+extern PGDLLIMPORT FastPathRelation AbreastFastPathRelations[FAST_PATH_RELATIONS];
+extern PGDLLIMPORT PreparedStatement *AbreastFastPathLastStatement;
 
 /* The relcache entry for an OID, or NULL if the hash table must be asked. */
 static inline Relation
 FastPathFindRelation(Oid oid)
 {
-	FastPathRelation *slot = &FastPathRelations[oid % FAST_PATH_RELATIONS];
+	FastPathRelation *slot = &AbreastFastPathRelations[oid % FAST_PATH_RELATIONS];
 
 	return slot->oid == oid && abreast_fast_paths ? slot->relation : NULL;
 }
@@ -47,7 +47,7 @@ FastPathFindRelation(Oid oid)
 static inline void
 FastPathRememberRelation(Oid oid, Relation relation)
 {
-	FastPathRelation *slot = &FastPathRelations[oid % FAST_PATH_RELATIONS];
+	FastPathRelation *slot = &AbreastFastPathRelations[oid % FAST_PATH_RELATIONS];
 
 	slot->oid = oid;
 	slot->relation = relation;
@@ -60,26 +60,26 @@ FastPathForgetRelation(Oid oid)
 }
 
 /*
- * Is this the name of FastPathLastStatement?  A name that the table has cut
+ * Is this the name of AbreastFastPathLastStatement?  A name that the table has cut
  * short does not compare equal, and is looked up as usual.
  */
 static inline bool
 FastPathIsLastStatement(const char *name)
 {
-	return abreast_fast_paths && FastPathLastStatement != NULL &&
-		strcmp(FastPathLastStatement->stmt_name, name) == 0;
+	return abreast_fast_paths && AbreastFastPathLastStatement != NULL &&
+		strcmp(AbreastFastPathLastStatement->stmt_name, name) == 0;
 }
 
 static inline PreparedStatement *
 FastPathRememberStatement(PreparedStatement *statement)
 {
-	return FastPathLastStatement = statement;
+	return AbreastFastPathLastStatement = statement;
 }
 
 static inline void
 FastPathForgetStatement(void)
 {
-	FastPathLastStatement = NULL;
+	AbreastFastPathLastStatement = NULL;
 }
 
 #endif							/* ABREAST_LEAN_STATEMENTS_OBJECTS_H */

@@ -23,9 +23,9 @@
 #include "utils/portal.h"
 
 /* If this is not NULL, it is the only portal, and the table is empty. */
-extern PGDLLIMPORT Portal FastPathUnlistedPortal;
+extern PGDLLIMPORT Portal AbreastFastPathUnlistedPortal;
 
-extern void FastPathListPortal(HTAB *table, Size offset);
+extern void AbreastFastPathListPortal(HTAB *table, Size offset);
 
 /*
  * The table, with every portal in it.  An entry starts with the portal's name,
@@ -34,8 +34,8 @@ extern void FastPathListPortal(HTAB *table, Size offset);
 static inline HTAB *
 FastPathAllPortals(HTAB *table, Size offset)
 {
-	if (unlikely(FastPathUnlistedPortal != NULL))
-		FastPathListPortal(table, offset);
+	if (unlikely(AbreastFastPathUnlistedPortal != NULL))
+		AbreastFastPathListPortal(table, offset);
 	return table;
 }
 
@@ -43,16 +43,16 @@ FastPathAllPortals(HTAB *table, Size offset)
 static inline bool
 FastPathHasNoPortal(HTAB *table)
 {
-	return FastPathUnlistedPortal == NULL && hash_get_num_entries(table) == 0;
+	return AbreastFastPathUnlistedPortal == NULL && hash_get_num_entries(table) == 0;
 }
 
-/* Is FastPathUnlistedPortal, even if NULL, the answer to a search by name? */
+/* Is AbreastFastPathUnlistedPortal, even if NULL, the answer to a search by name? */
 static inline bool
 FastPathKnowsPortal(const char *name, HTAB *table)
 {
 	if (!abreast_fast_paths || name == NULL || name[0] != '\0')
 		return false;
-	return FastPathUnlistedPortal != NULL || FastPathHasNoPortal(table);
+	return AbreastFastPathUnlistedPortal != NULL || FastPathHasNoPortal(table);
 }
 
 /* If a new portal is unnamed and alone, give it its name and return true. */
@@ -62,7 +62,7 @@ FastPathLeavePortalUnlisted(Portal portal, const char *name, HTAB *table)
 	if (!abreast_fast_paths || name[0] != '\0' || !FastPathHasNoPortal(table))
 		return false;
 	portal->name = "";
-	FastPathUnlistedPortal = portal;
+	AbreastFastPathUnlistedPortal = portal;
 	return true;
 }
 
@@ -70,9 +70,9 @@ FastPathLeavePortalUnlisted(Portal portal, const char *name, HTAB *table)
 static inline bool
 FastPathForgetUnlistedPortal(Portal portal)
 {
-	if (portal != FastPathUnlistedPortal)
+	if (portal != AbreastFastPathUnlistedPortal)
 		return false;
-	FastPathUnlistedPortal = NULL;
+	AbreastFastPathUnlistedPortal = NULL;
 	return true;
 }
 
@@ -84,7 +84,7 @@ FastPathForgetUnlistedPortal(Portal portal)
 static inline bool
 FastPathDropPortals(HTAB *table, bool *dropped)
 {
-	Portal		portal = FastPathUnlistedPortal;
+	Portal		portal = AbreastFastPathUnlistedPortal;
 
 	if (!abreast_fast_paths)
 		return false;

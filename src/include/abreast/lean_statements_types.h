@@ -42,9 +42,9 @@ typedef struct FastPathTypeAnswer
 	bool		is_varlena;
 } FastPathTypeAnswer;
 
-extern PGDLLIMPORT FastPathTypeAnswer FastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
+extern PGDLLIMPORT FastPathTypeAnswer AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
 
-extern void FastPathAskAboutType(FastPathTypeQuestion question, Oid type,
+extern void AbreastFastPathAskAboutType(FastPathTypeQuestion question, Oid type,
 								 FastPathTypeAnswer *slot);
 
 /* Any change of pg_type voids all the answers (LEAN_STATEMENTS-6). */
@@ -53,12 +53,12 @@ FastPathAnswerAboutType(FastPathTypeQuestion question, Oid type)
 {
 	FastPathTypeAnswer *slot;
 
-	slot = &FastPathTypeAnswers[question][type % FAST_PATH_TYPE_SLOTS];
+	slot = &AbreastFastPathTypeAnswers[question][type % FAST_PATH_TYPE_SLOTS];
 	if (likely(abreast_fast_paths && slot->type == type &&
-			   slot->version == catalog_versions.types))
-		AbreastCount(&FastPathCounters, FAST_PATH_TYPE_HITS);
+			   slot->version == abreast_catalog_versions.types))
+		AbreastCount(&AbreastFastPathCounters, FAST_PATH_TYPE_HITS);
 	else
-		FastPathAskAboutType(question, type, slot);
+		AbreastFastPathAskAboutType(question, type, slot);
 	return slot;
 }
 

@@ -17,8 +17,8 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
-extern Datum FastPathReadParameter(Oid function, char *string, Oid ioparam);
-extern bool FastPathSendColumn(StringInfo message, FmgrInfo *function,
+extern Datum AbreastFastPathReadParameter(Oid function, char *string, Oid ioparam);
+extern bool AbreastFastPathSendColumn(StringInfo message, FmgrInfo *function,
 							   int16 format, Datum value);
 
 /*

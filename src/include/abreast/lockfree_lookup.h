@@ -27,7 +27,7 @@ typedef enum BufferHintCounter
 	HINTS_DISPLACED,
 } BufferHintCounter;
 
-extern PGDLLIMPORT AbreastCounterGroup BufferHintCounters;
+extern PGDLLIMPORT AbreastCounterGroup AbreastBufferHintCounters;
 
 #define HINTS_PER_SET	((int) (COHERENCY_LINE_SIZE / sizeof(uint64)))
 
@@ -45,16 +45,16 @@ extern PGDLLIMPORT bool abreast_buffer_hints;
 #define BufferHintsEnabled()	abreast_buffer_hints
 #endif
 
-extern PGDLLIMPORT pg_atomic_uint64 *BufferHints;
-extern PGDLLIMPORT uint64 NumBufferHintSets;
+extern PGDLLIMPORT pg_atomic_uint64 *AbreastBufferHints;
+extern PGDLLIMPORT uint64 AbreastNumBufferHintSets;
 
-extern void BufferHintRemember(const BufferTag *tag, int buf_id);
-extern void BufferHintForget(const BufferTag *tag);
+extern void AbreastBufferHintRemember(const BufferTag *tag, int buf_id);
+extern void AbreastBufferHintForget(const BufferTag *tag);
 
 #ifdef USE_ASSERT_CHECKING
-extern void AssertBufferIsMapped(BufferDesc *buf);
+extern void AbreastAssertBufferIsMapped(BufferDesc *buf);
 #else
-#define AssertBufferIsMapped(buf) ((void) 0)
+#define AbreastAssertBufferIsMapped(buf) ((void) 0)
 #endif
 
 /*
@@ -72,7 +72,7 @@ BufferHintSet(const BufferTag *tag, uint32 *check)
 	hash = hash * UINT64CONST(0xD6E8FEB86659FD93) + ((uint64) tag->relNumber << 32 | tag->blockNum);
 	hash *= UINT64CONST(0x9E3779B97F4A7C15);
 	*check = (uint32) (hash ^ (hash >> 31)) | 1;
-	return &BufferHints[((hash >> 32) * NumBufferHintSets >> 32) * HINTS_PER_SET];
+	return &AbreastBufferHints[((hash >> 32) * AbreastNumBufferHintSets >> 32) * HINTS_PER_SET];
 }
 
 /*

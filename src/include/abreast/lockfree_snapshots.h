@@ -42,28 +42,28 @@ typedef struct SnapshotScan
 extern PGDLLIMPORT bool abreast_lockfree_snapshots;
 
 /* for writers */
-extern void ProcArrayChangeBegin(void);
-extern void ProcArrayChangeEnd(void);
-extern void ProcArrayCompletionBegin(void);
-extern void ProcArrayCompletionEnd(void);
+extern void AbreastProcArrayChangeBegin(void);
+extern void AbreastProcArrayChangeEnd(void);
+extern void AbreastProcArrayCompletionBegin(void);
+extern void AbreastProcArrayCompletionEnd(void);
 
 /* for replay, whose brackets are not critical sections */
-extern void SnapshotSequenceOpen(void);
-extern void SnapshotSequenceClose(void);
+extern void AbreastSnapshotSequenceOpen(void);
+extern void AbreastSnapshotSequenceClose(void);
 
 /* for GetSnapshotData() */
-extern bool SnapshotTryReuse(Snapshot snapshot);
-extern void SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot);
-extern bool SnapshotScanValidate(SnapshotScan *scan, TransactionId xmin,
+extern bool AbreastSnapshotTryReuse(Snapshot snapshot);
+extern void AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot);
+extern bool AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin,
 								 uint64 completions);
 
 /* snapshot_check.c */
 #ifdef USE_ASSERT_CHECKING
-extern PGDLLIMPORT bool SnapshotCheckHoldsLock;
-extern void SnapshotCheck(Snapshot snapshot, const SnapshotScan *scan);
+extern PGDLLIMPORT bool AbreastSnapshotCheckHoldsLock;
+extern void AbreastSnapshotCheck(Snapshot snapshot, const SnapshotScan *scan);
 #else
-#define SnapshotCheckHoldsLock	false
-#define SnapshotCheck(snapshot, scan) ((void) 0)
+#define AbreastSnapshotCheckHoldsLock	false
+#define AbreastSnapshotCheck(snapshot, scan) ((void) 0)
 #endif
 
 /* Is an xid one that only a torn scan can read?  That scan will be refused (LOCKFREE_SNAPSHOTS-2). */
@@ -101,7 +101,7 @@ SnapshotScanProc(const volatile int *entry, uint32 maxProcs)
 static inline bool
 SnapshotScanAccept(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 {
-	return scan->locked || SnapshotScanValidate(scan, xmin, completions);
+	return scan->locked || AbreastSnapshotScanValidate(scan, xmin, completions);
 }
 
 static inline void
@@ -116,12 +116,12 @@ static inline Snapshot
 SnapshotScanResult(const SnapshotScan *scan, Snapshot snapshot)
 {
 	if (!scan->locked)
-		SnapshotCheck(snapshot, scan);
+		AbreastSnapshotCheck(snapshot, scan);
 	return snapshot;
 }
 
 /* for those who read other backends' xmins, under ProcArrayLock */
-extern TransactionId SnapshotSettledXmin(PGPROC *proc);
+extern TransactionId AbreastSnapshotSettledXmin(PGPROC *proc);
 
 /* A backend's xmin.  If it is older than the horizon so far, it is settled (LOCKFREE_SNAPSHOTS-6). */
 static inline TransactionId
@@ -130,7 +130,7 @@ SnapshotXminForHorizon(PGPROC *proc, TransactionId horizon)
 	TransactionId xmin = *(volatile TransactionId *) &proc->xmin;
 
 	if (TransactionIdIsValid(xmin) && xmin != horizon && TransactionIdPrecedes(xmin, horizon))
-		return SnapshotSettledXmin(proc);
+		return AbreastSnapshotSettledXmin(proc);
 	return xmin;
 }
 
@@ -141,7 +141,7 @@ SnapshotXminForConflict(PGPROC *proc, TransactionId limit)
 	TransactionId xmin = *(volatile TransactionId *) &proc->xmin;
 
 	if (TransactionIdIsValid(xmin) && !TransactionIdFollows(xmin, limit))
-		return SnapshotSettledXmin(proc);
+		return AbreastSnapshotSettledXmin(proc);
 	return xmin;
 }
 

@@ -35,14 +35,14 @@ typedef enum StandbyCounter
 
 /* standby_snapshot.c */
 extern PGDLLIMPORT bool abreast_lockfree_standby_snapshots;
-extern PGDLLIMPORT AbreastCounterGroup StandbyCounters;
+extern PGDLLIMPORT AbreastCounterGroup AbreastStandbyCounters;
 
-extern bool StandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
+extern bool AbreastStandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
 								   XLogRecPtr record);
 
 /* standby_replay.c */
-extern void StandbyChangeBegin(StandbyChange change);
-extern void StandbyChangeEnd(StandbyChange change);
+extern void AbreastStandbyChangeBegin(StandbyChange change);
+extern void AbreastStandbyChangeEnd(StandbyChange change);
 
 /* A test can stop a lock-free scan after it has found a running transaction. */
 static inline void

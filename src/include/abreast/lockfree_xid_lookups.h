@@ -17,13 +17,13 @@
 #include "utils/injection_point.h"
 
 /* for slru.c, around giving a buffer new contents */
-extern void SlruRefillBegin(SlruCtl ctl, int slotno);
-extern void SlruRefillEnd(SlruCtl ctl, int slotno);
+extern void AbreastSlruRefillBegin(SlruCtl ctl, int slotno);
+extern void AbreastSlruRefillEnd(SlruCtl ctl, int slotno);
 
 /* If one of these returns false, the caller must look under the lock. */
-extern bool SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
+extern bool AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
 								TransactionId *parent);
-extern bool SubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
+extern bool AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 								int lsn_group, XidStatus *status, XLogRecPtr *lsn);
 
 /*

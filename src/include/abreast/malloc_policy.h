@@ -48,36 +48,36 @@ typedef struct MallocState
 } MallocState;
 
 /* Bytes allocated, less bytes freed, since the last step. */
-extern PGDLLIMPORT int64 MallocDrift;
+extern PGDLLIMPORT int64 AbreastMallocDrift;
 
 /* Might malloc be keeping enough to be worth giving back? */
-extern PGDLLIMPORT bool MallocReleasePending;
+extern PGDLLIMPORT bool AbreastMallocReleasePending;
 
 /* malloc_policy.c */
-extern void MallocPolicyStep(void);
-extern long MallocReview(void);
-extern void GetMallocState(MallocState *state);
+extern void AbreastMallocPolicyStep(void);
+extern long AbreastMallocReview(void);
+extern void AbreastGetMallocState(MallocState *state);
 
 /* wait.c */
-extern int	WaitInStages(WaitEventSet *set, long timeout, WaitEvent *event,
+extern int	AbreastWaitInStages(WaitEventSet *set, long timeout, WaitEvent *event,
 						 uint32 wait_event_info);
 
 /* Call this when a memory context has got memory from malloc(). */
 static inline void
 NoteMalloc(Size size)
 {
-	MallocDrift += (int64) size;
-	if (unlikely(MallocDrift >= MALLOC_POLICY_STEP))
-		MallocPolicyStep();
+	AbreastMallocDrift += (int64) size;
+	if (unlikely(AbreastMallocDrift >= MALLOC_POLICY_STEP))
+		AbreastMallocPolicyStep();
 }
 
 /* Call this before the free(), which the new thresholds should govern. */
 static inline void
 NoteFree(Size size)
 {
-	MallocDrift -= (int64) size;
-	if (unlikely(MallocDrift <= -MALLOC_POLICY_STEP))
-		MallocPolicyStep();
+	AbreastMallocDrift -= (int64) size;
+	if (unlikely(AbreastMallocDrift <= -MALLOC_POLICY_STEP))
+		AbreastMallocPolicyStep();
 }
 
 /* The extension includes this file even in a build that leaves the probes out. */
@@ -130,15 +130,15 @@ MemoryContextKindName(NodeTag tag)
 static inline long
 MallocReleaseIfDue(void)
 {
-	return unlikely(MallocReleasePending) ? MallocReview() : -1;
+	return unlikely(AbreastMallocReleasePending) ? AbreastMallocReview() : -1;
 }
 
 /* WaitEventSetWait() for one event, giving memory back meanwhile if that falls due. */
 static inline int
 WaitReleasingMemory(WaitEventSet *set, long timeout, WaitEvent *event, uint32 wait_event_info)
 {
-	if (unlikely(MallocReleasePending))
-		return WaitInStages(set, timeout, event, wait_event_info);
+	if (unlikely(AbreastMallocReleasePending))
+		return AbreastWaitInStages(set, timeout, event, wait_event_info);
 	return WaitEventSetWait(set, timeout, event, 1, wait_event_info);
 }
 

@@ -31,26 +31,26 @@ struct RelOptInfo;
 struct config_generic;
 
 /* query_message.c, for exec_simple_query(), in the order of its calls */
-extern List *PlanCacheParse(const char *text);
-extern List *PlanCachePlan(struct RawStmt *raw, const char *text);
-extern ParamListInfo PlanCacheServePortal(struct PortalData *portal);
+extern List *AbreastPlanCacheParse(const char *text);
+extern List *AbreastPlanCachePlan(struct RawStmt *raw, const char *text);
+extern ParamListInfo AbreastPlanCacheServePortal(struct PortalData *portal);
 
 /* parse_message.c, for the unnamed statement */
-extern CachedPlanSource *PlanCacheUnnamed(const char *text, Oid *types,
+extern CachedPlanSource *AbreastPlanCacheUnnamed(const char *text, Oid *types,
 										  int ntypes);
-extern List *PlanCacheAnalyze(struct RawStmt *raw, const char *text,
+extern List *AbreastPlanCacheAnalyze(struct RawStmt *raw, const char *text,
 							  Oid **types, int *ntypes, bool is_named);
-extern void PlanCacheBeforeReanalysis(CachedPlanSource *source);
+extern void AbreastPlanCacheBeforeReanalysis(CachedPlanSource *source);
 
 /* custom_plans.c, for GetCachedPlan() */
-extern PGDLLIMPORT CachedPlanSource *PlanCacheUnnamedSource;
-extern CachedPlan *PlanCacheCustomPlan(CachedPlanSource *source,
+extern PGDLLIMPORT CachedPlanSource *AbreastPlanCacheUnnamedSource;
+extern CachedPlan *AbreastPlanCacheCustomPlan(CachedPlanSource *source,
 									   ParamListInfo params, bool custom,
 									   ResourceOwner owner);
 
 /* generic_plans.c */
-extern PGDLLIMPORT int PlanCacheDoubts;
-extern void PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan);
+extern PGDLLIMPORT int AbreastPlanCacheDoubts;
+extern void AbreastPlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan);
 
 /* Is there a plan that GetCachedPlan() can use in place of its own? */
 static inline bool
@@ -58,10 +58,10 @@ PlanCacheServes(CachedPlanSource *source, ParamListInfo params, bool custom,
 				ResourceOwner owner, CachedPlan **plan)
 {
 	/* an ordinary execution of a generic plan is spared the call */
-	if (!custom && source != PlanCacheUnnamedSource &&
-		likely(PlanCacheDoubts <= 0))
+	if (!custom && source != AbreastPlanCacheUnnamedSource &&
+		likely(AbreastPlanCacheDoubts <= 0))
 		return false;
-	*plan = PlanCacheCustomPlan(source, params, custom, owner);
+	*plan = AbreastPlanCacheCustomPlan(source, params, custom, owner);
 	return *plan != NULL;
 }
 
@@ -70,81 +70,81 @@ static inline void
 PlanCacheNotePlan(CachedPlanSource *source, CachedPlan *plan, bool served)
 {
 	if (!served)
-		PlanCacheWatchPlan(source, plan);
+		AbreastPlanCacheWatchPlan(source, plan);
 }
 
 /* classes/weigh.c; see tripwire.h */
-extern PGDLLIMPORT uint64 TripwireSubjectsFreed;
+extern PGDLLIMPORT uint64 AbreastTripwireSubjectsFreed;
 
 /* A CachedPlanSource is being freed, and a tripwire may point to it. */
 static inline void
 PlanCacheNoteDrop(void)
 {
-	TripwireSubjectsFreed++;
+	AbreastTripwireSubjectsFreed++;
 }
 
 /* classes/binding.c, for standard_ExecutorStart() */
-extern PGDLLIMPORT List PlanCacheBindingMark;
-extern void PlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags);
+extern PGDLLIMPORT List AbreastPlanCacheBindingMark;
+extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags);
 
 /* If the plan is a binding, start the executor for it and give true. */
 #define PlanCacheStartsBinding(queryDesc, eflags) \
-	((queryDesc)->plannedstmt->invalItems == &PlanCacheBindingMark && \
-	 (PlanCacheStartBinding(queryDesc, eflags), true))
+	((queryDesc)->plannedstmt->invalItems == &AbreastPlanCacheBindingMark && \
+	 (AbreastPlanCacheStartBinding(queryDesc, eflags), true))
 
 /* texts/analysis.c, for what analysis does while a text is learned */
-extern void PlanCacheNoteName(int cacheid, const char *name, List *search_path);
-extern void PlanCacheNoteType(List *names, Oid type);
-extern void PlanCacheNoteLiteral(const struct Const *literal);
-extern void PlanCacheNoteAnalysed(struct Query *query);
+extern void AbreastPlanCacheNoteName(int cacheid, const char *name, List *search_path);
+extern void AbreastPlanCacheNoteType(List *names, Oid type);
+extern void AbreastPlanCacheNoteLiteral(const struct Const *literal);
+extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
 
 /* trial/planner_hooks.c, for what the planner does while a plan is learned */
-extern PGDLLIMPORT struct Trial *PlanCacheTrial;
-extern bool PlanCacheTakesNode(struct PlannerInfo *root, Node *node);
-extern Node *PlanCacheAfterFolding(Node *node);
-extern struct Expr *PlanCacheFold(struct PlannerInfo *root, bool estimate,
+extern PGDLLIMPORT struct Trial *AbreastPlanCacheTrial;
+extern bool AbreastPlanCacheTakesNode(struct PlannerInfo *root, Node *node);
+extern Node *AbreastPlanCacheAfterFolding(Node *node);
+extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root, bool estimate,
 								  struct Expr *expr, Oid type, int32 typmod,
 								  Oid collation);
-extern void PlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
+extern void AbreastPlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
 								int varRelid);
-extern void PlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
+extern void AbreastPlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
 								 int varRelid);
-extern void PlanCacheNoteIndex(struct PlannerInfo *root, struct IndexPath *path);
-extern Node *PlanCacheArrayHint(struct PlannerInfo *root, Node *array);
-extern Node *PlanCacheListToHash(Node *array, int threshold);
-extern bool PlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel,
+extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root, struct IndexPath *path);
+extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
+extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
+extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel,
 							  struct RangeTblEntry *rte);
-extern Bitmapset *PlanCachePartitions(struct PlannerInfo *root,
+extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
 									  struct RelOptInfo *rel,
 									  PartitionDesc partitions);
 
 /* guard.c, for the places where a user's code begins */
-extern PGDLLIMPORT bool PlanCacheIsGuarding;
-pg_noreturn extern void PlanCacheRefuseUserCode(void);
+extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;
+pg_noreturn extern void AbreastPlanCacheRefuseUserCode(void);
 
 static inline void
 PlanCacheBeforeUserCode(void)
 {
-	if (unlikely(PlanCacheIsGuarding))
-		PlanCacheRefuseUserCode();
+	if (unlikely(AbreastPlanCacheIsGuarding))
+		AbreastPlanCacheRefuseUserCode();
 }
 
 /* dependencies.c */
-extern void PlanCacheNoteRelation(Oid relid);
-extern void PlanCacheNoteCatalog(int cacheid, uint32 hashvalue);
+extern void AbreastPlanCacheNoteRelation(Oid relid);
+extern void AbreastPlanCacheNoteCatalog(int cacheid, uint32 hashvalue);
 
 /* mechanism.c */
-extern void PlanCacheDiscard(void);
+extern void AbreastPlanCacheDiscard(void);
 
 /* environment.c */
-extern void PlanCacheNoteSetting(struct config_generic *setting);
-extern void PlanCacheNoteMessage(ErrorData *message);
-extern void PlanCacheInitLibrary(const char *path, void (*init) (void));
+extern void AbreastPlanCacheNoteSetting(struct config_generic *setting);
+extern void AbreastPlanCacheNoteMessage(ErrorData *message);
+extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */
-extern void PlanCacheBeforeExplain(struct Query *query, ParamListInfo params,
+extern void AbreastPlanCacheBeforeExplain(struct Query *query, ParamListInfo params,
 								   struct ExplainState *es);
-extern void PlanCacheExplain(struct PlannedStmt *stmt, const char *text,
+extern void AbreastPlanCacheExplain(struct PlannedStmt *stmt, const char *text,
 							 struct ExplainState *es);
 
 /* The rest is for the extension's views. */
@@ -160,7 +160,7 @@ typedef enum PlanLevel
 
 #define NUM_PLAN_LEVELS (LEVEL_NONE + 1)
 
-extern PGDLLIMPORT const char *const PlanLevelNames[NUM_PLAN_LEVELS];
+extern PGDLLIMPORT const char *const AbreastPlanLevelNames[NUM_PLAN_LEVELS];
 
 /* What has been counted for a query id, or for one statement. */
 typedef struct StatementUsage
@@ -183,10 +183,10 @@ typedef struct StatementReport
 } StatementReport;
 
 /* usage.c */
-extern List *PlanCacheServerUsage(void);
-extern void PlanCacheResetUsage(void);
+extern List *AbreastPlanCacheServerUsage(void);
+extern void AbreastPlanCacheResetUsage(void);
 
 /* report.c */
-extern List *PlanCacheSessionStatements(void);
+extern List *AbreastPlanCacheSessionStatements(void);
 
 #endif							/* ABREAST_PLANCACHE_H */

@@ -25,8 +25,8 @@ typedef struct PacedScan
 } PacedScan;
 
 /* scan_filter.c */
-extern SeqScanState *MakeFilterableScan(void);
-extern void FilterScan(SeqScanState *scan);
+extern SeqScanState *AbreastMakeFilterableScan(void);
+extern void AbreastFilterScan(SeqScanState *scan);
 
 /* exported from nodeSeqscan.c, under a name that no extension's copy has */
 #define SeqNext AbreastSeqNext

@@ -21,9 +21,9 @@ extern PGDLLIMPORT bool currentCommandIdUsed;
 /* Gets the bounds of a block's chunks. */
 typedef void (*BlockVisitor) (char *start, char *end, void *arg);
 
-extern void AllocSetVisitBlocks(MemoryContext context, BlockVisitor visit,
+extern void AbreastAllocSetVisitBlocks(MemoryContext context, BlockVisitor visit,
 								void *arg);
-extern bool InvalidationsArePending(void);
+extern bool AbreastInvalidationsArePending(void);
 
 static inline bool
 CurrentCommandIdIsUsed(void)
@@ -32,13 +32,13 @@ CurrentCommandIdIsUsed(void)
 }
 
 /* These are for the patch. */
-extern void ShowBlockToChecks(char *start, char *end);
-extern void ShowPendingFlagToChecks(const volatile bool *flag);
+extern void AbreastShowBlockToChecks(char *start, char *end);
+extern void AbreastShowPendingFlagToChecks(const volatile bool *flag);
 
 #else
 
-#define ShowBlockToChecks(start, end) ((void) 0)
-#define ShowPendingFlagToChecks(flag) ((void) 0)
+#define AbreastShowBlockToChecks(start, end) ((void) 0)
+#define AbreastShowPendingFlagToChecks(flag) ((void) 0)
 
 #endif
 

@@ -40,7 +40,7 @@ BackendSlotStride(Size size)
 	((type *) ((char *) (slot) + (n) * BackendSlotStride(sizeof(type))))
 
 /* Has this backend used a MultiXact slot since a transaction last ended? */
-extern PGDLLIMPORT bool MultiXactSlotsUsed;
+extern PGDLLIMPORT bool AbreastMultiXactSlotsUsed;
 
 /*
  * Clear our two slots as a transaction ends.  They share their lines with
@@ -52,13 +52,13 @@ ClearMultiXactSlots(MultiXactId *member, MultiXactId *visible)
 {
 	if (!abreast_separate_cache_lines)
 		*member = *visible = InvalidMultiXactId;
-	else if (MultiXactSlotsUsed)
+	else if (AbreastMultiXactSlotsUsed)
 	{
 		if (MultiXactIdIsValid(*member))
 			*member = InvalidMultiXactId;
 		if (MultiXactIdIsValid(*visible))
 			*visible = InvalidMultiXactId;
-		MultiXactSlotsUsed = false;
+		AbreastMultiXactSlotsUsed = false;
 	}
 
 	/* a slot that stayed set would hold VACUUM back */
@@ -66,12 +66,12 @@ ClearMultiXactSlots(MultiXactId *member, MultiXactId *visible)
 }
 
 /* cache_lines.c */
-extern void SpreadBackendSlots(void *array, Size size, int count);
-extern Size ShmTocSlack(Size nkeys);
-extern Size ShmTocPadding(uintptr_t chunk, Size *slack);
+extern void AbreastSpreadBackendSlots(void *array, Size size, int count);
+extern Size AbreastShmTocSlack(Size nkeys);
+extern Size AbreastShmTocPadding(uintptr_t chunk, Size *slack);
 
 /* patched into shm_toc.c: start chunks on lines, using slack of the estimate */
 struct shm_toc;
-extern void shm_toc_allow_padding(struct shm_toc *toc, Size slack);
+extern void abreast_shm_toc_allow_padding(struct shm_toc *toc, Size slack);
 
 #endif							/* ABREAST_SEPARATE_CACHE_LINES_H */

@@ -28,34 +28,34 @@ typedef struct CachedSize
 
 /* size_cache.c */
 
-extern BlockNumber SizeCacheNBlocks(SMgrRelation reln, ForkNumber fork);
+extern BlockNumber AbreastSizeCacheNBlocks(SMgrRelation reln, ForkNumber fork);
 
-extern void SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork);
-extern void SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork,
+extern void AbreastSizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork,
 								 BlockNumber end);
-extern void SizeChangeBeginDatabase(Oid database);
-extern void SizeChangeEnd(void);
-extern void SizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork);
-extern void SizeCacheForgetDatabase(Oid database);
+extern void AbreastSizeChangeBeginDatabase(Oid database);
+extern void AbreastSizeChangeEnd(void);
+extern void AbreastSizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeCacheForgetDatabase(Oid database);
 
-extern void SizeCacheSetAside(void);
-extern void SizeCacheWithhold(RelFileLocator locator);
-extern void SizeCacheWithholdAll(void);
-extern void SizeCacheResume(void);
-extern void SizeCacheRecordPrepared(int slot, TransactionId xid);
-extern void SizeCacheForgetPrepared(int slot, TransactionId xid);
+extern void AbreastSizeCacheSetAside(void);
+extern void AbreastSizeCacheWithhold(RelFileLocator locator);
+extern void AbreastSizeCacheWithholdAll(void);
+extern void AbreastSizeCacheResume(void);
+extern void AbreastSizeCacheRecordPrepared(int slot, TransactionId xid);
+extern void AbreastSizeCacheForgetPrepared(int slot, TransactionId xid);
 
-extern uint32 SizeCacheBuckets(void);
-extern uint32 SizeCacheNextBucket(uint32 number);
-extern int	SizeCacheCopyBucket(uint32 number, CachedSize *sizes);
-extern bool SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
+extern uint32 AbreastSizeCacheBuckets(void);
+extern uint32 AbreastSizeCacheNextBucket(uint32 number);
+extern int	AbreastSizeCacheCopyBucket(uint32 number, CachedSize *sizes);
+extern bool AbreastSizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
 
 /* size_changes.c */
-extern BlockNumber NBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork);
-extern int	UnlinkFirstSegment(const char *path, RelFileLocator locator);
-extern bool RemoveDatabaseDirectory(const char *path, Oid database);
+extern BlockNumber AbreastNBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork);
+extern int	AbreastUnlinkFirstSegment(const char *path, RelFileLocator locator);
+extern bool AbreastRemoveDatabaseDirectory(const char *path, Oid database);
 
 /* size_locks.c; see also size_cache_entries_locks.h */
-extern void SizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork);
 
 #endif							/* ABREAST_SIZE_CACHE_ENTRIES_H */

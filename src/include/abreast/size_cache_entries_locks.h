@@ -14,9 +14,9 @@
 
 #include "storage/lock.h"
 
-extern void SizeCacheLockGranted(const LOCALLOCKTAG *lock);
-extern void SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc);
-extern void SizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
+extern void AbreastSizeCacheLockGranted(const LOCALLOCKTAG *lock);
+extern void AbreastSizeCacheLocksPrepared(TransactionId xid, PGPROC *proc);
+extern void AbreastSizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
 									  const LOCKTAG *tag, LOCKMODE mode);
 
 #endif							/* ABREAST_SIZE_CACHE_ENTRIES_LOCKS_H */

@@ -61,22 +61,22 @@ typedef struct SlotPool
 } SlotPool;
 
 /* While the server starts */
-extern Size SlotPoolShmemSize(SlotPool *pool);
-extern void SlotPoolShmemInit(SlotPool *pool);
+extern Size AbreastSlotPoolShmemSize(SlotPool *pool);
+extern void AbreastSlotPoolShmemInit(SlotPool *pool);
 
 /* To count */
-extern uint64 LockMySlots(SlotPool *pool);
-extern void *TakeSlot(SlotPool *pool);
-extern void UnlockMySlots(SlotPool *pool);
+extern uint64 AbreastLockMySlots(SlotPool *pool);
+extern void *AbreastTakeSlot(SlotPool *pool);
+extern void AbreastUnlockMySlots(SlotPool *pool);
 
 /* With the table's lock, if it has one */
-extern void MakeRoomForSlots(SlotPool *pool);
-extern void DrainSlotPool(SlotPool *pool);
+extern void AbreastMakeRoomForSlots(SlotPool *pool);
+extern void AbreastDrainSlotPool(SlotPool *pool);
 
 /* With no lock */
-extern void SlotsBeforeClientWait(void);
+extern void AbreastSlotsBeforeClientWait(void);
 
 /* When no other process is left */
-extern void DrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge);
+extern void AbreastDrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge);
 
 #endif							/* ABREAST_SLOT_POOL_H */

@@ -54,22 +54,22 @@ typedef struct StatementSlot
 } StatementSlot;
 
 /* While the server starts.  Only the module knows how to merge a slot. */
-extern void RequestStatementSlots(void);
-extern void InitStatementSlots(LWLock *module_lock, SlotMerger merger);
+extern void AbreastRequestStatementSlots(void);
+extern void AbreastInitStatementSlots(LWLock *module_lock, SlotMerger merger);
 
 /* With no lock */
-extern void *LinkedStatementEntry(const StatementKey *key);
-extern bool CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
+extern void *AbreastLinkedStatementEntry(const StatementKey *key);
+extern bool AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 								 const BufferUsage *buffers, const WalUsage *wal);
 
 /* With the module's lock, in either mode */
-extern void LinkStatement(const StatementKey *key, void *entry);
-extern void DrainStatementSlots(void);
+extern void AbreastLinkStatement(const StatementKey *key, void *entry);
+extern void AbreastDrainStatementSlots(void);
 
 /* With the module's lock held exclusively */
-extern void BreakStatementLinks(int64 queryid);
+extern void AbreastBreakStatementLinks(int64 queryid);
 
 /* When no other process is left */
-extern void DrainStatementSlotsAtShutdown(SlotMerger merger);
+extern void AbreastDrainStatementSlotsAtShutdown(SlotMerger merger);
 
 #endif							/* ABREAST_STATEMENT_SLOTS_H */

@@ -30,19 +30,19 @@ typedef struct SweepPartitionInfo
 extern PGDLLIMPORT int abreast_sweep_partitions;
 
 /* The number in effect.  With one, freelist.c does all the work. */
-extern PGDLLIMPORT int NumSweepPartitions;
+extern PGDLLIMPORT int AbreastNumSweepPartitions;
 
-#define SweepIsPartitioned()	(NumSweepPartitions > 1)
+#define SweepIsPartitioned()	(AbreastNumSweepPartitions > 1)
 
-extern int	SweepTakeFreeList(void);
+extern int	AbreastSweepTakeFreeList(void);
 
-extern BufferDesc *SweepGetBuffer(uint32 *buf_state);
-extern bool SweepFreeBuffer(BufferDesc *buf);
-extern bool SweepHaveFreeBuffer(void);
+extern BufferDesc *AbreastSweepGetBuffer(uint32 *buf_state);
+extern bool AbreastSweepFreeBuffer(BufferDesc *buf);
+extern bool AbreastSweepHaveFreeBuffer(void);
 
-extern int	SweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc);
-extern int	SweepBufferAt(int position);
+extern int	AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc);
+extern int	AbreastSweepBufferAt(int position);
 
-extern void SweepDescribePartition(int partno, SweepPartitionInfo *info);
+extern void AbreastSweepDescribePartition(int partno, SweepPartitionInfo *info);
 
 #endif							/* ABREAST_SWEEP_PARTITIONS_H */

@@ -45,15 +45,15 @@ typedef struct WatchedRun
 	int64		pages_before;
 } WatchedRun;
 
-extern PGDLLIMPORT Tripwire NextTripwire;
+extern PGDLLIMPORT Tripwire AbreastNextTripwire;
 
 static inline void
 SetTripwire(PlannedStmt *stmt, TripFunction trip, void *subject, int64 limit,
 			uint32 values)
 {
-	NextTripwire = (Tripwire)
+	AbreastNextTripwire = (Tripwire)
 	{
-		stmt, trip, subject, TripwireSubjectsFreed, limit, values
+		stmt, trip, subject, AbreastTripwireSubjectsFreed, limit, values
 	};
 }
 
@@ -73,9 +73,9 @@ TripwireBegin(QueryDesc *queryDesc)
 {
 	WatchedRun	run;
 
-	run.wire = NextTripwire;
+	run.wire = AbreastNextTripwire;
 	if (run.wire.stmt == queryDesc->plannedstmt)
-		NextTripwire.stmt = NULL;
+		AbreastNextTripwire.stmt = NULL;
 	else
 		run.wire.limit = PG_INT64_MAX;
 	run.pages_before = PagesTouched();
@@ -88,7 +88,7 @@ TripwireEnd(WatchedRun *run, QueryDesc *queryDesc, uint64 count)
 	int64		pages = PagesTouched() - run->pages_before;
 
 	if (unlikely(pages > run->wire.limit) &&
-		run->wire.subjects_freed == TripwireSubjectsFreed)
+		run->wire.subjects_freed == AbreastTripwireSubjectsFreed)
 	{
 		Tripwire   *wire = &run->wire;
 

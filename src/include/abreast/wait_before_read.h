@@ -15,8 +15,8 @@
 #include "libpq/libpq-be.h"
 
 /* Has anything been sent to the client since the last read? */
-extern PGDLLIMPORT bool ClientWasAnswered;
+extern PGDLLIMPORT bool AbreastClientWasAnswered;
 
-extern ssize_t ReceiveFromClient(Port *port, void *buffer, size_t size);
+extern ssize_t AbreastReceiveFromClient(Port *port, void *buffer, size_t size);
 
 #endif							/* ABREAST_WAIT_BEFORE_READ_H */

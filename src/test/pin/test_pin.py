@@ -24,7 +24,7 @@ PLANTED = [
     ("executor/nodeLimit.c", r"(?=\tAssert\(!\(eflags & EXEC_FLAG_MARK\)\);)", "\tCHECK_FOR_INTERRUPTS();\n"),
     ("access/transam/subtrans.c", r"(?m)^\{$", "{ /* only a comment */\n"),
     ("storage/lmgr/lwlock.c", r"(?=\tLWLockDisownInternal\(lock\);\n\n)", "\tAssert(lock != NULL);\n"),
-    ("executor/nodeSeqscan.c", r"\Z", "pg_attribute_unused() static int FilterScan;\n"),
+    ("executor/nodeSeqscan.c", r"\Z", "pg_attribute_unused() static int AbreastFilterScan;\n"),
 ]
 
 

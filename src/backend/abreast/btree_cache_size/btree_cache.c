@@ -148,13 +148,13 @@ DeletionCounter(const RelFileLocator *locator)
  * This is a full barrier, and cannot fail.
  */
 void
-BtreeCacheInvalidate(const RelFileLocator *locator)
+AbreastBtreeCacheInvalidate(const RelFileLocator *locator)
 {
 	pg_atomic_fetch_add_u64(DeletionCounter(locator), 1);
 }
 
 void
-BtreeCacheUsage(int64 *pages, int64 *bytes)
+AbreastBtreeCacheUsage(int64 *pages, int64 *bytes)
 {
 	*pages = cache.copies;
 	*bytes = cache.context ? MemoryContextMemAllocated(cache.context, false) : 0;
@@ -454,7 +454,7 @@ Descend(Relation rel, BTScanInsert key)
  * called _bt_metaversion().
  */
 Buffer
-BtreeCacheSearch(Relation rel, BTScanInsert key)
+AbreastBtreeCacheSearch(Relation rel, BTScanInsert key)
 {
 	const BTMetaPageData *meta = rel->rd_amcache;
 	uint64		transaction = (uint64) MyProc->vxid.lxid + 1;

@@ -29,7 +29,7 @@ BtreeChooseChild(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 	OffsetNumber first = P_FIRSTDATAKEY(BTPageGetOpaque(page));
 	OffsetNumber chosen;
 
-	chosen = BtreeSearchPage(leading, rel, key, page, first,
+	chosen = AbreastBtreeSearchPage(leading, rel, key, page, first,
 							 PageGetMaxOffsetNumber(page) + 1) - 1;
 	*block = BTreeTupleGetDownLink(BtreeItemAt(page, chosen));
 	return chosen - first;

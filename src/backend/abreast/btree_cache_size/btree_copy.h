@@ -16,6 +16,8 @@
 #include "abreast/btree_fast_compare.h"
 #include "abreast/btree_prefetch.h"
 
+#pragma GCC visibility push(hidden)
+
 /*
  * A copy has one of two layouts.  If integers alone decide a search of the
  * page, it is packed into arrays.  Otherwise it is the page without its hole.
@@ -106,5 +108,7 @@ BtreeSearchCopy(const BtreeCopy *copy, const BtreeLeadingKey *leading,
 	*block = copy->blocks[child];
 	return child;
 }
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_BTREE_COPY_H */

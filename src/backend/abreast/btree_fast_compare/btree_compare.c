@@ -141,7 +141,7 @@ SearchByKind(BtreeColumnKind kind, BtreeLeadingKey leading, Relation rel,
  * low must be the page's first data item.  The page may be a private copy.
  */
 OffsetNumber
-BtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
+AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 				Page page, OffsetNumber low, OffsetNumber high)
 {
 	BTPageOpaque opaque = BTPageGetOpaque(page);

@@ -17,7 +17,7 @@
 #include "abreast/btree_prefetch.h"
 #include "utils/guc.h"
 
-AbreastCounterGroup BtreePrefetchCounters = {
+AbreastCounterGroup AbreastBtreePrefetchCounters = {
 	.counter_names = {
 		[BTREE_PREFETCH_LEAVES] = "leaves",
 		[BTREE_PREFETCH_ROWS_RIGHT] = "rows_right",
@@ -26,7 +26,7 @@ AbreastCounterGroup BtreePrefetchCounters = {
 };
 
 bool		abreast_btree_prefetch = true;
-uint16		BtreeRowWidths[BTREE_ROW_WIDTHS];
+uint16		AbreastBtreeRowWidths[BTREE_ROW_WIDTHS];
 
 static void
 BtreePrefetchDefineSettings(void)
@@ -42,5 +42,5 @@ BtreePrefetchDefineSettings(void)
 
 const AbreastDescriptor abreast_btree_prefetch_descriptor = {
 	.define_settings = BtreePrefetchDefineSettings,
-	.counters = {&BtreePrefetchCounters},
+	.counters = {&AbreastBtreePrefetchCounters},
 };

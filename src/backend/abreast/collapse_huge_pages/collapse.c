@@ -180,7 +180,7 @@ ContinuePass(Collapser *collapser, double round_ends)
  * whether it would like to hibernate, and the result whether it may.
  */
 bool
-CollapseHugePages(bool idle)
+AbreastCollapseHugePages(bool idle)
 {
 	static Collapser *collapser = NULL;
 	const CollapsibleMapping *mapping = GetCollapsibleMapping();

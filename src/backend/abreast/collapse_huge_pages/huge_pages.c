@@ -96,7 +96,7 @@ CollapseWanted(void)
  * The result and errno are those of mmap().
  */
 void *
-MapCollapsibleMemory(Size size, int flags)
+AbreastMapCollapsibleMemory(Size size, int flags)
 {
 	mapping.start = NULL;
 	mapping.size = size;
@@ -156,7 +156,7 @@ FindObstacle(const char **status)
 }
 
 void
-GetHugePagesState(HugePagesState *state)
+AbreastGetHugePagesState(HugePagesState *state)
 {
 	memset(state, 0, sizeof(*state));
 	if (FindObstacle(&state->status) == NULL)

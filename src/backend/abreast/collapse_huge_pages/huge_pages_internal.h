@@ -15,6 +15,8 @@
 #include "abreast/core.h"
 #include "portability/instr_time.h"
 
+#pragma GCC visibility push(hidden)
+
 /* A larger page would take too long to copy, with backends waiting for it. */
 #define MAX_RANGE_SIZE		(32 * 1024 * 1024)
 
@@ -93,5 +95,7 @@ extern bool KernelFiltersCalls(void);
 extern void *KernelMapAligned(Size size, Size alignment, int flags);
 extern Size KernelResidentBytes(char *start, Size length);
 extern int	KernelCollapse(char *start, Size length);
+
+#pragma GCC visibility pop
 
 #endif							/* HUGE_PAGES_INTERNAL_H */

@@ -71,12 +71,12 @@ static AbreastCounterGroup CacheMemoryCounters = {
 	}
 };
 
-uint64		CacheClock = 0;
-dlist_head	CacheItems = DLIST_STATIC_INIT(CacheItems);
+uint64		AbreastCacheClock = 0;
+dlist_head	AbreastCacheItems = DLIST_STATIC_INIT(AbreastCacheItems);
 bool		abreast_force_caches = false;
 
 #ifdef USE_INJECTION_POINTS
-bool		(*allocation_fault_hook) (bool from_malloc) = NULL;
+bool		(*abreast_allocation_fault_hook) (bool from_malloc) = NULL;
 #endif
 
 static int	cache_size_kb = DEFAULT_SIZE_KB;
@@ -92,7 +92,7 @@ static dlist_head polled_items = DLIST_STATIC_INIT(polled_items);
 /* When the caches last gave way, or 0 if that is long past. */
 static TimestampTz last_shortage;
 
-/* How many callers of CacheHoldStill() have not finished. */
+/* How many callers of AbreastCacheHoldStill() have not finished. */
 static int	holds;
 
 /* Where EvictEach() goes next.  An eviction can remove any item, even that. */
@@ -121,8 +121,8 @@ CurrentLimit(void)
 static void
 EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 {
-	next_to_visit = CacheItems.head.prev;
-	while (next_to_visit != &CacheItems.head && bytes_used > goal)
+	next_to_visit = AbreastCacheItems.head.prev;
+	while (next_to_visit != &AbreastCacheItems.head && bytes_used > goal)
 	{
 		CacheItem  *item = dlist_container(CacheItem, link, next_to_visit);
 
@@ -158,7 +158,7 @@ Sweep(void)
 		CacheItem  *item = dlist_head_element(CacheItem, suspect_link,
 											  &stale_items);
 
-		CacheNoteExamined(1);
+		AbreastCacheNoteExamined(1);
 		if (item->pins > 0)
 			dlist_move_head(&pinned, &item->suspect_link);
 		else
@@ -185,13 +185,13 @@ PollItems(void)
 		CacheItem  *item = dlist_container(CacheItem, suspect_link, iter.cur);
 
 		if (item->pins == 0 && item->is_stale(item))
-			CacheNoteStale(item);
+			AbreastCacheNoteStale(item);
 	}
 }
 
-/* CacheMakeRoom() refuses anything larger than this. */
+/* AbreastCacheMakeRoom() refuses anything larger than this. */
 Size
-CacheLargestItem(void)
+AbreastCacheLargestItem(void)
 {
 	return (Size) cache_size_kb * 1024 / LARGEST_ITEM_PARTS;
 }
@@ -201,10 +201,10 @@ CacheLargestItem(void)
  * ago?  An owner that also limits the number of its items asks this itself.
  */
 bool
-CacheMayDisplace(const CacheItem *item, uint64 interval)
+AbreastCacheMayDisplace(const CacheItem *item, uint64 interval)
 {
 	return abreast_force_caches ||
-		(CacheClock - item->last_used) / DISPLACEMENT_MARGIN >= interval;
+		(AbreastCacheClock - item->last_used) / DISPLACEMENT_MARGIN >= interval;
 }
 
 /*
@@ -212,23 +212,23 @@ CacheMayDisplace(const CacheItem *item, uint64 interval)
  * "interval" ticks ago.  A refusal evicts nothing but stale items.
  */
 bool
-CacheMakeRoom(Size bytes, uint64 interval)
+AbreastCacheMakeRoom(Size bytes, uint64 interval)
 {
 	Size		limit = CurrentLimit();
 	Size		remaining;
 	dlist_iter	iter;
 
-	if (bytes > CacheLargestItem() || bytes > limit || limit == 0)
+	if (bytes > AbreastCacheLargestItem() || bytes > limit || limit == 0)
 		return false;
 	if (sweep_wanted)
 		Sweep();
 
 	remaining = bytes_used;
-	dlist_reverse_foreach(iter, &CacheItems)
+	dlist_reverse_foreach(iter, &AbreastCacheItems)
 	{
 		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
 
-		if (remaining + bytes <= limit || !CacheMayDisplace(item, interval))
+		if (remaining + bytes <= limit || !AbreastCacheMayDisplace(item, interval))
 			break;
 		if (item->pins == 0)
 			remaining -= item->bytes;
@@ -240,33 +240,33 @@ CacheMakeRoom(Size bytes, uint64 interval)
 	return true;
 }
 
-/* This and CacheItemResize() evict nothing: call CacheMakeRoom() first. */
+/* This and AbreastCacheItemResize() evict nothing: call AbreastCacheMakeRoom() first. */
 void
-CacheItemAdd(CacheItem *item, Size bytes)
+AbreastCacheItemAdd(CacheItem *item, Size bytes)
 {
 	item->bytes = 0;
-	item->last_used = ++CacheClock;
-	dlist_push_head(&CacheItems, &item->link);
+	item->last_used = ++AbreastCacheClock;
+	dlist_push_head(&AbreastCacheItems, &item->link);
 	dlist_node_init(&item->suspect_link);
 	if (item->is_stale != NULL)
 		dlist_push_head(&polled_items, &item->suspect_link);
-	CacheItemResize(item, bytes);
+	AbreastCacheItemResize(item, bytes);
 }
 
 void
-CacheItemResize(CacheItem *item, Size bytes)
+AbreastCacheItemResize(CacheItem *item, Size bytes)
 {
 	Assert(bytes > 0);
 
 	bytes_used = bytes_used - item->bytes + bytes;
 	item->bytes = bytes;
-	CacheTotalsReport(bytes_used);
+	AbreastCacheTotalsReport(bytes_used);
 	if (bytes_used > CurrentLimit())
 		sweep_wanted = true;
 }
 
 void
-CacheItemRemove(CacheItem *item)
+AbreastCacheItemRemove(CacheItem *item)
 {
 	Assert(bytes_used >= item->bytes);
 
@@ -276,7 +276,7 @@ CacheItemRemove(CacheItem *item)
 	if (!dlist_node_is_detached(&item->suspect_link))
 		dlist_delete_thoroughly(&item->suspect_link);
 	bytes_used -= item->bytes;
-	CacheTotalsReport(bytes_used);
+	AbreastCacheTotalsReport(bytes_used);
 }
 
 /*
@@ -284,7 +284,7 @@ CacheItemRemove(CacheItem *item)
  * callback can call it.
  */
 void
-CacheNoteStale(CacheItem *item)
+AbreastCacheNoteStale(CacheItem *item)
 {
 	Assert(!dlist_node_is_detached(&item->link));
 
@@ -296,13 +296,13 @@ CacheNoteStale(CacheItem *item)
 
 /* So many items, or keys of theirs, were looked at because of a change. */
 void
-CacheNoteExamined(int count)
+AbreastCacheNoteExamined(int count)
 {
 	AbreastCountMany(&CacheMemoryCounters, CACHE_EXAMINED, count);
 }
 
 Size
-CacheMemoryUsed(void)
+AbreastCacheMemoryUsed(void)
 {
 	return bytes_used;
 }
@@ -330,7 +330,7 @@ Review(TimestampTz now)
 	Sweep();
 
 	time_of_review = now;
-	dlist_foreach(iter, &CacheItems)
+	dlist_foreach(iter, &AbreastCacheItems)
 	{
 		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
 
@@ -340,11 +340,11 @@ Review(TimestampTz now)
 	}
 	EvictEach(IsIdle, 0, CACHE_IDLE);
 
-	if (CacheClock != clock_at_review)
+	if (AbreastCacheClock != clock_at_review)
 		review_delay_ms = SHORTEST_REVIEW_MS;
 	else
 		review_delay_ms = Min(2 * review_delay_ms, LONGEST_REVIEW_MS);
-	clock_at_review = CacheClock;
+	clock_at_review = AbreastCacheClock;
 }
 
 /* The timer has run out, or an error has cancelled it, or it was never set. */
@@ -366,9 +366,9 @@ RestartTimer(void)
 
 /* The session is about to wait for its client, or to go on waiting. */
 void
-CacheBeforeClientWait(void)
+AbreastCacheBeforeClientWait(void)
 {
-	SlotsBeforeClientWait();
+	AbreastSlotsBeforeClientWait();
 	if (bytes_used == 0)
 		return;
 	if (unlikely(sweep_wanted))
@@ -382,7 +382,7 @@ CacheBeforeClientWait(void)
  * and return whether it is worth trying again.
  */
 bool
-CacheGiveWay(void)
+AbreastCacheGiveWay(void)
 {
 	Size		before = bytes_used;
 
@@ -409,7 +409,7 @@ EndHold(void *arg)
  * that allocates while it has pointers to contexts that are not its own.
  */
 void
-CacheHoldStill(void)
+AbreastCacheHoldStill(void)
 {
 	MemoryContextCallback *callback = palloc0_object(MemoryContextCallback);
 
@@ -453,7 +453,7 @@ CacheMemoryDefineSettings(void)
 
 const AbreastDescriptor abreast_statement_cache_size_descriptor = {
 	.define_settings = CacheMemoryDefineSettings,
-	.shmem_size = CacheTotalsShmemSize,
-	.shmem_init = CacheTotalsShmemInit,
+	.shmem_size = AbreastCacheTotalsShmemSize,
+	.shmem_init = AbreastCacheTotalsShmemInit,
 	.counters = {&CacheMemoryCounters},
 };

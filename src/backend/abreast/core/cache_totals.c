@@ -35,17 +35,17 @@ static CacheTotalLine *lines;
 static bool will_clear;
 
 Size
-CacheTotalsShmemSize(void)
+AbreastCacheTotalsShmemSize(void)
 {
 	return mul_size(MAX_PLACES, sizeof(CacheTotalLine));
 }
 
 void
-CacheTotalsShmemInit(void)
+AbreastCacheTotalsShmemInit(void)
 {
 	bool		found;
 
-	lines = ShmemInitStructAligned("Abreast Cache Totals", CacheTotalsShmemSize(),
+	lines = ShmemInitStructAligned("Abreast Cache Totals", AbreastCacheTotalsShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; !found && i < MAX_PLACES; i++)
 		pg_atomic_init_u64(&lines[i].bytes, 0);
@@ -61,7 +61,7 @@ ClearLine(int code, Datum arg)
 
 /* This session's caches now hold so many bytes. */
 void
-CacheTotalsReport(Size bytes)
+AbreastCacheTotalsReport(Size bytes)
 {
 	if (lines == NULL || AbreastMyPlace == NO_PLACE)
 		return;
@@ -74,7 +74,7 @@ CacheTotalsReport(Size bytes)
 }
 
 uint64
-CacheTotalsSum(void)
+AbreastCacheTotalsSum(void)
 {
 	int			used = AbreastPlacesUsed();
 	uint64		sum = 0;

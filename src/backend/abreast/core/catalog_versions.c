@@ -18,10 +18,10 @@
 #include "abreast/core.h"
 #include "utils/syscache.h"
 
-CatalogVersions catalog_versions = {1, 1};
+CatalogVersions abreast_catalog_versions = {1, 1};
 
 void
-NoteCatalogChange(int cacheid)
+AbreastNoteCatalogChange(int cacheid)
 {
 	switch (cacheid)
 	{
@@ -29,11 +29,11 @@ NoteCatalogChange(int cacheid)
 		case LANGOID:
 		case OPEROID:
 		case PROCOID:
-			catalog_versions.functions++;
+			abreast_catalog_versions.functions++;
 			break;
 
 		case TYPEOID:
-			catalog_versions.types++;
+			abreast_catalog_versions.types++;
 			break;
 
 		default:
@@ -42,8 +42,8 @@ NoteCatalogChange(int cacheid)
 }
 
 void
-NoteAllCatalogsChanged(void)
+AbreastNoteAllCatalogsChanged(void)
 {
-	catalog_versions.functions++;
-	catalog_versions.types++;
+	abreast_catalog_versions.functions++;
+	abreast_catalog_versions.types++;
 }

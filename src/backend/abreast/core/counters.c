@@ -38,7 +38,7 @@ static pg_atomic_uint64 no_slot[MAX_COUNTERS];
 static uint64 inherited[MAX_COUNTERS];
 
 void
-RegisterCounterGroup(AbreastCounterGroup *group)
+AbreastRegisterCounterGroup(AbreastCounterGroup *group)
 {
 	if (num_groups == MAX_GROUPS || num_counters + MAX_GROUP_COUNTERS > MAX_COUNTERS)
 		elog(FATAL, "too many counters");
@@ -52,7 +52,7 @@ RegisterCounterGroup(AbreastCounterGroup *group)
 
 /* Returns NULL after the last group. */
 AbreastCounterGroup *
-GetCounterGroup(int number)
+AbreastGetCounterGroup(int number)
 {
 	return number < num_groups ? groups[number] : NULL;
 }
@@ -71,24 +71,24 @@ Slot(int number)
 }
 
 Size
-CountersShmemSize(void)
+AbreastCountersShmemSize(void)
 {
 	return mul_size(MAX_PLACES + 1, SlotSize());
 }
 
 void
-CountersShmemInit(void)
+AbreastCountersShmemInit(void)
 {
 	bool		found;
 
-	slots = ShmemInitStructAligned("Abreast Counters", CountersShmemSize(),
+	slots = ShmemInitStructAligned("Abreast Counters", AbreastCountersShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; i <= RESET_SLOT && !found; i++)
 	{
 		for (int j = 0; j < num_counters; j++)
 			pg_atomic_init_u64(&Slot(i)[j], 0);
 	}
-	NoteHotArray("Abreast Counters", SlotSize());
+	AbreastNoteHotArray("Abreast Counters", SlotSize());
 }
 
 static void

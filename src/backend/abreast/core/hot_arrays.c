@@ -44,7 +44,7 @@ FindHotArray(const char *name)
  * name must be a constant.
  */
 void
-NoteHotArray(const char *name, Size stride)
+AbreastNoteHotArray(const char *name, Size stride)
 {
 	/* after a crash, the postmaster sets everything up again */
 	HotArray   *array = FindHotArray(name);
@@ -61,7 +61,7 @@ NoteHotArray(const char *name, Size stride)
 
 /* The recorded stride, or zero if there is none. */
 Size
-HotArrayStride(const char *name)
+AbreastHotArrayStride(const char *name)
 {
 	HotArray   *array = FindHotArray(name);
 

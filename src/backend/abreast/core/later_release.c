@@ -52,21 +52,21 @@
 
 static pg_atomic_uint64 *searches;
 
-bool		my_database_is_unmarked = false;
+bool		abreast_my_database_is_unmarked = false;
 
 Size
-LaterReleaseShmemSize(void)
+AbreastLaterReleaseShmemSize(void)
 {
 	return SEARCH_SLOTS * sizeof(pg_atomic_uint64);
 }
 
 void
-LaterReleaseShmemInit(void)
+AbreastLaterReleaseShmemInit(void)
 {
 	bool		found;
 
 	searches = ShmemInitStruct("Abreast Unmarked Databases",
-							   LaterReleaseShmemSize(), &found);
+							   AbreastLaterReleaseShmemSize(), &found);
 	if (!found)
 	{
 		for (int i = 0; i < SEARCH_SLOTS; i++)
@@ -234,12 +234,12 @@ static bool
 MyDatabaseIsMarked(void)
 {
 	/* Nothing can be written during recovery, and a mark may yet arrive. */
-	if (my_database_is_unmarked || !OidIsValid(MyDatabaseId) ||
+	if (abreast_my_database_is_unmarked || !OidIsValid(MyDatabaseId) ||
 		IsBootstrapProcessingMode() || RecoveryInProgress())
 		return false;
 
-	my_database_is_unmarked = !DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
-	return !my_database_is_unmarked;
+	abreast_my_database_is_unmarked = !DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
+	return !abreast_my_database_is_unmarked;
 }
 
 /* Add the cause and the way out to a report. */
@@ -258,7 +258,7 @@ errmarked(void)
  * vacuums anything, and so an error there would end all vacuuming.
  */
 void
-PreventWriteIfMarked(void)
+AbreastPreventWriteIfMarked(void)
 {
 	if (!AmAutoVacuumWorkerProcess() && MyDatabaseIsMarked())
 		ereport(ERROR,
@@ -273,7 +273,7 @@ PreventWriteIfMarked(void)
  * written, and might get the OID of a dropped database that had no mark.
  */
 void
-PreventCopyIfMarked(Oid database, Oid tablespace, const char *name)
+AbreastPreventCopyIfMarked(Oid database, Oid tablespace, const char *name)
 {
 	if (DatabaseIsMarked(database, tablespace))
 		ereport(ERROR,
@@ -288,7 +288,7 @@ PreventCopyIfMarked(Oid database, Oid tablespace, const char *name)
  * an error would stop a VACUUM that analyzes too.
  */
 bool
-SkipAnalyzeIfMarked(Relation relation)
+AbreastSkipAnalyzeIfMarked(Relation relation)
 {
 	if (!MyDatabaseIsMarked())
 		return false;

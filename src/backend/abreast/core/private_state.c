@@ -18,7 +18,7 @@
 #include "nodes/memnodes.h"
 #include "utils/memutils.h"
 
-/* These are set only within AllocSetVisitBlocks(). */
+/* These are set only within AbreastAllocSetVisitBlocks(). */
 static BlockVisitor visitor;
 static void *visitor_arg;
 
@@ -32,7 +32,7 @@ static const volatile bool *has_messages;
  * through all of them.  So we run that check, and are shown each.
  */
 void
-AllocSetVisitBlocks(MemoryContext context, BlockVisitor visit, void *arg)
+AbreastAllocSetVisitBlocks(MemoryContext context, BlockVisitor visit, void *arg)
 {
 	Assert(IsA(context, AllocSetContext) && visitor == NULL);
 
@@ -43,7 +43,7 @@ AllocSetVisitBlocks(MemoryContext context, BlockVisitor visit, void *arg)
 }
 
 void
-ShowBlockToChecks(char *start, char *end)
+AbreastShowBlockToChecks(char *start, char *end)
 {
 	if (visitor != NULL)
 		visitor(start, end, visitor_arg);
@@ -51,14 +51,14 @@ ShowBlockToChecks(char *start, char *end)
 
 /* Would taking a lock bring in an invalidation? */
 bool
-InvalidationsArePending(void)
+AbreastInvalidationsArePending(void)
 {
 	Assert(has_messages != NULL);
 	return *has_messages;
 }
 
 void
-ShowPendingFlagToChecks(const volatile bool *flag)
+AbreastShowPendingFlagToChecks(const volatile bool *flag)
 {
 	has_messages = flag;
 }

@@ -43,22 +43,22 @@ AbreastDefineSettings(void)
 	Assert(!process_shared_preload_libraries_in_progress);
 	process_shared_preload_libraries_in_progress = true;
 
-	DefineLeftOutSettings();
+	AbreastDefineLeftOutSettings();
 	foreach_mechanism(mechanism)
 	{
 		const AbreastDescriptor *code = mechanism->code;
 
-		if (WhyLeftOut(mechanism))
+		if (AbreastWhyLeftOut(mechanism))
 			continue;
 		for (int i = 0; i < lengthof(code->counters) && code->counters[i]; i++)
 		{
 			code->counters[i]->mechanism = mechanism->setting;
-			RegisterCounterGroup(code->counters[i]);
+			AbreastRegisterCounterGroup(code->counters[i]);
 		}
 		code->define_settings();
-		NoteSwitch(mechanism);
-		if (WhyStandingDown(mechanism))
-			TurnOffByDefault(mechanism);
+		AbreastNoteSwitch(mechanism);
+		if (AbreastWhyStandingDown(mechanism))
+			AbreastTurnOffByDefault(mechanism);
 	}
 
 	process_shared_preload_libraries_in_progress = false;
@@ -67,9 +67,9 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = add_size(AbreastPlacesShmemSize(), CountersShmemSize());
+	Size		size = add_size(AbreastPlacesShmemSize(), AbreastCountersShmemSize());
 
-	size = add_size(size, LaterReleaseShmemSize());
+	size = add_size(size, AbreastLaterReleaseShmemSize());
 	foreach_mechanism(mechanism)
 	{
 		if (mechanism->code->shmem_size)
@@ -86,8 +86,8 @@ void
 AbreastShmemInit(void)
 {
 	AbreastPlacesShmemInit();
-	CountersShmemInit();
-	LaterReleaseShmemInit();
+	AbreastCountersShmemInit();
+	AbreastLaterReleaseShmemInit();
 	foreach_mechanism(mechanism)
 	{
 		if (mechanism->code->shmem_init)
@@ -96,12 +96,12 @@ AbreastShmemInit(void)
 }
 
 bool
-MechanismIsTurnedOn(const AbreastMechanism *mechanism)
+AbreastMechanismIsTurnedOn(const AbreastMechanism *mechanism)
 {
 	char		name[NAMEDATALEN];
 
 	snprintf(name, sizeof(name), "abreast.%s", mechanism->setting);
-	return !WhyLeftOut(mechanism) && strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
+	return !AbreastWhyLeftOut(mechanism) && strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
 }
 
 /*
@@ -109,9 +109,9 @@ MechanismIsTurnedOn(const AbreastMechanism *mechanism)
  * merely been turned off.  Shared memory must exist.
  */
 const char *
-MechanismObstacle(const AbreastMechanism *mechanism)
+AbreastMechanismObstacle(const AbreastMechanism *mechanism)
 {
-	if (MechanismIsTurnedOn(mechanism))
+	if (AbreastMechanismIsTurnedOn(mechanism))
 		return mechanism->code->obstacle ? mechanism->code->obstacle() : NULL;
-	return WhyLeftOut(mechanism) ? WhyLeftOut(mechanism) : WhyStandingDown(mechanism);
+	return AbreastWhyLeftOut(mechanism) ? AbreastWhyLeftOut(mechanism) : AbreastWhyStandingDown(mechanism);
 }

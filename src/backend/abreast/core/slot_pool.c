@@ -116,7 +116,7 @@ CountInPool(SlotPool *pool, SlotPoolCounter counter, uint64 n)
 }
 
 Size
-SlotPoolShmemSize(SlotPool *pool)
+AbreastSlotPoolShmemSize(SlotPool *pool)
 {
 	Size		size;
 
@@ -136,14 +136,14 @@ SlotPoolShmemSize(SlotPool *pool)
 
 /* New shared memory is zeroed, so no area or block is touched until used. */
 void
-SlotPoolShmemInit(SlotPool *pool)
+AbreastSlotPoolShmemInit(SlotPool *pool)
 {
 	bool		found;
 	char	   *next;
 
-	next = ShmemInitStructAligned(pool->name, SlotPoolShmemSize(pool),
+	next = ShmemInitStructAligned(pool->name, AbreastSlotPoolShmemSize(pool),
 								  PG_CACHE_LINE_SIZE, &found);
-	NoteHotArray(pool->name, AREA_SIZE);
+	AbreastNoteHotArray(pool->name, AREA_SIZE);
 	pool->areas = next;
 	next += MaxBackends * AREA_SIZE;
 	pool->blocks = next;
@@ -207,10 +207,10 @@ NoteNoSlot(SlotPool *pool, bool has_blocks)
  * for the round in which it was taken.
  *
  * If there is no area, this returns zero and takes no lock.  The caller then
- * counts in the table, and calls MakeRoomForSlots().
+ * counts in the table, and calls AbreastMakeRoomForSlots().
  */
 uint64
-LockMySlots(SlotPool *pool)
+AbreastLockMySlots(SlotPool *pool)
 {
 	SlotArea   *area = pool->mine;
 	TimestampTz now = GetCurrentStatementStartTimestamp();
@@ -226,7 +226,7 @@ LockMySlots(SlotPool *pool)
 }
 
 void
-UnlockMySlots(SlotPool *pool)
+AbreastUnlockMySlots(SlotPool *pool)
 {
 	LWLockRelease(&pool->mine->lock);
 }
@@ -241,10 +241,10 @@ AreaIsFull(SlotPool *pool, SlotArea *area)
 
 /*
  * A zeroed slot of our locked area.  If this returns NULL, the caller unlocks
- * the area, counts in the table, and calls MakeRoomForSlots().
+ * the area, counts in the table, and calls AbreastMakeRoomForSlots().
  */
 void *
-TakeSlot(SlotPool *pool)
+AbreastTakeSlot(SlotPool *pool)
 {
 	SlotArea   *area = pool->mine;
 	void	   *slot;
@@ -329,7 +329,7 @@ IdleHorizon(void)
 
 /* Move into the table all that any backend had counted before this call. */
 void
-DrainSlotPool(SlotPool *pool)
+AbreastDrainSlotPool(SlotPool *pool)
 {
 	TimestampTz horizon = IdleHorizon();
 
@@ -479,7 +479,7 @@ RetireMyIdleAreas(void)
  * ones, and the next eviction would have to merge the slots of them all.
  */
 void
-SlotsBeforeClientWait(void)
+AbreastSlotsBeforeClientWait(void)
 {
 	/* the timer has run out, or an error has cancelled it, or it is not set */
 	if (maybe_listed &&
@@ -510,7 +510,7 @@ AttachToArea(SlotPool *pool)
  * see to it that the next count finds one.
  */
 void
-MakeRoomForSlots(SlotPool *pool)
+AbreastMakeRoomForSlots(SlotPool *pool)
 {
 	SlotArea   *area;
 
@@ -539,7 +539,7 @@ MakeRoomForSlots(SlotPool *pool)
  * this takes no lock and looks at every block of a listed area (CORE-13).
  */
 void
-DrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge)
+AbreastDrainSlotPoolAtShutdown(SlotPool *pool, SlotMerger merge)
 {
 	for (ProcNumber number = NextListed(pool, 0);
 		 number != INVALID_PROC_NUMBER;

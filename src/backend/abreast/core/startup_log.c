@@ -29,8 +29,8 @@ AbreastLogMechanisms(void)
 	initStringInfo(&unused);
 	foreach_mechanism(mechanism)
 	{
-		const char *obstacle = MechanismObstacle(mechanism);
-		StringInfo	list = MechanismIsTurnedOn(mechanism) && obstacle == NULL ? &used : &unused;
+		const char *obstacle = AbreastMechanismObstacle(mechanism);
+		StringInfo	list = AbreastMechanismIsTurnedOn(mechanism) && obstacle == NULL ? &used : &unused;
 
 		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "", mechanism->setting);
 		if (obstacle != NULL)

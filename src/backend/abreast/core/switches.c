@@ -42,7 +42,7 @@ FindSwitch(const AbreastMechanism *mechanism)
 
 /* Take note of a switch that has just been defined. */
 void
-NoteSwitch(const AbreastMechanism *mechanism)
+AbreastNoteSwitch(const AbreastMechanism *mechanism)
 {
 	struct config_generic *setting = FindSwitch(mechanism);
 
@@ -58,7 +58,7 @@ NoteSwitch(const AbreastMechanism *mechanism)
  * reload goes back to that when the setting has left the configuration file.
  */
 void
-TurnOffByDefault(const AbreastMechanism *mechanism)
+AbreastTurnOffByDefault(const AbreastMechanism *mechanism)
 {
 	struct config_generic *setting = FindSwitch(mechanism);
 
@@ -77,7 +77,7 @@ TurnOffByDefault(const AbreastMechanism *mechanism)
  * give the number that the word stands for.  guc.c has tried it as a number.
  */
 bool
-ParseSwitchWord(const char *name, const char *value, int *result)
+AbreastParseSwitchWord(const char *name, const char *value, int *result)
 {
 	bool		on;
 

@@ -55,7 +55,7 @@ FindWithheld(const Withheld *row, const char *setting)
  * work with every build.
  */
 void
-DefineLeftOutSettings(void)
+AbreastDefineLeftOutSettings(void)
 {
 	static char names[lengthof(left_out_settings)][NAMEDATALEN];
 	static char *values[lengthof(left_out_settings)];
@@ -76,13 +76,13 @@ DefineLeftOutSettings(void)
 }
 
 const char *
-WhyLeftOut(const AbreastMechanism *mechanism)
+AbreastWhyLeftOut(const AbreastMechanism *mechanism)
 {
 	return FindWithheld(left_out, mechanism->setting)->reason;
 }
 
 const char *
-WhyStandingDown(const AbreastMechanism *mechanism)
+AbreastWhyStandingDown(const AbreastMechanism *mechanism)
 {
 	return FindWithheld(standing_down, mechanism->setting)->reason;
 }

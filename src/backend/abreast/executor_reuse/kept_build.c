@@ -98,7 +98,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 		 */
 		hooked = object_access_hook != RecordFunction;
 		if (hooked)
-			catalog_versions.functions++;
+			abreast_catalog_versions.functions++;
 		else
 			object_access_hook = next_hook;
 	}
@@ -113,7 +113,7 @@ KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)
 {
 	/* This comes before the build, so that a change during it is noticed. */
-	uint64		functions_version = catalog_versions.functions;
+	uint64		functions_version = abreast_catalog_versions.functions;
 	KeptExecutor *kept;
 	MemoryContext oldcontext;
 

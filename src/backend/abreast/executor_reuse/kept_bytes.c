@@ -298,7 +298,7 @@ KeptCopyBytes(KeptExecutor *kept)
 	return;						/* it forbids reading a chunk's header */
 #endif
 
-	AllocSetVisitBlocks(kept->context, WalkBlock, &count);
+	AbreastAllocSetVisitBlocks(kept->context, WalkBlock, &count);
 	copy = calloc(1, sizeof(KeptBytes) + count.nchunks * sizeof(ChunkCopy) +
 				  (kept->nslots + kept->nexprcontexts) * sizeof(void *) + 2 * count.nbytes);
 	if (copy == NULL)
@@ -313,7 +313,7 @@ KeptCopyBytes(KeptExecutor *kept)
 		member[kept->nslots + foreach_current_index(econtext)] = econtext;
 
 	walk.space = (char *) (member + kept->nslots + kept->nexprcontexts);
-	AllocSetVisitBlocks(kept->context, WalkBlock, &walk);
+	AbreastAllocSetVisitBlocks(kept->context, WalkBlock, &walk);
 	qsort(copy->chunks, copy->nchunks, sizeof(ChunkCopy), CompareChunks);
 	ExcuseAll(copy, kept);
 }
@@ -349,7 +349,7 @@ KeptCompareBytes(KeptExecutor *kept)
 	if (kept->bytes == NULL)
 		return;
 
-	AllocSetVisitBlocks(kept->context, WalkBlock, &walk);
+	AbreastAllocSetVisitBlocks(kept->context, WalkBlock, &walk);
 	if (walk.nchunks != kept->bytes->nchunks)
 		elog(PANIC, "kept executor has lost an allocation");
 

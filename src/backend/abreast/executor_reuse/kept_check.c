@@ -202,7 +202,7 @@ KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, 
 
 #ifdef USE_INJECTION_POINTS
 	/* a test's failure is meant for an allocation that every build makes */
-	if (allocation_fault_hook != NULL)
+	if (abreast_allocation_fault_hook != NULL)
 		return;
 #endif
 
@@ -211,7 +211,7 @@ KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, 
 		return;
 
 	/* Reading a catalog would take these in, and the stack might overflow. */
-	if (InvalidationsArePending() || StackIsDeep())
+	if (AbreastInvalidationsArePending() || StackIsDeep())
 		return;
 
 	MemoryContextSwitchTo(AllocSetContextCreate(oldcontext, "Kept executor check", ALLOCSET_SMALL_SIZES));

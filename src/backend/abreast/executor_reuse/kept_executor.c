@@ -52,7 +52,7 @@ typedef struct KeptPlan
 	KeptVerdict verdict;		/* KEPT_NOT_CACHED until it has been judged */
 	int			starts;			/* how often it has run without an executor */
 	int			patience;		/* how often it must */
-	uint64		last_wanted;	/* a value of CacheClock */
+	uint64		last_wanted;	/* a value of AbreastCacheClock */
 	Size		bytes;			/* the size of its executor when new */
 	MemoryContextCallback freed;
 } KeptPlan;
@@ -195,7 +195,7 @@ AddPlan(CachedPlan *cached)
 
 /* GetCachedPlan() is about to return this plan. */
 void
-KeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached)
+AbreastKeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached)
 {
 	/*
 	 * Only a saved plan is invalidated when its tables change.  A custom plan
@@ -208,7 +208,7 @@ KeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached)
 
 /* The plan cache is about to run a plan of its own, which it invalidates itself. */
 void
-KeptExecutorNoteReusedPlan(CachedPlan *cached)
+AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached)
 {
 	if (last_found->cached != cached)
 		AddPlan(cached);
@@ -225,7 +225,7 @@ ExecutorFreed(void *arg)
 	dlist_delete(&kept->link);
 	if (kept->item.bytes != 0)
 	{
-		CacheItemRemove(&kept->item);
+		AbreastCacheItemRemove(&kept->item);
 		num_executors--;
 	}
 	if (plan == NULL)
@@ -282,9 +282,9 @@ MakeRoom(KeptPlan *plan, uint64 interval)
 	CacheItem  *victim = LeastRecentlyUsed();
 
 	if (num_executors >= executor_limit &&
-		(victim == NULL || !(CacheMayDisplace(victim, interval) || IsStale(victim))))
+		(victim == NULL || !(AbreastCacheMayDisplace(victim, interval) || IsStale(victim))))
 		return false;
-	if (!CacheMakeRoom(plan->bytes, interval))
+	if (!AbreastCacheMakeRoom(plan->bytes, interval))
 		return false;
 	EvictDownTo(executor_limit - 1);
 	return true;
@@ -296,10 +296,10 @@ EnforceLimits(KeptExecutor *kept)
 {
 	Size		bytes = kept->context->mem_allocated;
 
-	if (bytes > Min(2 * kept->plan->bytes, CacheLargestItem()))
+	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()))
 		Evict(&kept->item);
 	else
-		CacheItemResize(&kept->item, bytes);
+		AbreastCacheItemResize(&kept->item, bytes);
 	EvictDownTo(executor_limit);
 }
 
@@ -402,7 +402,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interv
 		kept->plan = plan;
 		kept->item.evict = Evict;
 		kept->item.is_stale = IsStale;
-		CacheItemAdd(&kept->item, plan->bytes);
+		AbreastCacheItemAdd(&kept->item, plan->bytes);
 		num_executors++;
 		AbreastCount(&KeptCounters, KEPT_BUILDS);
 		if (abreast_force_caches)
@@ -434,8 +434,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	if (plan->verdict != KEPT_ELIGIBLE && plan->verdict != KEPT_NOT_CACHED)
 		return Decline(plan->verdict);
 
-	interval = ++CacheClock - plan->last_wanted;
-	plan->last_wanted = CacheClock;
+	interval = ++AbreastCacheClock - plan->last_wanted;
+	plan->last_wanted = AbreastCacheClock;
 	if (plan->starts < plan->patience && !abreast_force_caches)
 	{
 		plan->starts++;
@@ -458,7 +458,7 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
  * Do the work of standard_ExecutorStart(), or return false to let it go on.
  */
 bool
-KeptExecutorStart(QueryDesc *queryDesc, int eflags)
+AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 {
 	KeptPlan   *plan;
 	KeptExecutor *kept;
@@ -518,7 +518,7 @@ KeptExecutorStart(QueryDesc *queryDesc, int eflags)
  * Either way ExecutionEnded() follows.
  */
 bool
-KeptExecutorEnd(QueryDesc *queryDesc)
+AbreastKeptExecutorEnd(QueryDesc *queryDesc)
 {
 	dlist_iter	iter;
 

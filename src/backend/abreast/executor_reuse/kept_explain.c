@@ -53,7 +53,7 @@ EverythingIsInstrumented(void)
 }
 
 void
-ExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es)
+AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es)
 {
 	KeptVerdict verdict;
 	const char *answer;

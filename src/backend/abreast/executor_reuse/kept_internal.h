@@ -21,6 +21,8 @@
 #include "pgstat.h"
 #include "utils/plancache.h"
 
+#pragma GCC visibility push(hidden)
+
 /* Why an execution gets an ordinary executor.  Each reason has a counter. */
 typedef enum KeptVerdict
 {
@@ -159,7 +161,7 @@ extern KeptExecutor *KeptBuild(QueryDesc *queryDesc, int eflags);
 static inline bool
 KeptFunctionsAreCurrent(KeptExecutor *kept)
 {
-	return kept->functions_version == catalog_versions.functions &&
+	return kept->functions_version == abreast_catalog_versions.functions &&
 		kept->track_functions == pgstat_track_functions;
 }
 
@@ -283,5 +285,7 @@ KeptCaptureCall(KeptExecutor *kept, FunctionCallInfo frame)
 	KeptCaptureFunction(kept, frame->flinfo);
 	KeptCaptureImage(kept, frame, SizeForFunctionCallInfo(frame->nargs));
 }
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_KEPT_INTERNAL_H */

@@ -40,7 +40,7 @@
 #define SCAN_MEMORY_MAX_BLOCK	((Size) 512 * 1024)
 
 /* A workspace is known by the address of its name. */
-const char	KeptWorkspaceName[] = "ExecutorQuery";
+const char	AbreastKeptWorkspaceName[] = "ExecutorQuery";
 
 static MemoryContext home_context;
 static MemoryContext spares[MAX_SPARE_WORKSPACES];
@@ -62,13 +62,13 @@ CreateWorkspace(void)
 	MemoryContext scan_memory = GenerationContextCreate(CurrentMemoryContext, "ExecutorScans", SCAN_MEMORY_SIZE,
 														SCAN_MEMORY_SIZE, SCAN_MEMORY_MAX_BLOCK);
 
-	return AllocSetContextCreateInternal(scan_memory, KeptWorkspaceName, ALLOCSET_DEFAULT_SIZES);
+	return AllocSetContextCreateInternal(scan_memory, AbreastKeptWorkspaceName, ALLOCSET_DEFAULT_SIZES);
 }
 
 void
 KeptDeleteWorkspace(MemoryContext workspace)
 {
-	Assert(workspace->name == KeptWorkspaceName);
+	Assert(workspace->name == AbreastKeptWorkspaceName);
 	MemoryContextDelete(workspace->parent);
 }
 
@@ -100,7 +100,7 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 	MemoryContext workspace = kept->workspace;
 	MemoryContext unused = workspace->firstchild;
 
-	Assert(workspace->name == KeptWorkspaceName);
+	Assert(workspace->name == AbreastKeptWorkspaceName);
 	kept->estate->es_query_cxt = workspace;
 	kept->estate->es_param_list_info = params;
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)

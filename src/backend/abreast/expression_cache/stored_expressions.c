@@ -81,7 +81,7 @@ static int	misses_when_full;
 static void
 DropCache(CacheItem *item)
 {
-	CacheItemRemove(item);
+	AbreastCacheItemRemove(item);
 	MemoryContextDelete(cache_context);
 	cache_context = NULL;
 	memset(buckets, 0, sizeof(buckets));
@@ -93,17 +93,17 @@ static bool
 HaveRoom(void)
 {
 	/* each block doubles the context */
-	if (cache_context != NULL && cache_context->mem_allocated >= Min(MAX_CACHE_BYTES, CacheLargestItem()) / 2)
+	if (cache_context != NULL && cache_context->mem_allocated >= Min(MAX_CACHE_BYTES, AbreastCacheLargestItem()) / 2)
 	{
 		if (++misses_when_full < MISSES_WHEN_FULL)
 			return false;
 		DropCache(&cache_item);
 	}
-	if (cache_context == NULL && CacheMakeRoom(ALLOCSET_DEFAULT_INITSIZE, 1))
+	if (cache_context == NULL && AbreastCacheMakeRoom(ALLOCSET_DEFAULT_INITSIZE, 1))
 	{
 		cache_context = AllocSetContextCreate(TopMemoryContext, "Stored expressions", ALLOCSET_DEFAULT_SIZES);
 		cache_item.evict = DropCache;
-		CacheItemAdd(&cache_item, cache_context->mem_allocated);
+		AbreastCacheItemAdd(&cache_item, cache_context->mem_allocated);
 	}
 	return cache_context != NULL;
 }
@@ -117,7 +117,7 @@ CopyIntoCache(const void *tree)
 	Assert(cache_item.pins == 1);
 	copy = copyObjectImpl(tree);
 	MemoryContextSwitchTo(oldcontext);
-	CacheItemResize(&cache_item, cache_context->mem_allocated);
+	AbreastCacheItemResize(&cache_item, cache_context->mem_allocated);
 	return copy;
 }
 
@@ -260,7 +260,7 @@ HasUnsafeNode(Node *node, List **calls)
 static Expr *
 PlanConstraint(StoredExpression *entry)
 {
-	uint64		version = catalog_versions.functions;
+	uint64		version = abreast_catalog_versions.functions;
 	Node	   *parsed = copyObject(entry->parsed);
 	List	   *calls_before = NIL;
 	List	   *calls_after = NIL;
@@ -300,7 +300,7 @@ Recall(const char *source, bool planned)
 
 		if (entry != NULL && !planned)
 			tree = copyObject(entry->parsed);
-		else if (entry != NULL && entry->planned_version != catalog_versions.functions)
+		else if (entry != NULL && entry->planned_version != abreast_catalog_versions.functions)
 			tree = PlanConstraint(entry);
 		else if (entry != NULL && entry->planned != NULL)
 		{
@@ -308,7 +308,7 @@ Recall(const char *source, bool planned)
 			tree = copyObject(entry->planned);
 
 			/* planning reads the catalogs, which could take in invalidations */
-			Assert(InvalidationsArePending() || equal(tree, expression_planner(stringToNode(source))));
+			Assert(AbreastInvalidationsArePending() || equal(tree, expression_planner(stringToNode(source))));
 		}
 	}
 	PG_FINALLY();
@@ -321,7 +321,7 @@ Recall(const char *source, bool planned)
 
 /* Gives what stringToNode() does. */
 void *
-ReadStoredExpression(const char *source)
+AbreastReadStoredExpression(const char *source)
 {
 	void	   *tree = Recall(source, false);
 
@@ -334,7 +334,7 @@ ReadStoredExpression(const char *source)
  * to stock.  Compiling checks the privileges and calls the hooks, as in stock.
  */
 ExprState *
-CompileStoredConstraint(TupleDesc table, const char *source)
+AbreastCompileStoredConstraint(TupleDesc table, const char *source)
 {
 	Assert(table->constr != NULL);
 

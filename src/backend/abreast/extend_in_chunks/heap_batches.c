@@ -60,7 +60,7 @@ HeapBatchDefineSettings(void)
  * caller can add "limit".
  */
 uint32
-HeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 limit)
+AbreastHeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 limit)
 {
 	BlockNumber size;
 	uint32		batch;

@@ -33,14 +33,14 @@ static AbreastCounterGroup LockSlotCounters = {
 static int	fast_path_lock_slots = 2048;
 
 /* With zero, a relation gets the group that PostgreSQL gives it. */
-uint64		lock_slot_multiplier = 0;
+uint64		abreast_lock_slot_multiplier = 0;
 
 /*
  * Raise the number of groups that PostgreSQL has just derived from
  * max_locks_per_transaction, and choose how relations are spread over them.
  */
 void
-ChooseLockSlotGroups(void)
+AbreastChooseLockSlotGroups(void)
 {
 	int			wanted;
 
@@ -50,12 +50,12 @@ ChooseLockSlotGroups(void)
 	FastPathLockGroupsPerBackend = Max(FastPathLockGroupsPerBackend, wanted);
 
 	/* 2^64 divided by the golden ratio */
-	lock_slot_multiplier = UINT64CONST(0x9E3779B97F4A7C15);
+	abreast_lock_slot_multiplier = UINT64CONST(0x9E3779B97F4A7C15);
 }
 
 /* A lock that could have had a slot goes to the shared table. */
 void
-CountSharedWeakLock(bool group_is_full)
+AbreastCountSharedWeakLock(bool group_is_full)
 {
 	AbreastCount(&LockSlotCounters, group_is_full ? LOCKSLOTS_GROUP_FULL : LOCKSLOTS_BESIDE_STRONG_LOCK);
 }
@@ -65,7 +65,7 @@ CountSharedWeakLock(bool group_is_full)
  * so too (FAST_PATH_LOCK_SLOTS-3).  Others only clear our slots, so this needs no lock.
  */
 bool
-LockSlotsAreEmpty(const int *use_counts)
+AbreastLockSlotsAreEmpty(const int *use_counts)
 {
 	for (int group = 0; group < FastPathLockGroupsPerBackend; group++)
 	{

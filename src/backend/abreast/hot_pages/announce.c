@@ -43,8 +43,8 @@ StaticAssertWholeLines(ReaderSlot);
 
 #define GroupOf(slot, buf)	((slot)->words[(uint32) (buf)->buf_id % GROUPS])
 
-int			num_announced_pins;
-int			num_announced_locks;
+int			abreast_num_announced_pins;
+int			abreast_num_announced_locks;
 
 static ReaderSlot *slots;
 static ReaderSlot *my_slot;		/* NULL until the first announcement */
@@ -74,7 +74,7 @@ AnnouncementsShmemInit(void)
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; i < NUM_READER_SLOTS && !found; i++)
 		ClearSlot(&slots[i]);
-	NoteHotArray("Abreast Hot Page Readers", sizeof(ReaderSlot));
+	AbreastNoteHotArray("Abreast Hot Page Readers", sizeof(ReaderSlot));
 }
 
 /* Add a pin that belongs to no process.  The buffer is pinned already. */
@@ -134,7 +134,7 @@ FindWord(BufferDesc *buf, uint32 pin)
  * caller chose it, as it may before a real pin.
  */
 bool
-AnnouncePin(BufferDesc *buf)
+AbreastAnnouncePin(BufferDesc *buf)
 {
 	pg_atomic_uint32 *word;
 
@@ -166,7 +166,7 @@ AnnouncePin(BufferDesc *buf)
 			AssertCovered(buf, false);
 			VALGRIND_MAKE_MEM_DEFINED(BufferGetBlock(BufferDescriptorGetBuffer(buf)),
 									  BLCKSZ);
-			num_announced_pins++;
+			abreast_num_announced_pins++;
 			AbreastCount(&HotPageCounters, HOT_ANNOUNCED_PINS);
 			return true;
 		}
@@ -193,7 +193,7 @@ HandOver(BufferDesc *buf, pg_atomic_uint32 *word)
 	uint32		seen;
 
 	AddDisownedPin(buf);
-	if (!LWLockShareDisowned(lock))
+	if (!AbreastLWLockShareDisowned(lock))
 		elog(PANIC, "hot page in buffer %d is locked exclusively", BufferDescriptorGetBuffer(buf));
 
 	seen = pg_atomic_read_u32(word);
@@ -248,7 +248,7 @@ ReaderSlotIsEmpty(int slot)
 
 /* The rest of UnpinByWithdrawing(). */
 bool
-WithdrawPin(BufferDesc *buf)
+AbreastWithdrawPin(BufferDesc *buf)
 {
 	pg_atomic_uint32 *word = FindWord(buf, PinOf(buf));
 
@@ -258,9 +258,9 @@ WithdrawPin(BufferDesc *buf)
 
 	/* stock lets a careless caller unpin first, in builds without assertions */
 	if (unlikely(pg_atomic_read_u32(word) & IS_LOCKED))
-		MakeLockReal(BufferDescriptorGetContentLock(buf));
+		AbreastMakeLockReal(BufferDescriptorGetContentLock(buf));
 
-	num_announced_pins--;
+	abreast_num_announced_pins--;
 	return !(pg_atomic_exchange_u32(word, 0) & IS_REAL);
 }
 
@@ -270,19 +270,19 @@ WithdrawPin(BufferDesc *buf)
  * looked at (HOT_PAGES-2).
  */
 void
-AnnounceOrAcquireLock(BufferDesc *buf)
+AbreastAnnounceOrAcquireLock(BufferDesc *buf)
 {
 	LWLock	   *lock = BufferDescriptorGetContentLock(buf);
 	uint32		pin = PinOf(buf);
 	pg_atomic_uint32 *word = FindWord(buf, pin);
 
-	if (word != NULL && pg_atomic_read_u32(word) == pin && LWLockRememberShared(lock))
+	if (word != NULL && pg_atomic_read_u32(word) == pin && AbreastLWLockRememberShared(lock))
 	{
 		INJECTION_POINT_CACHED("abreast-hot-before-lock", NULL);
 		if (pg_atomic_compare_exchange_u32(word, &pin, pin | IS_LOCKED))
 		{
 			AssertCovered(buf, true);
-			num_announced_locks++;
+			abreast_num_announced_locks++;
 			return;
 		}
 		LWLockDisown(lock);
@@ -306,14 +306,14 @@ FindLockedWord(LWLock *lock)
 
 /* The rest of UnlockByWithdrawing(). */
 bool
-WithdrawLock(LWLock *lock)
+AbreastWithdrawLock(LWLock *lock)
 {
 	pg_atomic_uint32 *word = FindLockedWord(lock);
 
 	if (word == NULL)
 		return false;
 	AssertCovered(BufferOfContentLock(lock), true);
-	num_announced_locks--;
+	abreast_num_announced_locks--;
 	return !(pg_atomic_fetch_and_u32(word, ~IS_LOCKED) & IS_REAL);
 }
 
@@ -322,13 +322,13 @@ WithdrawLock(LWLock *lock)
  * so that it can outlast our pin or be released by another process.
  */
 void
-MakeLockReal(LWLock *lock)
+AbreastMakeLockReal(LWLock *lock)
 {
-	pg_atomic_uint32 *word = num_announced_locks > 0 ? FindLockedWord(lock) : NULL;
+	pg_atomic_uint32 *word = abreast_num_announced_locks > 0 ? FindLockedWord(lock) : NULL;
 
 	if (word == NULL)
 		return;
 	HandOver(BufferOfContentLock(lock), word);
 	pg_atomic_fetch_and_u32(word, ~IS_LOCKED);
-	num_announced_locks--;
+	abreast_num_announced_locks--;
 }

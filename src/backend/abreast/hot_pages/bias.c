@@ -168,7 +168,7 @@ Revoke(BufferDesc *buf, HotPageCounter reason)
 
 	/*
 	 * Whoever clears the flag inherits the bias's pin and lock.  The barrier
-	 * pairs with that of AnnouncePin() (HOT_PAGES-3).
+	 * pairs with that of AbreastAnnouncePin() (HOT_PAGES-3).
 	 */
 	if (!BufferIsBiased(buf) ||
 		!(pg_atomic_fetch_and_u32(&lock->state, ~LW_FLAG_BIASED) & LW_FLAG_BIASED))
@@ -197,7 +197,7 @@ Revoke(BufferDesc *buf, HotPageCounter reason)
 
 /* For a process that needs the buffer unlocked or unpinned. */
 void
-RevokeBias(BufferDesc *buf)
+AbreastRevokeBias(BufferDesc *buf)
 {
 	Revoke(buf, HOT_REVOKED);
 }
@@ -230,7 +230,7 @@ RevokeBelow(int heat, HotPageCounter reason)
 
 /* Return whether there were any. */
 bool
-RevokeAllBiases(void)
+AbreastRevokeAllBiases(void)
 {
 	return RevokeBelow(MAX_HEAT + 1, HOT_REVOKED);
 }
@@ -240,15 +240,15 @@ RevokeAllBiases(void)
  * say so, if that may have been for biases.
  */
 bool
-RevokeBiasesForLap(int *tries_left)
+AbreastRevokeBiasesForLap(int *tries_left)
 {
-	*tries_left = RevokeAllBiases() ? NBuffers : 0;
+	*tries_left = AbreastRevokeAllBiases() ? NBuffers : 0;
 	return *tries_left > 0;
 }
 
 /* Revoke the biases that have had no vote since the last call. */
 void
-RevokeColdBiases(void)
+AbreastRevokeColdBiases(void)
 {
 	RevokeBelow(1, HOT_COOLED);
 }
@@ -299,7 +299,7 @@ InstallBias(BufferDesc *buf)
 {
 	LWLock	   *lock = BufferDescriptorGetContentLock(buf);
 
-	if (!LWLockShareDisowned(lock))
+	if (!AbreastLWLockShareDisowned(lock))
 		return false;
 
 	/*
@@ -310,7 +310,7 @@ InstallBias(BufferDesc *buf)
 	{
 		AddDisownedPin(buf);
 		INJECTION_POINT_CACHED("abreast-hot-before-bias", NULL);
-		if (LWLockSetBiased(lock))
+		if (AbreastLWLockSetBiased(lock))
 			return true;
 		DropDisownedPin(buf);
 	}

@@ -42,7 +42,7 @@ typedef struct Tally
 } Tally;
 
 bool		abreast_hot_pages = true;
-int			pins_until_sample = SAMPLE_INTERVAL;
+int			abreast_pins_until_sample = SAMPLE_INTERVAL;
 
 static int	idle_time = 10000;
 static bool force_hot_pages = false;
@@ -78,12 +78,12 @@ TallySample(Buffer buffer)
 
 /* The rest of NotePin(). */
 void
-SamplePin(BufferDesc *buf)
+AbreastSamplePin(BufferDesc *buf)
 {
 	/* a fixed interval could keep step with a statement, and miss a page */
 	static pg_prng_state intervals = {1, UINT64CONST(0x9E3779B97F4A7C15)};
 
-	pins_until_sample = force_hot_pages ? 1 : 1 + pg_prng_uint32(&intervals) % (2 * SAMPLE_INTERVAL);
+	abreast_pins_until_sample = force_hot_pages ? 1 : 1 + pg_prng_uint32(&intervals) % (2 * SAMPLE_INTERVAL);
 
 	/* in single-user mode, nobody would share a page or age it */
 	if (!HotPagesEnabled() || !IsUnderPostmaster)
@@ -94,14 +94,14 @@ SamplePin(BufferDesc *buf)
 
 /* The background writer calls this in each of its rounds. */
 void
-AgeHotPages(void)
+AbreastAgeHotPages(void)
 {
 	static TimestampTz last_aged;
 	TimestampTz now;
 
 	if (!HotPagesEnabled())
 	{
-		RevokeAllBiases();
+		AbreastRevokeAllBiases();
 		return;
 	}
 
@@ -109,7 +109,7 @@ AgeHotPages(void)
 	now = GetCurrentTimestamp();
 	if (now < last_aged || TimestampDifferenceExceeds(last_aged, now, idle_time))
 	{
-		RevokeColdBiases();
+		AbreastRevokeColdBiases();
 		last_aged = now;
 	}
 }
@@ -117,7 +117,7 @@ AgeHotPages(void)
 static void
 AssignForceHotPages(bool value, void *extra)
 {
-	pins_until_sample = 1;
+	abreast_pins_until_sample = 1;
 }
 
 static void

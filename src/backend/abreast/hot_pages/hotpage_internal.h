@@ -14,6 +14,8 @@
 
 #include "abreast/hot_pages.h"
 
+#pragma GCC visibility push(hidden)
+
 /* A process announces in the slot that has its ProcNumber. */
 #define NUM_READER_SLOTS	(MaxBackends + NUM_AUXILIARY_PROCS)
 
@@ -88,5 +90,7 @@ extern bool ReaderSlotIsEmpty(int slot);
 extern Size BiasShmemSize(void);
 extern void BiasShmemInit(void);
 extern void VoteForBias(BufferDesc *buf, bool ignore_rest);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_HOTPAGE_INTERNAL_H */

@@ -32,13 +32,13 @@ LWLockRevokedBias(LWLock *lock, uint32 state)
 {
 	if (likely(!(state & LW_FLAG_BIASED)))
 		return false;
-	RevokeBias(BufferOfContentLock(lock));
+	AbreastRevokeBias(BufferOfContentLock(lock));
 	return true;
 }
 
 /* Take a shared lock that belongs to no process, if that needs no wait. */
 bool
-LWLockShareDisowned(LWLock *lock)
+AbreastLWLockShareDisowned(LWLock *lock)
 {
 	return !LWLockAttemptLock(lock, LW_SHARED);
 }
@@ -48,7 +48,7 @@ LWLockShareDisowned(LWLock *lock)
  * they may have looked for a bias already (HOT_PAGES-5).
  */
 bool
-LWLockSetBiased(LWLock *lock)
+AbreastLWLockSetBiased(LWLock *lock)
 {
 	uint32		state = pg_atomic_read_u32(&lock->state);
 
@@ -62,7 +62,7 @@ LWLockSetBiased(LWLock *lock)
 
 /* Do a shared acquisition's private bookkeeping, if the list has room. */
 bool
-LWLockRememberShared(LWLock *lock)
+AbreastLWLockRememberShared(LWLock *lock)
 {
 	if (num_held_lwlocks >= MAX_SIMUL_LWLOCKS)
 		return false;

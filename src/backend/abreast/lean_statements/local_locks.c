@@ -25,8 +25,8 @@
  */
 #define MAX_KEPT_OWNERS 8
 
-dlist_head	FastPathLocksInUse = DLIST_STATIC_INIT(FastPathLocksInUse);
-FastPathLocalLock *FastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
+dlist_head	AbreastFastPathLocksInUse = DLIST_STATIC_INIT(AbreastFastPathLocksInUse);
+FastPathLocalLock *AbreastFastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
 
 /*
  * Search the table, and give the entry its slot if that is to be had.  Only a
@@ -34,7 +34,7 @@ FastPathLocalLock *FastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
  * strong one has a shared count that its removal must take back.
  */
 LOCALLOCK *
-FastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
+AbreastFastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 {
 	FastPathLocalLock *entry = hash_search(table, tag, HASH_ENTER, found);
 	FastPathLocalLock **slot = FastPathSlotForLock(tag);
@@ -55,7 +55,7 @@ FastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 			FastPathPutLockInUse(*slot);
 		*slot = entry;
 		entry->kept_since = MyProc->vxid.lxid;
-		AbreastCount(&FastPathCounters, FAST_PATH_LOCKS_KEPT);
+		AbreastCount(&AbreastFastPathCounters, FAST_PATH_LOCKS_KEPT);
 	}
 	return &entry->lock;
 }
@@ -65,14 +65,14 @@ FastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
  * forget it, and the caller must remove it from the table (LEAN_STATEMENTS-3).
  */
 bool
-FastPathKeepLocalLock(LOCALLOCK *lock)
+AbreastFastPathKeepLocalLock(LOCALLOCK *lock)
 {
 	FastPathLocalLock *entry = (FastPathLocalLock *) lock;
 	FastPathLocalLock **slot = FastPathSlotForLock(&lock->tag);
 
 	Assert(lock->numLockOwners == 0);
 	if (!entry->idle)
-		dlist_delete_from(&FastPathLocksInUse, &entry->node);
+		dlist_delete_from(&AbreastFastPathLocksInUse, &entry->node);
 	if (*slot != entry)
 		return false;
 	if (!abreast_fast_paths || lock->lockOwners == NULL ||
@@ -94,16 +94,16 @@ FastPathKeepLocalLock(LOCALLOCK *lock)
 #ifdef USE_ASSERT_CHECKING
 /* Is every entry either in use, or idle in its slot (LEAN_STATEMENTS-3)? */
 bool
-FastPathLocalLocksAddUp(HTAB *table)
+AbreastFastPathLocalLocksAddUp(HTAB *table)
 {
 	long		entries = 0;
 	dlist_iter	iter;
 
-	dlist_foreach(iter, &FastPathLocksInUse)
+	dlist_foreach(iter, &AbreastFastPathLocksInUse)
 		entries++;
 	for (int i = 0; i < FAST_PATH_KEPT_LOCKS; i++)
 	{
-		FastPathLocalLock *entry = FastPathKeptLocks[i];
+		FastPathLocalLock *entry = AbreastFastPathKeptLocks[i];
 
 		if (entry != NULL && entry->idle && entry->lock.nLocks == 0)
 			entries++;

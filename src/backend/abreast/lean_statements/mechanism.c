@@ -17,7 +17,7 @@
 
 bool		abreast_fast_paths = true;
 
-AbreastCounterGroup FastPathCounters = {
+AbreastCounterGroup AbreastFastPathCounters = {
 	.counter_names = {
 		[FAST_PATH_TYPE_HITS] = "type_hits",
 		[FAST_PATH_TYPE_MISSES] = "type_misses",
@@ -39,5 +39,5 @@ FastPathDefineSettings(void)
 
 const AbreastDescriptor abreast_lean_statements_descriptor = {
 	.define_settings = FastPathDefineSettings,
-	.counters = {&FastPathCounters},
+	.counters = {&AbreastFastPathCounters},
 };

@@ -15,6 +15,6 @@
 #include "abreast/lean_statements_messages.h"
 #include "abreast/lean_statements_objects.h"
 
-FastPathMessageSpace FastPathMessage;
-FastPathRelation FastPathRelations[FAST_PATH_RELATIONS];
-PreparedStatement *FastPathLastStatement;
+FastPathMessageSpace AbreastFastPathMessage;
+FastPathRelation AbreastFastPathRelations[FAST_PATH_RELATIONS];
+PreparedStatement *AbreastFastPathLastStatement;

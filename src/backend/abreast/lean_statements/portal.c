@@ -14,16 +14,16 @@
 
 #include "abreast/lean_statements_portal.h"
 
-Portal		FastPathUnlistedPortal;
+Portal		AbreastFastPathUnlistedPortal;
 
 /*
  * Do what CreatePortal() put off.  This may run during an abort.  It cannot
  * fail, because an empty table has spare entries (LEAN_STATEMENTS-9).
  */
 void
-FastPathListPortal(HTAB *table, Size offset)
+AbreastFastPathListPortal(HTAB *table, Size offset)
 {
-	Portal		portal = FastPathUnlistedPortal;
+	Portal		portal = AbreastFastPathUnlistedPortal;
 	char	   *entry;
 
 	Assert(portal != NULL && hash_get_num_entries(table) == 0);
@@ -32,5 +32,5 @@ FastPathListPortal(HTAB *table, Size offset)
 
 	/* a listed portal's name is its entry's key */
 	portal->name = entry;
-	FastPathUnlistedPortal = NULL;
+	AbreastFastPathUnlistedPortal = NULL;
 }

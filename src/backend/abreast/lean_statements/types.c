@@ -14,14 +14,14 @@
 
 #include "abreast/lean_statements_types.h"
 
-FastPathTypeAnswer FastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
+FastPathTypeAnswer AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
 
 /*
  * Fill a slot, or raise an error and leave it unchanged.  The version is read
  * first, so an invalidation on the way voids the answer (LEAN_STATEMENTS-6).
  */
 void
-FastPathAskAboutType(FastPathTypeQuestion question, Oid type,
+AbreastFastPathAskAboutType(FastPathTypeQuestion question, Oid type,
 					 FastPathTypeAnswer *slot)
 {
 	FastPathTypeAnswer answer = {.type = type};
@@ -29,8 +29,8 @@ FastPathAskAboutType(FastPathTypeQuestion question, Oid type,
 	/* No version is zero, so nothing is remembered while we are off. */
 	if (abreast_fast_paths)
 	{
-		answer.version = catalog_versions.types;
-		AbreastCount(&FastPathCounters, FAST_PATH_TYPE_MISSES);
+		answer.version = abreast_catalog_versions.types;
+		AbreastCount(&AbreastFastPathCounters, FAST_PATH_TYPE_MISSES);
 	}
 
 	if (question == ASK_TYPE_INPUT)

@@ -31,7 +31,7 @@ EncodingsAgree(void)
 
 /* OidInputFunctionCall() for a parameter, which has no typmod. */
 Datum
-FastPathReadParameter(Oid function, char *string, Oid ioparam)
+AbreastFastPathReadParameter(Oid function, char *string, Oid ioparam)
 {
 	if (abreast_fast_paths && string != NULL)
 	{
@@ -161,7 +161,7 @@ FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary,
  * done nothing, if its output or send function has to be called.
  */
 bool
-FastPathSendColumn(StringInfo message, FmgrInfo *function, int16 format,
+AbreastFastPathSendColumn(StringInfo message, FmgrInfo *function, int16 format,
 				   Datum value)
 {
 	int			start PG_USED_FOR_ASSERTS_ONLY = message->len;

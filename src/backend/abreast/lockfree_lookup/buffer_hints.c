@@ -21,7 +21,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-AbreastCounterGroup BufferHintCounters = {
+AbreastCounterGroup AbreastBufferHintCounters = {
 	.counter_names = {
 		[HINTS_LOCKFREE] = "lockfree",
 		[HINTS_LOCKED] = "locked",
@@ -35,8 +35,8 @@ AbreastCounterGroup BufferHintCounters = {
 
 bool		abreast_buffer_hints = true;
 
-pg_atomic_uint64 *BufferHints;
-uint64		NumBufferHintSets;
+pg_atomic_uint64 *AbreastBufferHints;
+uint64		AbreastNumBufferHintSets;
 
 static void
 BufferHintsDefineSettings(void)
@@ -61,15 +61,15 @@ BufferHintsShmemInit(void)
 {
 	bool		found;
 
-	NumBufferHintSets = NBuffers / BUFFERS_PER_SET;
-	BufferHints = ShmemInitStructAligned("Abreast Buffer Hints", BufferHintsShmemSize(),
+	AbreastNumBufferHintSets = NBuffers / BUFFERS_PER_SET;
+	AbreastBufferHints = ShmemInitStructAligned("Abreast Buffer Hints", BufferHintsShmemSize(),
 										 PG_CACHE_LINE_SIZE, &found);
 	if (!found)
 	{
-		for (uint64 i = 0; i < NumBufferHintSets * HINTS_PER_SET; i++)
-			pg_atomic_init_u64(&BufferHints[i], 0);
+		for (uint64 i = 0; i < AbreastNumBufferHintSets * HINTS_PER_SET; i++)
+			pg_atomic_init_u64(&AbreastBufferHints[i], 0);
 	}
-	NoteHotArray("Abreast Buffer Hints", HINTS_PER_SET * sizeof(pg_atomic_uint64));
+	AbreastNoteHotArray("Abreast Buffer Hints", HINTS_PER_SET * sizeof(pg_atomic_uint64));
 }
 
 /*
@@ -92,7 +92,7 @@ ChooseHintToReplace(pg_atomic_uint64 *set)
 			check != HintCheck(hint))
 			return i;
 	}
-	AbreastCount(&BufferHintCounters, HINTS_DISPLACED);
+	AbreastCount(&AbreastBufferHintCounters, HINTS_DISPLACED);
 	return (rotation++ + MyProcNumber) % HINTS_PER_SET;
 }
 
@@ -102,7 +102,7 @@ ChooseHintToReplace(pg_atomic_uint64 *set)
  * of them overwrites our hint, the next lookup puts it back.
  */
 void
-BufferHintRemember(const BufferTag *tag, int buf_id)
+AbreastBufferHintRemember(const BufferTag *tag, int buf_id)
 {
 	pg_atomic_uint64 *set;
 	uint32		check;
@@ -139,7 +139,7 @@ BufferHintRemember(const BufferTag *tag, int buf_id)
  * Make room, now that the tag is leaving the mapping table.
  */
 void
-BufferHintForget(const BufferTag *tag)
+AbreastBufferHintForget(const BufferTag *tag)
 {
 	pg_atomic_uint64 *set;
 	uint32		check;
@@ -161,7 +161,7 @@ BufferHintForget(const BufferTag *tag)
  * This never waits, so that a test can show that a hit needs no mapping lock.
  */
 void
-AssertBufferIsMapped(BufferDesc *buf)
+AbreastAssertBufferIsMapped(BufferDesc *buf)
 {
 	uint32		hash = BufTableHashCode(&buf->tag);
 	LWLock	   *lock = BufMappingPartitionLock(hash);
@@ -187,5 +187,5 @@ const AbreastDescriptor abreast_lockfree_lookup_descriptor = {
 	.obstacle = BufferHintsObstacle,
 	.shmem_size = BufferHintsShmemSize,
 	.shmem_init = BufferHintsShmemInit,
-	.counters = {&BufferHintCounters},
+	.counters = {&AbreastBufferHintCounters},
 };

@@ -87,13 +87,13 @@ PinHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy)
 		INJECTION_POINT("abreast-hint-wrong-pin", NULL);
 		UnpinBufferNoOwner(buf);
 		ReservePrivateRefCountEntry();
-		AbreastCount(&BufferHintCounters, HINTS_WRONG_PINS);
+		AbreastCount(&AbreastBufferHintCounters, HINTS_WRONG_PINS);
 		return NULL;
 	}
 
 	ResourceOwnerRememberBuffer(CurrentResourceOwner, buffer);
-	AssertBufferIsMapped(buf);
-	AbreastCount(&BufferHintCounters, HINTS_LOCKFREE);
+	AbreastAssertBufferIsMapped(buf);
+	AbreastCount(&AbreastBufferHintCounters, HINTS_LOCKFREE);
 	NotePin(buf, strategy);
 	return buf;
 }
@@ -116,8 +116,8 @@ AllocHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy, bool *fou
 static inline void
 NoteBufferWithoutHint(const BufferTag *tag, int buf_id)
 {
-	BufferHintRemember(tag, buf_id);
-	AbreastCount(&BufferHintCounters, HINTS_LOCKED);
+	AbreastBufferHintRemember(tag, buf_id);
+	AbreastCount(&AbreastBufferHintCounters, HINTS_LOCKED);
 }
 
 /*

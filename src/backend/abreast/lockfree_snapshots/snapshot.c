@@ -62,7 +62,7 @@ static AbreastCounterGroup SnapshotCounters = {
 
 /* xactCompletionCount is a plain uint64, and we must read it whole. */
 #define LockFreeEnabled() \
-	(HAVE_WHOLE_8BYTE_LOADS && abreast_lockfree_snapshots && !SnapshotCheckHoldsLock)
+	(HAVE_WHOLE_8BYTE_LOADS && abreast_lockfree_snapshots && !AbreastSnapshotCheckHoldsLock)
 
 /* This is set in xactCompletionCount while a transaction ends (LOCKFREE_SNAPSHOTS-8). */
 #define COMPLETING	(UINT64CONST(1) << 63)
@@ -124,7 +124,7 @@ SnapshotShmemInit(void)
 	}
 	sequence = &lines[0].value;
 	attempts = &lines[1];
-	NoteHotArray("Abreast Snapshots", sizeof(SnapshotLine));
+	AbreastNoteHotArray("Abreast Snapshots", sizeof(SnapshotLine));
 }
 
 static inline volatile uint64 *
@@ -145,7 +145,7 @@ CompletionCount(void)
  * middle of a change (LOCKFREE_STANDBY_SNAPSHOTS-3).
  */
 void
-SnapshotSequenceOpen(void)
+AbreastSnapshotSequenceOpen(void)
 {
 	/* there is one writer, and brackets do not nest (LOCKFREE_SNAPSHOTS-1) */
 	Assert(LWLockHeldByMeInMode(ProcArrayLock, LW_EXCLUSIVE));
@@ -156,7 +156,7 @@ SnapshotSequenceOpen(void)
 }
 
 void
-SnapshotSequenceClose(void)
+AbreastSnapshotSequenceClose(void)
 {
 	Assert(pg_atomic_read_u64(sequence) % 2 == 1);
 
@@ -168,17 +168,17 @@ SnapshotSequenceClose(void)
  * Open a bracket around a change to what a snapshot reads (LOCKFREE_SNAPSHOTS-1).
  */
 void
-ProcArrayChangeBegin(void)
+AbreastProcArrayChangeBegin(void)
 {
 	START_CRIT_SECTION();
-	SnapshotSequenceOpen();
+	AbreastSnapshotSequenceOpen();
 }
 
 void
-ProcArrayChangeEnd(void)
+AbreastProcArrayChangeEnd(void)
 {
 	INJECTION_POINT_CACHED("abreast-procarray-changing", NULL);
-	SnapshotSequenceClose();
+	AbreastSnapshotSequenceClose();
 	END_CRIT_SECTION();
 	INJECTION_POINT_CACHED("abreast-procarray-changed", NULL);
 }
@@ -189,11 +189,11 @@ ProcArrayChangeEnd(void)
  * any case, and leaves the sequence number's line alone (LOCKFREE_SNAPSHOTS-8).
  */
 void
-ProcArrayCompletionBegin(void)
+AbreastProcArrayCompletionBegin(void)
 {
 	if (!HAVE_WHOLE_8BYTE_LOADS || !abreast_lockfree_snapshots)
 	{
-		ProcArrayChangeBegin();
+		AbreastProcArrayChangeBegin();
 		return;
 	}
 
@@ -207,11 +207,11 @@ ProcArrayCompletionBegin(void)
 }
 
 void
-ProcArrayCompletionEnd(void)
+AbreastProcArrayCompletionEnd(void)
 {
 	if ((CompletionCount() & COMPLETING) == 0)
 	{
-		ProcArrayChangeEnd();
+		AbreastProcArrayChangeEnd();
 		return;
 	}
 
@@ -287,7 +287,7 @@ InstallXmin(TransactionId xmin, uint64 completions)
  * older attempt may have succeeded already, and only its end can tell.
  */
 TransactionId
-SnapshotSettledXmin(PGPROC *proc)
+AbreastSnapshotSettledXmin(PGPROC *proc)
 {
 	volatile TransactionId *its_xmin = &proc->xmin;
 	pg_atomic_uint64 *its_attempt = &attempts[GetNumberFromPGProc(proc)].value;
@@ -331,7 +331,7 @@ SnapshotSettledXmin(PGPROC *proc)
  * advanced the count has not yet been seen by anyone.
  */
 bool
-SnapshotTryReuse(Snapshot snapshot)
+AbreastSnapshotTryReuse(Snapshot snapshot)
 {
 	uint64		completions = snapshot->snapXactCompletionCount;
 
@@ -351,7 +351,7 @@ SnapshotTryReuse(Snapshot snapshot)
 	snapshot->curcid = GetCurrentCommandId(false);
 
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_REUSED);
-	SnapshotCheck(snapshot, NULL);
+	AbreastSnapshotCheck(snapshot, NULL);
 	return true;
 }
 
@@ -380,7 +380,7 @@ NoteFailure(void)
  * SnapshotScanAccept() returns true.
  */
 void
-SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
+AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 {
 	bool		lock_free;
 
@@ -420,7 +420,7 @@ SnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 
 	failures = 0;
 	scan->locked = true;
-	if (!SnapshotCheckHoldsLock)
+	if (!AbreastSnapshotCheckHoldsLock)
 	{
 		LWLockAcquire(ProcArrayLock, LW_SHARED);
 		AbreastCount(&SnapshotCounters, SNAPSHOTS_LOCKED);
@@ -445,7 +445,7 @@ SnapshotScanIsCurrent(const SnapshotScan *scan)
  * caller begin again.
  */
 bool
-SnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
+AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 {
 	Assert(!scan->locked);
 
@@ -458,7 +458,7 @@ SnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
 	failures = failures_in_a_row = 0;
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_REBUILT);
 	if (scan->in_recovery)
-		AbreastCount(&StandbyCounters, STANDBY_REBUILT);
+		AbreastCount(&AbreastStandbyCounters, STANDBY_REBUILT);
 	return true;
 }
 

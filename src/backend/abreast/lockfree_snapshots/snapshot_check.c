@@ -21,7 +21,7 @@
 #ifdef USE_ASSERT_CHECKING
 
 /* Tells GetSnapshotData() that we have taken the lock for it. */
-bool		SnapshotCheckHoldsLock = false;
+bool		AbreastSnapshotCheckHoldsLock = false;
 
 /*
  * Is each of the xids that matters also among the others?
@@ -85,7 +85,7 @@ AgreeInRecovery(Snapshot snapshot, Snapshot locked)
 
 /* The scan is the one that built the snapshot, or NULL if it was reused. */
 void
-SnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
+AbreastSnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
 {
 	static SnapshotData locked = {.snapshot_type = SNAPSHOT_MVCC};
 
@@ -111,14 +111,14 @@ SnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
 	}
 
 	locked.snapXactCompletionCount = 0;
-	SnapshotCheckHoldsLock = true;
+	AbreastSnapshotCheckHoldsLock = true;
 	PG_TRY();
 	{
 		GetSnapshotData(&locked);
 	}
 	PG_FINALLY();
 	{
-		SnapshotCheckHoldsLock = false;
+		AbreastSnapshotCheckHoldsLock = false;
 		RecentXmin = snapshot->xmin;
 	}
 	PG_END_TRY();

@@ -38,18 +38,18 @@ static const ChangePoints injection_points[] = {
  * the lock (LOCKFREE_STANDBY_SNAPSHOTS-3).
  */
 void
-StandbyChangeBegin(StandbyChange change)
+AbreastStandbyChangeBegin(StandbyChange change)
 {
 	INJECTION_POINT(injection_points[change].before, NULL);
 	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
-	SnapshotSequenceOpen();
+	AbreastSnapshotSequenceOpen();
 }
 
 void
-StandbyChangeEnd(StandbyChange change)
+AbreastStandbyChangeEnd(StandbyChange change)
 {
 	INJECTION_POINT(injection_points[change].during, NULL);
-	SnapshotSequenceClose();
+	AbreastSnapshotSequenceClose();
 	LWLockRelease(ProcArrayLock);
-	AbreastCount(&StandbyCounters, STANDBY_CHANGES + change);
+	AbreastCount(&AbreastStandbyCounters, STANDBY_CHANGES + change);
 }

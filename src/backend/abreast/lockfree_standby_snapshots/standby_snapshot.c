@@ -19,7 +19,7 @@
 
 bool		abreast_lockfree_standby_snapshots = true;
 
-AbreastCounterGroup StandbyCounters = {
+AbreastCounterGroup AbreastStandbyCounters = {
 	.counter_names = {
 		[STANDBY_REBUILT] = "rebuilt",
 		[STANDBY_FLUSH_CHECKS] = "flush_checks",
@@ -48,7 +48,7 @@ StillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
 	if (XLogRecPtrIsInvalid(point) || record <= point)
 		return false;
 
-	AbreastCount(&StandbyCounters, STANDBY_FLUSH_CHECKS);
+	AbreastCount(&AbreastStandbyCounters, STANDBY_FLUSH_CHECKS);
 	return true;
 }
 
@@ -57,7 +57,7 @@ StillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
  * is sure to be in vain.  Either way the record is then taken to need a flush.
  */
 bool
-StandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
+AbreastStandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
 					   XLogRecPtr record)
 {
 	return !StillNeedsFlush(min_recovery_point, record) &&
@@ -85,5 +85,5 @@ StandbyObstacle(void)
 const AbreastDescriptor abreast_lockfree_standby_snapshots_descriptor = {
 	.define_settings = StandbyDefineSettings,
 	.obstacle = StandbyObstacle,
-	.counters = {&StandbyCounters},
+	.counters = {&AbreastStandbyCounters},
 };

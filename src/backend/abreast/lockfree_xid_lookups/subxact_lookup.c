@@ -136,7 +136,7 @@ BufferVersion(SlruCtl ctl, int slotno)
  * is odd already if the last refill ended in an error.
  */
 void
-SlruRefillBegin(SlruCtl ctl, int slotno)
+AbreastSlruRefillBegin(SlruCtl ctl, int slotno)
 {
 	pg_atomic_uint64 *version = BufferVersion(ctl, slotno);
 
@@ -147,7 +147,7 @@ SlruRefillBegin(SlruCtl ctl, int slotno)
 }
 
 void
-SlruRefillEnd(SlruCtl ctl, int slotno)
+AbreastSlruRefillEnd(SlruCtl ctl, int slotno)
 {
 	pg_atomic_uint64 *version = BufferVersion(ctl, slotno);
 
@@ -310,7 +310,7 @@ CheckStatus(SlruCtl ctl, int64 pageno, int byteno, int shift, XidStatus status)
  * Read an entry of pg_subtrans.
  */
 bool
-SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno, TransactionId *parent)
+AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno, TransactionId *parent)
 {
 	Lookup		lookup;
 
@@ -328,7 +328,7 @@ SubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno, TransactionId *paren
  * Read a status in pg_xact, and the LSN of its group on that page.
  */
 bool
-SubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
+AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 					int lsn_group, XidStatus *status, XLogRecPtr *lsn)
 {
 	SlruShared	shared = ctl->shared;

@@ -53,8 +53,8 @@ static AbreastCounterGroup MallocCounters = {
 /* In place of a time: not yet. */
 #define NEVER				(-1)
 
-int64		MallocDrift = 0;
-bool		MallocReleasePending = false;
+int64		AbreastMallocDrift = 0;
+bool		AbreastMallocReleasePending = false;
 
 static bool policy_enabled = true;
 static int	keep_limit_kb = 2 * GLIBC_TOP_LEVEL / 1024;
@@ -172,14 +172,14 @@ AdjustLevel(void)
  * allocation, so we must not palloc(), report or change errno (MALLOC_POLICY-7).
  */
 void
-MallocPolicyStep(void)
+AbreastMallocPolicyStep(void)
 {
 	int			save_errno = errno;
 
-	if (-MallocDrift <= GLIBC_TOP_LEVEL)
-		largest_block = Max(largest_block, -MallocDrift);
-	in_use += MallocDrift;
-	MallocDrift = 0;
+	if (-AbreastMallocDrift <= GLIBC_TOP_LEVEL)
+		largest_block = Max(largest_block, -AbreastMallocDrift);
+	in_use += AbreastMallocDrift;
+	AbreastMallocDrift = 0;
 	Assert(in_use >= 0);
 
 	peak = Max(peak, in_use);
@@ -190,10 +190,10 @@ MallocPolicyStep(void)
 
 	AdjustLevel();
 
-	if (!PolicyApplies() && !MallocReleasePending)
+	if (!PolicyApplies() && !AbreastMallocReleasePending)
 		peak = in_use;
 	else if (Spare() >= WORTH_RELEASING)
-		MallocReleasePending = true;
+		AbreastMallocReleasePending = true;
 
 	errno = save_errno;
 }
@@ -290,8 +290,8 @@ ReviewPeriod(int64 now)
 	if (period_start != NEVER && now - period_start >= release_delay_ms)
 		EndPeriod();
 
-	MallocReleasePending = (allowance > 0 || OverAllowance());
-	if (!MallocReleasePending)
+	AbreastMallocReleasePending = (allowance > 0 || OverAllowance());
+	if (!AbreastMallocReleasePending)
 	{
 		period_start = NEVER;
 		return -1;
@@ -306,7 +306,7 @@ ReviewPeriod(int64 now)
 
 /* The slow path of MallocReleaseIfDue(). */
 long
-MallocReview(void)
+AbreastMallocReview(void)
 {
 	int			save_errno = errno;
 	int64		now = Milliseconds();
@@ -337,15 +337,15 @@ MallocReview(void)
 }
 
 void
-GetMallocState(MallocState *state)
+AbreastGetMallocState(MallocState *state)
 {
 	/* a change of settings would otherwise show only after the next step */
 	AdjustLevel();
 
 	memset(state, 0, sizeof(*state));
 	state->status = !policy_enabled ? "off" : obstacle ? obstacle : "on";
-	state->context_bytes = in_use + MallocDrift;
-	state->release_pending = MallocReleasePending;
+	state->context_bytes = in_use + AbreastMallocDrift;
+	state->release_pending = AbreastMallocReleasePending;
 	state->session_allowance = allowance;
 	state->server_allowance = ServerAllowance();
 	GlibcDescribe(state);

@@ -14,6 +14,8 @@
 
 #include "abreast/malloc_policy.h"
 
+#pragma GCC visibility push(hidden)
+
 #define MEGABYTE			((int64) 1024 * 1024)
 
 /* The highest mmap threshold that glibc reaches by itself. */
@@ -31,5 +33,7 @@ extern Size AllowanceShmemSize(void);
 extern void AllowanceShmemInit(void);
 extern int64 RequestAllowance(int64 wanted, int64 server_limit);
 extern int64 ServerAllowance(void);
+
+#pragma GCC visibility pop
 
 #endif							/* MEMORY_INTERNAL_H */

@@ -16,7 +16,7 @@
 
 /* The slow path of WaitReleasingMemory(). */
 int
-WaitInStages(WaitEventSet *set, long timeout, WaitEvent *event, uint32 wait_event_info)
+AbreastWaitInStages(WaitEventSet *set, long timeout, WaitEvent *event, uint32 wait_event_info)
 {
 	long		stage;
 

@@ -88,7 +88,7 @@ static uint64
 NoteMiss(uint32 hash)
 {
 	LastMiss   *miss = &misses[hash % NUM_MISSES];
-	uint32		now = (uint32) ++CacheClock;
+	uint32		now = (uint32) ++AbreastCacheClock;
 	uint32		interval = miss->hash == hash ?
 		now - miss->seen_at : PG_UINT32_MAX;
 
@@ -266,7 +266,7 @@ LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 
 	/* a full cache would refuse the class only after the trial */
 	if (shape->class_bytes > 0 && OidIsValid(RouteLeaf(&choice->route)) &&
-		!CacheMakeRoom(shape->class_bytes, choice->interval))
+		!AbreastCacheMakeRoom(shape->class_bytes, choice->interval))
 		return shape->reason = REASON_CACHE_LIMIT;
 
 	PayForTrial(shape);

@@ -107,7 +107,7 @@ static CachedPlan *
 GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params,
 		Choice *choice, ResourceOwner owner)
 {
-	bool		is_entry = source == PlanCacheUnnamedSource;
+	bool		is_entry = source == AbreastPlanCacheUnnamedSource;
 	uint64		freed = ShapesFreed;
 	int64		query_id = shape->query->queryId;
 	List	   *stmts = NIL;
@@ -188,7 +188,7 @@ UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom,
  * custom plan.  Return a plan for it to take a reference to, or NULL.
  */
 CachedPlan *
-PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
+AbreastPlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
 					bool custom, ResourceOwner owner)
 {
 	CachedPlan *plan = NULL;
@@ -196,14 +196,14 @@ PlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
 	if (abreast_plan_cache_entries > 0 && !IsForExplain(source, owner) &&
 		ActiveSnapshotSet() && !IsInParallelMode())
 	{
-		if (source == PlanCacheUnnamedSource)
+		if (source == AbreastPlanCacheUnnamedSource)
 			plan = UnnamedPlan(source, params, custom, owner);
 		else
 			plan = custom ? PreparedPlan(source, params, owner) :
 				LeaveGenericPlan(source, params, owner);
 	}
 
-	if (plan == NULL && source == PlanCacheUnnamedSource)
+	if (plan == NULL && source == AbreastPlanCacheUnnamedSource)
 		GiveSourceItsQuery(source);
 	return plan;
 }

@@ -350,7 +350,7 @@ ForgetDependencies(Dependencies *dependencies)
 	dlist_delete(&dependencies->link);
 	for (int i = 0; i < set->count; i++)
 		RemoveWatch(&set->watches[i]);
-	CacheNoteStale(dependencies->item);
+	AbreastCacheNoteStale(dependencies->item);
 
 	if (dlist_is_empty(&watched) && buckets != first_buckets)
 	{
@@ -423,13 +423,13 @@ InvalidateKey(uint32 changed)
 		Invalidate(((KeySet *) (watches - offsetof(KeySet, watches)))->owner);
 	}
 	if (examined > 0)
-		CacheNoteExamined(examined);
+		AbreastCacheNoteExamined(examined);
 	AssertNoneRestsOn(changed);
 }
 
 /* A relation's cache entry is invalid.  InvalidOid means all of them. */
 void
-PlanCacheNoteRelation(Oid relid)
+AbreastPlanCacheNoteRelation(Oid relid)
 {
 	if (OidIsValid(relid))
 		InvalidateKey(MakeKey(RELATION_KEYS, relid));
@@ -439,7 +439,7 @@ PlanCacheNoteRelation(Oid relid)
 
 /* A row of a system cache is invalid.  A hash of zero means all of its rows. */
 void
-PlanCacheNoteCatalog(int cacheid, uint32 hashvalue)
+AbreastPlanCacheNoteCatalog(int cacheid, uint32 hashvalue)
 {
 	switch (hashvalue != 0 ? cacheid : RELATION_KEYS)
 	{

@@ -133,7 +133,7 @@ HashSetting(struct config_generic *setting)
  * aborts, so it must not fail.
  */
 void
-PlanCacheNoteSetting(struct config_generic *setting)
+AbreastPlanCacheNoteSetting(struct config_generic *setting)
 {
 	TouchedSetting *note;
 
@@ -283,7 +283,7 @@ GetPlanningEnvironment(Environment *environment)
  * of functions outside pg_catalog, and no skipped work makes any.
  */
 void
-PlanCacheInitLibrary(const char *path, void (*init) (void))
+AbreastPlanCacheInitLibrary(const char *path, void (*init) (void))
 {
 	const char *name = last_dir_separator(path) ?
 		last_dir_separator(path) + 1 : path;
@@ -317,10 +317,10 @@ PlanCacheInitLibrary(const char *path, void (*init) (void))
  * (PLANCACHE-4).
  */
 void
-PlanCacheNoteMessage(ErrorData *message)
+AbreastPlanCacheNoteMessage(ErrorData *message)
 {
 	MessageCount++;
-	if (PlanCacheIsGuarding && message->elevel >= INFO &&
+	if (AbreastPlanCacheIsGuarding && message->elevel >= INFO &&
 		message->elevel < ERROR)
 		message->output_to_client = message->output_to_server = false;
 }

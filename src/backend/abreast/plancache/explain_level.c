@@ -34,7 +34,7 @@ StateId(void)
 }
 
 void
-PlanCacheBeforeExplain(Query *query, ParamListInfo params, ExplainState *es)
+AbreastPlanCacheBeforeExplain(Query *query, ParamListInfo params, ExplainState *es)
 {
 	Explained  *explained;
 
@@ -99,7 +99,7 @@ Judge(Explained *explained, PlannedStmt *stock, const char *text,
 }
 
 void
-PlanCacheExplain(PlannedStmt *stmt, const char *text, ExplainState *es)
+AbreastPlanCacheExplain(PlannedStmt *stmt, const char *text, ExplainState *es)
 {
 	Explained  *explained = es->extension_state != NULL ?
 		GetExplainExtensionState(es, StateId()) : NULL;
@@ -114,8 +114,8 @@ PlanCacheExplain(PlannedStmt *stmt, const char *text, ExplainState *es)
 	{
 		Reason		reason = Judge(explained, stmt, text, &level);
 
-		answer = reason == REASON_NONE ? PlanLevelNames[level] :
-			psprintf("%s (%s)", PlanLevelNames[level],
+		answer = reason == REASON_NONE ? AbreastPlanLevelNames[level] :
+			psprintf("%s (%s)", AbreastPlanLevelNames[level],
 					 PlanCacheDeclines.counter_names[reason]);
 	}
 	ExplainPropertyText("Plan Cache", answer, es);

@@ -180,7 +180,7 @@ static AbreastCounterGroup ReplanCounters = {
 static bool replan_generic = true;
 
 /* How many statements have suspects. */
-int			PlanCacheDoubts;
+int			AbreastPlanCacheDoubts;
 
 static int64
 ProcessorTime(void)
@@ -203,7 +203,7 @@ IsUnfinished(const Tripwire *wire, QueryDesc *queryDesc)
 static void
 SetPatience(Doubts *doubts, int64 patience)
 {
-	PlanCacheDoubts += (patience > 0) - (doubts->patience > 0);
+	AbreastPlanCacheDoubts += (patience > 0) - (doubts->patience > 0);
 	doubts->patience = patience;
 	if (patience > 0)
 		return;
@@ -434,7 +434,7 @@ CustomPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 
 /* GetCachedPlan() is about to return a plan of stock's own. */
 void
-PlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
+AbreastPlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
 {
 	/* only a saved source is sure to be freed by DropCachedPlan() */
 	if (replan_generic && source->is_saved && plan->stmt_list != NIL)

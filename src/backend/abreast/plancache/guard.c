@@ -23,7 +23,7 @@
 #include "storage/lwlock.h"
 #include "utils/resowner.h"
 
-bool		PlanCacheIsGuarding;
+bool		AbreastPlanCacheIsGuarding;
 Reason	   *GuardRefusal;
 
 /*
@@ -32,7 +32,7 @@ Reason	   *GuardRefusal;
  * subtype_diff.
  */
 void
-PlanCacheRefuseUserCode(void)
+AbreastPlanCacheRefuseUserCode(void)
 {
 	if (GuardRefusal != NULL)
 		*GuardRefusal = REASON_FUNCTION;
@@ -66,19 +66,19 @@ RunQuietly(GuardedWork work, void *arg)
 	MemoryContext context = CurrentMemoryContext;
 	uint64		messages = MessageCount;
 	uint32		holdoffs = InterruptHoldoffCount;
-	bool		nested = PlanCacheIsGuarding;
+	bool		nested = AbreastPlanCacheIsGuarding;
 	volatile bool succeeded = false;
 
 	Assert(CritSectionCount == 0);
 
-	PlanCacheIsGuarding = true;
+	AbreastPlanCacheIsGuarding = true;
 	PG_TRY();
 	{
 		succeeded = work(arg);
 	}
 	PG_CATCH();
 	{
-		PlanCacheIsGuarding = nested;
+		AbreastPlanCacheIsGuarding = nested;
 		if (!IsOwnError(geterrcode()))
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
@@ -88,7 +88,7 @@ RunQuietly(GuardedWork work, void *arg)
 		InterruptHoldoffCount = holdoffs;
 	}
 	PG_END_TRY();
-	PlanCacheIsGuarding = nested;
+	AbreastPlanCacheIsGuarding = nested;
 	return succeeded && messages == MessageCount;
 }
 

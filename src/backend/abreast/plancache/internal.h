@@ -25,6 +25,8 @@
 #include "storage/lockdefs.h"
 #include "utils/memutils.h"
 
+#pragma GCC visibility push(hidden)
+
 /* settings.c */
 
 /*
@@ -163,5 +165,7 @@ extern Size UsageShmemSize(void);
 extern void UsageShmemInit(void);
 extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
 						   Reason reason);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_INTERNAL_H */

@@ -20,7 +20,7 @@
  * statements too.
  */
 void
-PlanCacheDiscard(void)
+AbreastPlanCacheDiscard(void)
 {
 	InvalidateEverything();
 	LimitEntries(0);
@@ -30,7 +30,7 @@ static void
 AssignEntries(int limit, void *extra)
 {
 	if (limit == 0)
-		PlanCacheDiscard();
+		AbreastPlanCacheDiscard();
 	else
 		LimitEntries(limit);
 }

@@ -27,7 +27,7 @@
 #include "utils/snapmgr.h"
 
 /* The source whose query is the held entry's, and the literals of its text. */
-CachedPlanSource *PlanCacheUnnamedSource;
+CachedPlanSource *AbreastPlanCacheUnnamedSource;
 static ParamListInfo literals;
 
 static Request request;
@@ -38,7 +38,7 @@ static bool missed;
 static void
 SourceDropped(void *arg)
 {
-	PlanCacheUnnamedSource = NULL;
+	AbreastPlanCacheUnnamedSource = NULL;
 	ReleaseEntry();
 }
 
@@ -68,7 +68,7 @@ CompleteSource(CachedPlanSource *source, Entry *entry)
  * make one.  The caller has dropped the previous one.
  */
 CachedPlanSource *
-PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
+AbreastPlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 {
 	MemoryContext oldcontext;
 	MemoryContextCallback *callback;
@@ -113,7 +113,7 @@ PlanCacheUnnamed(const char *text, Oid *types, int ntypes)
 	CompleteSource(source, HeldEntry);
 	callback->func = SourceDropped;
 	MemoryContextRegisterResetCallback(source->context, callback);
-	return PlanCacheUnnamedSource = source;
+	return AbreastPlanCacheUnnamedSource = source;
 }
 
 /*
@@ -125,7 +125,7 @@ BeginUnnamedChoice(Choice *choice)
 {
 	int			nparams = HeldEntry->shape.nparams;
 
-	Assert(PlanCacheUnnamedSource != NULL);
+	Assert(AbreastPlanCacheUnnamedSource != NULL);
 	choice->match = &request.match;
 	choice->values = makeParamList(literals->numParams);
 	memcpy(&choice->values->params[nparams], &literals->params[nparams],
@@ -138,7 +138,7 @@ GiveSourceItsQuery(CachedPlanSource *source)
 {
 	MemoryContext oldcontext;
 
-	Assert(source == PlanCacheUnnamedSource);
+	Assert(source == AbreastPlanCacheUnnamedSource);
 	if (source->query_list != HeldEntry->query_list)
 		return;
 	oldcontext = MemoryContextSwitchTo(source->context);
@@ -150,7 +150,7 @@ GiveSourceItsQuery(CachedPlanSource *source)
 
 /* Stands in for pg_analyze_and_rewrite_varparams(), for any Parse message. */
 List *
-PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes,
+AbreastPlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes,
 				 bool is_named)
 {
 	bool		involved = missed && !is_named;
@@ -179,13 +179,13 @@ PlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes,
  * A source is about to be analysed again.  Ours has had no parse tree so far.
  */
 void
-PlanCacheBeforeReanalysis(CachedPlanSource *source)
+AbreastPlanCacheBeforeReanalysis(CachedPlanSource *source)
 {
 	MemoryContext oldcontext;
 	bool		conforming = standard_conforming_strings;
 	int			quoting = backslash_quote;
 
-	if (source != PlanCacheUnnamedSource)
+	if (source != AbreastPlanCacheUnnamedSource)
 		return;
 
 	/* the text must be read as it would have been when it came */
@@ -205,5 +205,5 @@ PlanCacheBeforeReanalysis(CachedPlanSource *source)
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(oldcontext);
-	PlanCacheUnnamedSource = NULL;
+	AbreastPlanCacheUnnamedSource = NULL;
 }

@@ -36,7 +36,7 @@ static ParamListInfo served_literals;
 
 /* Stands in for pg_parse_query(). */
 List *
-PlanCacheParse(const char *text)
+AbreastPlanCacheParse(const char *text)
 {
 	List	   *statements;
 
@@ -92,7 +92,7 @@ PlanEntry(const char *text)
 		if (stmts == choice.class->plan->stmt_list)
 		{
 			served_plan = choice.class->plan;
-			KeptExecutorNoteReusedPlan(served_plan);
+			AbreastKeptExecutorNoteReusedPlan(served_plan);
 		}
 	}
 	WatchChoice(shape, &choice, linitial_node(PlannedStmt, stmts));
@@ -104,7 +104,7 @@ PlanEntry(const char *text)
 
 /* Stands in for analysis, rewriting and planning. */
 List *
-PlanCachePlan(RawStmt *raw, const char *text)
+AbreastPlanCachePlan(RawStmt *raw, const char *text)
 {
 	List	   *queries;
 	List	   *stmts;
@@ -146,7 +146,7 @@ PlanCachePlan(RawStmt *raw, const char *text)
  * reference keeps the plan from here on, so the class and the entry can go.
  */
 ParamListInfo
-PlanCacheServePortal(Portal portal)
+AbreastPlanCacheServePortal(Portal portal)
 {
 	Assert(portal->status == PORTAL_DEFINED && portal->cplan == NULL);
 

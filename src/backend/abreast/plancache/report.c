@@ -18,7 +18,7 @@
 
 /* A StatementReport for each statement that this session remembers. */
 List *
-PlanCacheSessionStatements(void)
+AbreastPlanCacheSessionStatements(void)
 {
 	List	   *reports = NIL;
 	uint64		freed = ShapesFreed;
@@ -35,7 +35,7 @@ PlanCacheSessionStatements(void)
 		/* the caches can give way in any allocation */
 		reports = lappend(reports, report);
 		if (freed != ShapesFreed)
-			return PlanCacheSessionStatements();
+			return AbreastPlanCacheSessionStatements();
 
 		report->kind = shape->kind;
 		report->text = memcpy(report + 1, shape->text,

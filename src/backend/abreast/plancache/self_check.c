@@ -91,7 +91,7 @@ static Node *
 RunStock(Check *check)
 {
 	/* a lock would take those in, and hide that the hit had not */
-	if (!abreast_plan_cache_check || InvalidationsArePending())
+	if (!abreast_plan_cache_check || AbreastInvalidationsArePending())
 		return NULL;
 	return RunGuarded(Run, check, false) ? check->result : NULL;
 }

@@ -18,6 +18,8 @@
 #include "texts/texts.h"
 #include "trial/trial.h"
 
+#pragma GCC visibility push(hidden)
+
 /* choose.c */
 extern Reason ChoosePlan(Shape *shape, Choice *choice);
 extern Reason LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock,
@@ -60,5 +62,7 @@ extern void CheckChoice(Shape *shape, Choice *choice);
 #define CheckAnalysis(entry, values, match) ((void) 0)
 #define CheckChoice(shape, choice) ((void) 0)
 #endif
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_SERVE_H */

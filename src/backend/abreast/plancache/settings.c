@@ -18,7 +18,7 @@ int			abreast_plan_cache_entries = DEFAULT_ENTRIES;
 int			abreast_plan_cache_tracked = 512;
 bool		abreast_plan_cache_check = true;
 
-const char *const PlanLevelNames[NUM_PLAN_LEVELS] = {
+const char *const AbreastPlanLevelNames[NUM_PLAN_LEVELS] = {
 	[LEVEL_BOUNDED] = "bounded",
 	[LEVEL_ESTIMATES] = "same estimates",
 	[LEVEL_ANALYSIS] = "analysis",

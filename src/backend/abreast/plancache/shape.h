@@ -16,6 +16,8 @@
 #ifndef ABREAST_PLANCACHE_SHAPE_H
 #define ABREAST_PLANCACHE_SHAPE_H
 
+#pragma GCC visibility push(hidden)
+
 /*
  * Texts of this length take stock's path.  Every text is hashed before it is
  * known to be of any use, and this bounds that waste.  It is a judgement: a
@@ -142,5 +144,7 @@ extern void PlaceStatement(const Shape *shape, const TextMatch *match,
 						   ParseLoc *location, ParseLoc *length);
 extern int	MoveLocation(const Shape *shape, const TextMatch *match,
 						 int location);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_SHAPE_H */

@@ -103,7 +103,7 @@ UsageShmemSize(void)
 	if (abreast_plan_cache_tracked == 0)
 		return 0;
 	pool.slots_per_backend = abreast_plan_cache_tracked;
-	return add_size(TableSize(), CACHELINEALIGN(SlotPoolShmemSize(&pool)));
+	return add_size(TableSize(), CACHELINEALIGN(AbreastSlotPoolShmemSize(&pool)));
 }
 
 void
@@ -114,7 +114,7 @@ UsageShmemInit(void)
 	if (abreast_plan_cache_tracked == 0)
 		return;
 	pool.slots_per_backend = abreast_plan_cache_tracked;
-	SlotPoolShmemInit(&pool);
+	AbreastSlotPoolShmemInit(&pool);
 
 	num_sets = abreast_plan_cache_tracked * SETS_PER_TRACKED;
 	rows = ShmemInitStruct("Abreast Plan Cache Usage", TableSize(), &found);
@@ -243,7 +243,7 @@ MySlot(const UsageKey *key, uint64 round)
 			return slot;
 	}
 
-	slot = TakeSlot(&pool);
+	slot = AbreastTakeSlot(&pool);
 	if (slot != NULL)
 	{
 		slot->key = *key;
@@ -258,7 +258,7 @@ static void
 CountUsage(int64 query_id, PlanLevel level, Reason reason)
 {
 	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
-	uint64		round = LockMySlots(&pool);
+	uint64		round = AbreastLockMySlots(&pool);
 	UsageSlot  *slot = round != 0 ? MySlot(&key, round) : NULL;
 
 	if (slot != NULL)
@@ -268,7 +268,7 @@ CountUsage(int64 query_id, PlanLevel level, Reason reason)
 			slot->reason = reason;
 	}
 	if (round != 0)
-		UnlockMySlots(&pool);
+		AbreastUnlockMySlots(&pool);
 
 	if (slot == NULL)
 	{
@@ -276,7 +276,7 @@ CountUsage(int64 query_id, PlanLevel level, Reason reason)
 
 		one.calls[level] = 1;
 		MergeUsage(&one, MyProcNumber);
-		MakeRoomForSlots(&pool);
+		AbreastMakeRoomForSlots(&pool);
 	}
 }
 
@@ -300,12 +300,12 @@ CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 
 /* A StatementUsage for each role, database and query id. */
 List *
-PlanCacheServerUsage(void)
+AbreastPlanCacheServerUsage(void)
 {
 	List	   *result = NIL;
 
 	if (num_sets > 0)
-		DrainSlotPool(&pool);
+		AbreastDrainSlotPool(&pool);
 	for (int set = 0; set < num_sets; set++)
 	{
 		UsageRow	copies[SET_SIZE];
@@ -338,10 +338,10 @@ PlanCacheServerUsage(void)
 
 /* The slots are drained first, so that no earlier count shows afterwards. */
 void
-PlanCacheResetUsage(void)
+AbreastPlanCacheResetUsage(void)
 {
 	if (num_sets > 0)
-		DrainSlotPool(&pool);
+		AbreastDrainSlotPool(&pool);
 	for (int set = 0; set < num_sets; set++)
 	{
 		if (sets[set].used == 0)

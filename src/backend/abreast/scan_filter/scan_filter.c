@@ -335,14 +335,14 @@ TakeCondition(FilteredScan *filter, OpExpr *condition)
 
 /* Make a sequential scan's node, with room for a filter. */
 SeqScanState *
-MakeFilterableScan(void)
+AbreastMakeFilterableScan(void)
 {
 	return (SeqScanState *) newNode(sizeof(FilteredScan), T_SeqScanState);
 }
 
 /* Give a node that has been built a filter, if its first condition allows one. */
 void
-FilterScan(SeqScanState *scan)
+AbreastFilterScan(SeqScanState *scan)
 {
 	FilteredScan *filter = (FilteredScan *) scan;
 	PlanState  *node = &scan->ss.ps;

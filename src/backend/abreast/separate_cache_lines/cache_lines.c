@@ -54,7 +54,7 @@ StaticAssertDecl(COHERENCY_LINE_SIZE % sizeof(ConditionVariableMinimallyPadded) 
 				 "ConditionVariableMinimallyPadded must not straddle cache lines");
 
 bool		abreast_separate_cache_lines = true;
-bool		MultiXactSlotsUsed = false;
+bool		AbreastMultiXactSlotsUsed = false;
 
 static void
 AlignmentDefineSettings(void)
@@ -75,11 +75,11 @@ NoteStrides(void)
 	Size		fast_path_size = MAXALIGN(FastPathLockGroupsPerBackend * sizeof(uint64)) +
 		MAXALIGN(FastPathLockSlotsPerBackend() * sizeof(Oid));
 
-	NoteHotArray("Buffer Descriptors", sizeof(BufferDescPadded));
-	NoteHotArray("PGPROC structures", sizeof(PGPROC));
-	NoteHotArray("Fast-Path Lock Array", BackendSlotStride(fast_path_size));
-	NoteHotArray("Backend Status Array", BackendSlotStride(sizeof(PgBackendStatus)));
-	NoteHotArray("Backend Activity Buffer", BackendSlotStride(pgstat_track_activity_query_size));
+	AbreastNoteHotArray("Buffer Descriptors", sizeof(BufferDescPadded));
+	AbreastNoteHotArray("PGPROC structures", sizeof(PGPROC));
+	AbreastNoteHotArray("Fast-Path Lock Array", BackendSlotStride(fast_path_size));
+	AbreastNoteHotArray("Backend Status Array", BackendSlotStride(sizeof(PgBackendStatus)));
+	AbreastNoteHotArray("Backend Activity Buffer", BackendSlotStride(pgstat_track_activity_query_size));
 }
 
 /*
@@ -87,7 +87,7 @@ NoteStrides(void)
  * array has room for that, and nothing may point into it yet.
  */
 void
-SpreadBackendSlots(void *array, Size size, int count)
+AbreastSpreadBackendSlots(void *array, Size size, int count)
 {
 	char	   *start = array;
 
@@ -97,12 +97,12 @@ SpreadBackendSlots(void *array, Size size, int count)
 }
 
 /*
- * The bytes to add to a parallel context's segment for ShmTocPadding() to
+ * The bytes to add to a parallel context's segment for AbreastShmTocPadding() to
  * spend.  Extensions have the estimate macros compiled in, so the padding
  * cannot be counted there.
  */
 Size
-ShmTocSlack(Size nkeys)
+AbreastShmTocSlack(Size nkeys)
 {
 	if (!abreast_separate_cache_lines)
 		return 0;
@@ -115,7 +115,7 @@ ShmTocSlack(Size nkeys)
  * next.  The caller holds a spinlock.
  */
 Size
-ShmTocPadding(uintptr_t chunk, Size *slack)
+AbreastShmTocPadding(uintptr_t chunk, Size *slack)
 {
 	Size		padding = chunk % PG_CACHE_LINE_SIZE;
 
@@ -132,7 +132,7 @@ ShmTocPadding(uintptr_t chunk, Size *slack)
 
 const AbreastDescriptor abreast_separate_cache_lines_descriptor = {
 	.define_settings = AlignmentDefineSettings,
-	.shmem_size = MappingTableSpareSize,
+	.shmem_size = AbreastMappingTableSpareSize,
 	.shmem_init = NoteStrides,
 	.counters = {&AlignmentCounters},
 };

@@ -25,7 +25,7 @@
  * number of partitions is a power of 2, and so is the result.
  */
 int
-HashFreeListCount(long partitions)
+AbreastHashFreeListCount(long partitions)
 {
 	if (!abreast_separate_cache_lines)
 		return MIN_HASH_FREELISTS;
@@ -39,7 +39,7 @@ HashFreeListCount(long partitions)
  * its load, and by one refill.
  */
 Size
-MappingTableSpareSize(void)
+AbreastMappingTableSpareSize(void)
 {
 	Size		entries = (Size) (5 * sqrt((double) NBuffers / NUM_BUFFER_PARTITIONS)) + 64;
 	Size		entry_size = MAXALIGN(sizeof(HASHELEMENT)) + MAXALIGN(sizeof(BufferTag) + sizeof(int));

@@ -174,7 +174,7 @@ SizeCacheDefineSettings(void)
 }
 
 uint32
-SizeCacheBuckets(void)
+AbreastSizeCacheBuckets(void)
 {
 #ifdef PG_HAVE_ATOMIC_U64_SIMULATION
 	return 0;
@@ -197,10 +197,10 @@ DirectorySize(uint32 count)
 static Size
 SizeCacheShmemSize(void)
 {
-	if (SizeCacheBuckets() == 0)
+	if (AbreastSizeCacheBuckets() == 0)
 		return 0;
-	return add_size(add_size(mul_size(SizeCacheBuckets(), sizeof(PaddedSizeBucket)),
-							 DirectorySize(SizeCacheBuckets())),
+	return add_size(add_size(mul_size(AbreastSizeCacheBuckets(), sizeof(PaddedSizeBucket)),
+							 DirectorySize(AbreastSizeCacheBuckets())),
 					mul_size(max_prepared_xacts, sizeof(PreparedBuckets)));
 }
 
@@ -209,7 +209,7 @@ SizeCacheShmemInit(void)
 {
 	bool		found;
 
-	nbuckets = SizeCacheBuckets();
+	nbuckets = AbreastSizeCacheBuckets();
 	if (nbuckets == 0)
 		return;
 
@@ -226,7 +226,7 @@ SizeCacheShmemInit(void)
 		for (uint32 i = 0; i < OccupiedWords(nbuckets); i++)
 			pg_atomic_init_u64(&directory->occupied[i], 0);
 	}
-	NoteHotArray("Abreast Size Cache", sizeof(PaddedSizeBucket));
+	AbreastNoteHotArray("Abreast Size Cache", sizeof(PaddedSizeBucket));
 }
 
 static inline bool
@@ -364,7 +364,7 @@ BucketIsEmpty(const SizeBucket *bucket)
  * buckets.  One that gets its first entry meanwhile may be passed over.
  */
 uint32
-SizeCacheNextBucket(uint32 number)
+AbreastSizeCacheNextBucket(uint32 number)
 {
 	while (number < nbuckets)
 	{
@@ -482,7 +482,7 @@ Miss(SMgrRelation reln, ForkNumber fork, SizeBucket *bucket, SizeLookup seen)
 
 	/* The file may have been changed from outside. */
 	if (seen.way >= 0 && seen.nblocks != nblocks)
-		SizeCacheForget(reln->smgr_rlocator, fork);
+		AbreastSizeCacheForget(reln->smgr_rlocator, fork);
 	return nblocks;
 }
 
@@ -499,7 +499,7 @@ LookUpWithoutTrust(SMgrRelation reln, ForkNumber fork)
 	if (!set_aside && !InRecovery)
 	{
 		trusted_buckets = nbuckets;
-		return SizeCacheNBlocks(reln, fork);
+		return AbreastSizeCacheNBlocks(reln, fork);
 	}
 
 	bucket = BucketFor(locator, fork);
@@ -532,7 +532,7 @@ CheckHit(SizeBucket *bucket, SizeLookup seen, RelFileLocator locator, ForkNumber
  * The storage manager's way to get a size: mdnblocks(), behind the cache.
  */
 BlockNumber
-SizeCacheNBlocks(SMgrRelation reln, ForkNumber fork)
+AbreastSizeCacheNBlocks(SMgrRelation reln, ForkNumber fork)
 {
 	RelFileLocator locator = reln->smgr_rlocator.locator;
 	SizeBucket *bucket;
@@ -560,7 +560,7 @@ NoteBracket(pg_atomic_uint64 *state)
 	 * An error may have left one open, if its handler now removes files
 	 * (SIZE_CACHE_ENTRIES-7).
 	 */
-	SizeChangeEnd();
+	AbreastSizeChangeEnd();
 
 	my_bracket = state;
 }
@@ -569,7 +569,7 @@ NoteBracket(pg_atomic_uint64 *state)
  * Open a bracket round something that may change a fork's size (SIZE_CACHE_ENTRIES-2).
  */
 void
-SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
+AbreastSizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
 {
 	SizeBucket *bucket;
 	int			way;
@@ -594,7 +594,7 @@ SizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
  * do, so writing out buffers leaves a relation's entry alone.
  */
 void
-SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork, BlockNumber end)
+AbreastSizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork, BlockNumber end)
 {
 	RelFileLocator locator = reln->smgr_rlocator.locator;
 	SizeLookup	seen;
@@ -604,7 +604,7 @@ SizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork, BlockNumber end)
 
 	seen = LookUp(BucketFor(locator, fork), locator, fork);
 	if (seen.way < 0 || seen.nblocks < end)
-		SizeChangeBegin(reln->smgr_rlocator, fork);
+		AbreastSizeChangeBegin(reln->smgr_rlocator, fork);
 }
 
 /* Remove a database's entries from a bucket, or with InvalidOid all of them. */
@@ -625,7 +625,7 @@ PurgeBucket(SizeBucket *bucket, Oid database)
  * Open a bracket on all of a database's files, or with InvalidOid on all files.
  */
 void
-SizeChangeBeginDatabase(Oid database)
+AbreastSizeChangeBeginDatabase(Oid database)
 {
 	if (nbuckets == 0)
 		return;
@@ -635,7 +635,7 @@ SizeChangeBeginDatabase(Oid database)
 	pg_memory_barrier();
 	NoteBracket(&directory->state);
 
-	for (uint32 i = 0; (i = SizeCacheNextBucket(i)) < nbuckets; i++)
+	for (uint32 i = 0; (i = AbreastSizeCacheNextBucket(i)) < nbuckets; i++)
 		PurgeBucket(&buckets[i].bucket, database);
 	SIZE_INJECTION_POINT("abreast-size-purged");
 }
@@ -645,7 +645,7 @@ SizeChangeBeginDatabase(Oid database)
  * called by LWLockReleaseAll(), which every kind of process passes through.
  */
 void
-SizeChangeEnd(void)
+AbreastSizeChangeEnd(void)
 {
 	if (my_bracket == NULL)
 		return;
@@ -656,25 +656,25 @@ SizeChangeEnd(void)
 
 /* Drop a fork's entry, and any that a backend is about to store. */
 void
-SizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork)
+AbreastSizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork)
 {
-	SizeChangeBegin(rlocator, fork);
-	SizeChangeEnd();
+	AbreastSizeChangeBegin(rlocator, fork);
+	AbreastSizeChangeEnd();
 }
 
 /* The same for a database, or with InvalidOid for all. */
 void
-SizeCacheForgetDatabase(Oid database)
+AbreastSizeCacheForgetDatabase(Oid database)
 {
-	SizeChangeBeginDatabase(database);
-	SizeChangeEnd();
+	AbreastSizeChangeBeginDatabase(database);
+	AbreastSizeChangeEnd();
 }
 
 /*
- * Have this process ask the kernel for every size, until SizeCacheResume().
+ * Have this process ask the kernel for every size, until AbreastSizeCacheResume().
  */
 void
-SizeCacheSetAside(void)
+AbreastSizeCacheSetAside(void)
 {
 	set_aside = true;
 	trusted_buckets = 0;
@@ -700,31 +700,31 @@ WithholdBucket(uint32 number)
 
 /*
  * Have every process ask the kernel for the size of a main fork, until we call
- * SizeCacheResume().
+ * AbreastSizeCacheResume().
  */
 void
-SizeCacheWithhold(RelFileLocator locator)
+AbreastSizeCacheWithhold(RelFileLocator locator)
 {
 	RelFileLocatorBackend rlocator = {locator, INVALID_PROC_NUMBER};
 
 	WithholdBucket(BucketNumber(locator, MAIN_FORKNUM, nbuckets));
-	SizeCacheForget(rlocator, MAIN_FORKNUM);
+	AbreastSizeCacheForget(rlocator, MAIN_FORKNUM);
 }
 
 /* The same for all files. */
 void
-SizeCacheWithholdAll(void)
+AbreastSizeCacheWithholdAll(void)
 {
 	Assert(set_aside);
 	if (withholding_all)
 		return;
 	withholding_all = true;
 	pg_atomic_fetch_add_u64(&directory->state, ONE_BRACKET);
-	SizeCacheForgetDatabase(InvalidOid);
+	AbreastSizeCacheForgetDatabase(InvalidOid);
 }
 
 void
-SizeCacheResume(void)
+AbreastSizeCacheResume(void)
 {
 	if (withheld != NULL)
 	{
@@ -748,7 +748,7 @@ SizeCacheResume(void)
  * are preparing.  "slot" is its number among the prepared ones.
  */
 void
-SizeCacheRecordPrepared(int slot, TransactionId xid)
+AbreastSizeCacheRecordPrepared(int slot, TransactionId xid)
 {
 	PreparedBuckets *record = &prepared[slot];
 
@@ -776,13 +776,13 @@ SizeCacheRecordPrepared(int slot, TransactionId xid)
  * record of them, as after a restart, drop all those of our database.
  */
 void
-SizeCacheForgetPrepared(int slot, TransactionId xid)
+AbreastSizeCacheForgetPrepared(int slot, TransactionId xid)
 {
 	PreparedBuckets *record = &prepared[slot];
 
 	Assert(slot >= 0 && slot < max_prepared_xacts);
 	if (record->xid != xid)
-		SizeCacheForgetDatabase(MyDatabaseId);
+		AbreastSizeCacheForgetDatabase(MyDatabaseId);
 	else
 	{
 		for (int i = 0; i < record->count; i++)
@@ -798,7 +798,7 @@ SizeCacheForgetPrepared(int slot, TransactionId xid)
  * Copy a bucket's entries to an array of SIZES_PER_BUCKET, and count them.
  */
 int
-SizeCacheCopyBucket(uint32 number, CachedSize *sizes)
+AbreastSizeCacheCopyBucket(uint32 number, CachedSize *sizes)
 {
 	SizeBucket *bucket = &buckets[number].bucket;
 	uint64		state;
@@ -828,7 +828,7 @@ SizeCacheCopyBucket(uint32 number, CachedSize *sizes)
  * no file.  A change that is under way is never taken for a difference.
  */
 bool
-SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
+AbreastSizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
 {
 	SizeBucket *bucket = BucketFor(size->locator, size->fork);
 
@@ -860,7 +860,7 @@ SizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
 static const char *
 SizeCacheObstacle(void)
 {
-	return SizeCacheBuckets() > 0 ? NULL : _("this platform has no 8-byte atomic operations");
+	return AbreastSizeCacheBuckets() > 0 ? NULL : _("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_size_cache_entries_descriptor = {

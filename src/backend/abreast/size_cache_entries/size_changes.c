@@ -25,7 +25,7 @@
  * outside the server is not overwritten.
  */
 BlockNumber
-NBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork)
+AbreastNBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork)
 {
 	BlockNumber nblocks = smgrnblocks_cached(reln, fork);
 
@@ -42,14 +42,14 @@ NBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork)
  * unlink() for the first segment of a dropped relation, which a checkpoint removes.
  */
 int
-UnlinkFirstSegment(const char *path, RelFileLocator locator)
+AbreastUnlinkFirstSegment(const char *path, RelFileLocator locator)
 {
 	RelFileLocatorBackend rlocator = {locator, INVALID_PROC_NUMBER};
 	int			result;
 
-	SizeChangeBegin(rlocator, MAIN_FORKNUM);
+	AbreastSizeChangeBegin(rlocator, MAIN_FORKNUM);
 	result = unlink(path);
-	SizeChangeEnd();
+	AbreastSizeChangeEnd();
 	return result;
 }
 
@@ -57,12 +57,12 @@ UnlinkFirstSegment(const char *path, RelFileLocator locator)
  * rmtree() for a directory that holds a database's relations.
  */
 bool
-RemoveDatabaseDirectory(const char *path, Oid database)
+AbreastRemoveDatabaseDirectory(const char *path, Oid database)
 {
 	bool		removed;
 
-	SizeChangeBeginDatabase(database);
+	AbreastSizeChangeBeginDatabase(database);
 	removed = rmtree(path, true);
-	SizeChangeEnd();
+	AbreastSizeChangeEnd();
 	return removed;
 }

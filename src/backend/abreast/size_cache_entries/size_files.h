@@ -15,8 +15,12 @@
 #include "storage/block.h"
 #include "storage/relfilelocator.h"
 
+#pragma GCC visibility push(hidden)
+
 extern BlockNumber ForkBlocksOnDisk(RelFileLocator locator, ForkNumber fork);
 extern bool ForkHasBlocksOnDisk(RelFileLocator locator, ForkNumber fork,
 								BlockNumber nblocks);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_SIZE_FILES_H */

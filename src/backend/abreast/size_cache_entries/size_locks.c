@@ -74,14 +74,14 @@ ForgetReleasedLocks(ResourceReleasePhase phase, bool isCommit, bool isTopLevel, 
 	hash_destroy(noted_locks);
 	noted_locks = NULL;
 	UnregisterResourceReleaseCallback(ForgetReleasedLocks, NULL);
-	SizeCacheResume();
+	AbreastSizeCacheResume();
 }
 
 /* A session lock can be released after a process's last transaction. */
 static void
 ResumeAtExit(int code, Datum arg)
 {
-	SizeCacheResume();
+	AbreastSizeCacheResume();
 }
 
 static void
@@ -106,12 +106,12 @@ NoteLock(const LOCALLOCKTAG *lock)
 		noted_locks = locks;
 	}
 	hash_search(noted_locks, lock, HASH_ENTER, NULL);
-	SizeCacheSetAside();
+	AbreastSizeCacheSetAside();
 }
 
 /*
  * Withhold the size of the relation that a lock is on.  One that is being
- * created has no row yet, and SizeCacheFileCreated() sees to it.
+ * created has no row yet, and AbreastSizeCacheFileCreated() sees to it.
  */
 static void
 WithholdRelation(Oid database, Oid relid)
@@ -127,7 +127,7 @@ WithholdRelation(Oid database, Oid relid)
 
 	if (database != MyDatabaseId || !IsTransactionState())
 	{
-		SizeCacheWithholdAll();
+		AbreastSizeCacheWithholdAll();
 		return;
 	}
 
@@ -145,7 +145,7 @@ WithholdRelation(Oid database, Oid relid)
 	ReleaseSysCache(tuple);
 
 	if (is_cached)
-		SizeCacheWithhold(locator);
+		AbreastSizeCacheWithhold(locator);
 }
 
 /*
@@ -153,9 +153,9 @@ WithholdRelation(Oid database, Oid relid)
  * process, which holds those of the primary, never uses the cache in any case.
  */
 void
-SizeCacheLockGranted(const LOCALLOCKTAG *lock)
+AbreastSizeCacheLockGranted(const LOCALLOCKTAG *lock)
 {
-	if (!AllowsMaintenance(&lock->lock, lock->mode) || InRecovery || SizeCacheBuckets() == 0)
+	if (!AllowsMaintenance(&lock->lock, lock->mode) || InRecovery || AbreastSizeCacheBuckets() == 0)
 		return;
 
 	NoteLock(lock);
@@ -168,12 +168,12 @@ SizeCacheLockGranted(const LOCALLOCKTAG *lock)
  * There is an entry only if somebody removed such a file from outside.
  */
 void
-SizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork)
+AbreastSizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork)
 {
 	if (noted_locks != NULL && fork == MAIN_FORKNUM && !RelFileLocatorBackendIsTemp(rlocator))
-		SizeCacheWithhold(rlocator.locator);
+		AbreastSizeCacheWithhold(rlocator.locator);
 	else
-		SizeCacheForget(rlocator, fork);
+		AbreastSizeCacheForget(rlocator, fork);
 }
 
 static int
@@ -184,10 +184,10 @@ PreparedSlot(PGPROC *proc)
 
 /* This process is about to hand its locks to a prepared transaction. */
 void
-SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
+AbreastSizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
 {
 	if (noted_locks != NULL)
-		SizeCacheRecordPrepared(PreparedSlot(proc), xid);
+		AbreastSizeCacheRecordPrepared(PreparedSlot(proc), xid);
 }
 
 /*
@@ -195,9 +195,9 @@ SizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
  * size for it since PREPARE, and the catalogs cannot be read here (SIZE_CACHE_ENTRIES-10).
  */
 void
-SizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
+AbreastSizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
 						  const LOCKTAG *tag, LOCKMODE mode)
 {
-	if (AllowsAppending(tag, mode) && SizeCacheBuckets() > 0)
-		SizeCacheForgetPrepared(PreparedSlot(proc), xid);
+	if (AllowsAppending(tag, mode) && AbreastSizeCacheBuckets() > 0)
+		AbreastSizeCacheForgetPrepared(PreparedSlot(proc), xid);
 }

@@ -91,7 +91,7 @@ LinkToEntry(pgssEntry *entry, pgssStoreKind kind)
 {
 	StatementKey key = {entry->key.queryid, entry->key.userid, entry->key.dbid, entry->key.toplevel, kind};
 
-	LinkStatement(&key, entry);
+	AbreastLinkStatement(&key, entry);
 }
 
 /* The self-check: an intact link leads to the entry that the module would find (STATEMENT_SLOTS-1). */
@@ -110,7 +110,7 @@ CheckLink(const StatementKey *key)
 	wanted.userid = key->userid;
 	wanted.dbid = key->dbid;
 	wanted.toplevel = key->toplevel;
-	linked = LinkedStatementEntry(key);
+	linked = AbreastLinkedStatementEntry(key);
 	Assert(linked == NULL || linked == hash_search(pgss_hash, &wanted, HASH_FIND, NULL));
 	LWLockRelease(pgss->lock);
 #endif
@@ -130,8 +130,8 @@ StoreInSlot(int64 queryid, pgssStoreKind kind, double time, uint64 rows,
 
 	CheckLink(&key);
 	if (kind == PGSS_INVALID)
-		return LinkedStatementEntry(&key) != NULL;
-	return !compiled_or_parallel && CountStatementInSlot(&key, time, rows, buffers, wal);
+		return AbreastLinkedStatementEntry(&key) != NULL;
+	return !compiled_or_parallel && AbreastCountStatementInSlot(&key, time, rows, buffers, wal);
 }
 
 /* Leave no link and no slot that leads to these entries, which are about to be evicted. */
@@ -139,8 +139,8 @@ static void
 ReleaseVictims(pgssEntry **victims, int count)
 {
 	for (int i = 0; i < count; i++)
-		BreakStatementLinks(victims[i]->key.queryid);
-	DrainStatementSlots();
+		AbreastBreakStatementLinks(victims[i]->key.queryid);
+	AbreastDrainStatementSlots();
 }
 
 #endif							/* ABREAST_STATEMENT_ENTRIES_H */

@@ -15,6 +15,8 @@
 #include "abreast/statement_slots.h"
 #include "lib/ilist.h"
 
+#pragma GCC visibility push(hidden)
+
 typedef struct StatementLink
 {
 	slist_node	node;			/* in its bucket */
@@ -36,5 +38,7 @@ HashQueryId(int64 queryid)
 extern void CreateStatementLinks(int count);
 extern StatementLink *FindStatementLink(const StatementKey *key);
 extern StatementLink *NewStatementLink(const StatementKey *key);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_STATEMENT_LINKS_H */

@@ -63,18 +63,18 @@ LinkIsIntact(const StatementLink *link)
 
 /* The module asks for the memory, so a server without it pays nothing. */
 void
-RequestStatementSlots(void)
+AbreastRequestStatementSlots(void)
 {
 	if (statement_slots == 0)
 		return;
 	pool.slots_per_backend = statement_slots;
-	RequestAddinShmemSpace(CACHELINEALIGN(SlotPoolShmemSize(&pool)));
+	RequestAddinShmemSpace(CACHELINEALIGN(AbreastSlotPoolShmemSize(&pool)));
 	RequestAddinShmemSpace(VERSIONS_SIZE);
 }
 
 /* The caller holds AddinShmemInitLock. */
 void
-InitStatementSlots(LWLock *module_lock, SlotMerger merger)
+AbreastInitStatementSlots(LWLock *module_lock, SlotMerger merger)
 {
 	bool		found;
 
@@ -83,7 +83,7 @@ InitStatementSlots(LWLock *module_lock, SlotMerger merger)
 	pool.slots_per_backend = statement_slots;
 	pool.table_lock = module_lock;
 	pool.merge = merger;
-	SlotPoolShmemInit(&pool);
+	AbreastSlotPoolShmemInit(&pool);
 	CreateStatementLinks(statement_slots);
 
 	versions = ShmemInitStruct("Abreast Statement Versions", VERSIONS_SIZE,
@@ -97,7 +97,7 @@ InitStatementSlots(LWLock *module_lock, SlotMerger merger)
  * not know.  Without the module's lock the entry must not be touched.
  */
 void *
-LinkedStatementEntry(const StatementKey *key)
+AbreastLinkedStatementEntry(const StatementKey *key)
 {
 	StatementLink *link = versions ? FindStatementLink(key) : NULL;
 
@@ -121,7 +121,7 @@ SlotOf(StatementLink *link, uint64 round)
 {
 	if (link->round != round)
 	{
-		StatementSlot *slot = TakeSlot(&pool);
+		StatementSlot *slot = AbreastTakeSlot(&pool);
 
 		if (slot == NULL)
 			return NULL;
@@ -172,7 +172,7 @@ AddUsage(StatementSlot *slot, const BufferUsage *buffers, const WalUsage *wal)
 
 /* Count one execution or planning.  If this returns false, the caller counts it in the entry. */
 bool
-CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
+AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 					 const BufferUsage *buffers, const WalUsage *wal)
 {
 	StatementLink *link = versions ? FindStatementLink(key) : NULL;
@@ -185,7 +185,7 @@ CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 	INJECTION_POINT("statement-slots-before-lock", NULL);
 
 	/* a reset drains our counts, or we see its break (STATEMENT_SLOTS-2) */
-	round = LockMySlots(&pool);
+	round = AbreastLockMySlots(&pool);
 	if (round == 0)
 		return false;
 	slot = LinkIsIntact(link) ? SlotOf(link, round) : NULL;
@@ -197,7 +197,7 @@ CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 		slot->rows += rows;
 		AbreastCount(&StatementSlotCounters, STATSLOTS_IN_SLOT);
 	}
-	UnlockMySlots(&pool);
+	AbreastUnlockMySlots(&pool);
 	return slot != NULL;
 }
 
@@ -206,14 +206,14 @@ CountStatementInSlot(const StatementKey *key, double time, uint64 rows,
  * count can go to a slot.  The module's lock keeps the version still (STATEMENT_SLOTS-1).
  */
 void
-LinkStatement(const StatementKey *key, void *entry)
+AbreastLinkStatement(const StatementKey *key, void *entry)
 {
 	StatementLink *link;
 
 	AbreastCount(&StatementSlotCounters, STATSLOTS_IN_ENTRY);
 	if (versions == NULL)
 		return;
-	MakeRoomForSlots(&pool);
+	AbreastMakeRoomForSlots(&pool);
 
 	link = FindStatementLink(key);
 	if (link == NULL)
@@ -229,11 +229,11 @@ LinkStatement(const StatementKey *key, void *entry)
 
 /* Move into the entries all that any backend had counted when this was called. */
 void
-DrainStatementSlots(void)
+AbreastDrainStatementSlots(void)
 {
 	if (versions == NULL)
 		return;
-	DrainSlotPool(&pool);
+	AbreastDrainSlotPool(&pool);
 	INJECTION_POINT("statement-slots-drained", NULL);
 }
 
@@ -242,7 +242,7 @@ DrainStatementSlots(void)
  * is zero.  After a drain its entries may then be reset or removed (STATEMENT_SLOTS-3).
  */
 void
-BreakStatementLinks(int64 queryid)
+AbreastBreakStatementLinks(int64 queryid)
 {
 	if (versions == NULL)
 		return;
@@ -257,10 +257,10 @@ BreakStatementLinks(int64 queryid)
 
 /* An immediate shutdown may have left any lock held, so this takes none (STATEMENT_SLOTS-6). */
 void
-DrainStatementSlotsAtShutdown(SlotMerger merger)
+AbreastDrainStatementSlotsAtShutdown(SlotMerger merger)
 {
 	if (versions != NULL)
-		DrainSlotPoolAtShutdown(&pool, merger);
+		AbreastDrainSlotPoolAtShutdown(&pool, merger);
 }
 
 static void

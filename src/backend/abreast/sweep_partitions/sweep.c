@@ -90,7 +90,7 @@ typedef struct SweepShared
 } SweepShared;
 
 int			abreast_sweep_partitions = 0;
-int			NumSweepPartitions = 1;
+int			AbreastNumSweepPartitions = 1;
 
 static SweepShared *sweep;
 
@@ -143,14 +143,14 @@ SweepShmemInit(void)
 {
 	bool		found;
 
-	NumSweepPartitions = ChoosePartitions();
-	for (int i = 0; i <= NumSweepPartitions; i++)
-		partition_start[i] = (int) ((int64) NBuffers * i / NumSweepPartitions);
-	stripes_per_pass = Max(1, NBuffers / NumSweepPartitions / STRIPE_BUFFERS);
+	AbreastNumSweepPartitions = ChoosePartitions();
+	for (int i = 0; i <= AbreastNumSweepPartitions; i++)
+		partition_start[i] = (int) ((int64) NBuffers * i / AbreastNumSweepPartitions);
+	stripes_per_pass = Max(1, NBuffers / AbreastNumSweepPartitions / STRIPE_BUFFERS);
 
 	sweep = ShmemInitStructAligned("Abreast Sweep", SweepShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
-	NoteHotArray("Abreast Sweep", sizeof(SweepLine));
+	AbreastNoteHotArray("Abreast Sweep", sizeof(SweepLine));
 	if (found)
 		return;
 
@@ -171,17 +171,17 @@ SweepShmemInit(void)
  * partition, freelist.c keeps it.  Returns the head of what is left to it.
  */
 int
-SweepTakeFreeList(void)
+AbreastSweepTakeFreeList(void)
 {
 	if (!SweepIsPartitioned())
 		return 0;
 
-	for (int i = 0; i < NumSweepPartitions; i++)
+	for (int i = 0; i < AbreastNumSweepPartitions; i++)
 	{
 		sweep->lists[i].free.first = partition_start[i];
 		GetBufferDescriptor(partition_start[i + 1] - 1)->freeNext = FREENEXT_END_OF_LIST;
 	}
-	pg_atomic_write_u32(&sweep->nonempty.bits, (1U << NumSweepPartitions) - 1);
+	pg_atomic_write_u32(&sweep->nonempty.bits, (1U << AbreastNumSweepPartitions) - 1);
 	return FREENEXT_END_OF_LIST;
 }
 
@@ -194,7 +194,7 @@ PartitionSize(int partno)
 static int
 PartitionOf(int buf_id)
 {
-	int			partno = (int) ((((int64) buf_id + 1) * NumSweepPartitions - 1) / NBuffers);
+	int			partno = (int) ((((int64) buf_id + 1) * AbreastNumSweepPartitions - 1) / NBuffers);
 
 	Assert(partition_start[partno] <= buf_id && buf_id < partition_start[partno + 1]);
 	return partno;
@@ -224,7 +224,7 @@ PartitionInTurn(uint64 *hand)
 {
 	uint64		leader = pg_atomic_read_u64(&sweep->hands[0].hand);
 
-	for (int i = 1; i < NumSweepPartitions; i++)
+	for (int i = 1; i < AbreastNumSweepPartitions; i++)
 	{
 		*hand = pg_atomic_read_u64(&sweep->hands[i].hand);
 		if (HandTurns(*hand) < HandTurns(leader))
@@ -279,7 +279,7 @@ ClaimTicks(void)
 	claim_end = claim_next + ticks;
 	Assert(ticks > 0 && claim_end <= partition_start[partno + 1]);
 
-	AdaptClaimSize(HandTurns(hand) * NumSweepPartitions + partno);
+	AdaptClaimSize(HandTurns(hand) * AbreastNumSweepPartitions + partno);
 	AbreastCount(&SweepCounters, SWEEP_CLAIMS);
 }
 
@@ -330,7 +330,7 @@ PopFreeBuffer(void)
 	while ((nonempty = pg_atomic_read_u32(&sweep->nonempty.bits)) != 0)
 	{
 		/* processes start their search at different lists */
-		uint32		preferred = nonempty & (~0U << (MyProcNumber % NumSweepPartitions));
+		uint32		preferred = nonempty & (~0U << (MyProcNumber % AbreastNumSweepPartitions));
 		int			partno = pg_rightmost_one_pos32(preferred ? preferred : nonempty);
 		FreeList   *list = &sweep->lists[partno].free;
 		BufferDesc *buf = NULL;
@@ -356,7 +356,7 @@ PopFreeBuffer(void)
  * Put a buffer on its freelist, or return false if that is freelist.c's job.
  */
 bool
-SweepFreeBuffer(BufferDesc *buf)
+AbreastSweepFreeBuffer(BufferDesc *buf)
 {
 	int			partno;
 	FreeList   *list;
@@ -380,7 +380,7 @@ SweepFreeBuffer(BufferDesc *buf)
 
 /* With one partition, our lists are always empty. */
 bool
-SweepHaveFreeBuffer(void)
+AbreastSweepHaveFreeBuffer(void)
 {
 	return pg_atomic_read_u32(&sweep->nonempty.bits) != 0;
 }
@@ -409,7 +409,7 @@ ScanWholePool(uint32 *buf_state)
 				return Allocated(buf, PartitionOf(buf_id));
 			aged |= (result == VISIT_AGED);
 		}
-	} while (aged || RevokeAllBiases());
+	} while (aged || AbreastRevokeAllBiases());
 
 	elog(ERROR, "no unpinned buffers available");
 	return NULL;				/* keep compiler quiet */
@@ -419,7 +419,7 @@ ScanWholePool(uint32 *buf_state)
  * Choose a buffer to reuse.  It is unpinned, and its header is left locked.
  */
 BufferDesc *
-SweepGetBuffer(uint32 *buf_state)
+AbreastSweepGetBuffer(uint32 *buf_state)
 {
 	BufferDesc *buf;
 	int			pinned_in_a_row = 0;
@@ -466,15 +466,15 @@ CountAllocations(int first_partno, int end_partno)
 
 /*
  * StrategySyncStart() for the one clock that the hands make up (SWEEP_PARTITIONS-2).  The
- * result is a position, for SweepBufferAt().  Only the background writer may
+ * result is a position, for AbreastSweepBufferAt().  Only the background writer may
  * ask for the allocations.
  */
 int
-SweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
+AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
 {
 	uint64		ticks = 0;
 
-	for (int i = 0; i < NumSweepPartitions; i++)
+	for (int i = 0; i < AbreastNumSweepPartitions; i++)
 	{
 		uint64		hand = pg_atomic_read_u64(&sweep->hands[i].hand);
 
@@ -484,7 +484,7 @@ SweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
 		*complete_passes = (uint32) (ticks / NBuffers);
 	if (num_buf_alloc)
 	{
-		uint64		total = CountAllocations(0, NumSweepPartitions);
+		uint64		total = CountAllocations(0, AbreastNumSweepPartitions);
 
 		*num_buf_alloc = (uint32) (total - sweep->reported.count);
 		sweep->reported.count = total;
@@ -496,9 +496,9 @@ SweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
  * The id of the buffer that the hands reach at a position of each pass (SWEEP_PARTITIONS-2).
  */
 int
-SweepBufferAt(int position)
+AbreastSweepBufferAt(int position)
 {
-	int			round_length = NumSweepPartitions * STRIPE_BUFFERS;
+	int			round_length = AbreastNumSweepPartitions * STRIPE_BUFFERS;
 	int			stripe;
 	int			partno = 0;
 
@@ -517,9 +517,9 @@ SweepBufferAt(int position)
  * Report on a partition.  If it is the only one, its allocations are not known.
  */
 void
-SweepDescribePartition(int partno, SweepPartitionInfo *info)
+AbreastSweepDescribePartition(int partno, SweepPartitionInfo *info)
 {
-	Assert(partno >= 0 && partno < NumSweepPartitions);
+	Assert(partno >= 0 && partno < AbreastNumSweepPartitions);
 
 	info->first_buffer = partition_start[partno];
 	info->num_buffers = PartitionSize(partno);

@@ -40,7 +40,7 @@ static AbreastCounterGroup ClientWaitCounters = {
 /* TLS asks for exactly one record, so filling a smaller buffer says nothing. */
 #define LARGE_READ 4096
 
-bool		ClientWasAnswered;
+bool		AbreastClientWasAnswered;
 
 static bool enabled = true;
 
@@ -53,13 +53,13 @@ static bool buffer_was_filled;	/* by the last read, so more may be there */
  * then waits until the socket is readable, and calls again (WAIT_BEFORE_READ-1).
  */
 ssize_t
-ReceiveFromClient(Port *port, void *buffer, size_t size)
+AbreastReceiveFromClient(Port *port, void *buffer, size_t size)
 {
-	bool		expect_wait = ClientWasAnswered && enabled && !port->noblock && !buffer_was_filled;
+	bool		expect_wait = AbreastClientWasAnswered && enabled && !port->noblock && !buffer_was_filled;
 	ssize_t		received;
 
 	/* so the call after the wait does read (WAIT_BEFORE_READ-2) */
-	ClientWasAnswered = false;
+	AbreastClientWasAnswered = false;
 
 	if (expect_wait && skips_left > 0)
 	{

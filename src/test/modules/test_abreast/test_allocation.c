@@ -46,7 +46,7 @@ must_fail(bool from_malloc)
 
 	/* any palloc() could be the one that needs a new block */
 	if (retry_succeeds)
-		(void) CacheGiveWay();
+		(void) AbreastCacheGiveWay();
 	else
 		malloc_is_failing = from_malloc;
 	return !retry_succeeds;
@@ -55,7 +55,7 @@ must_fail(bool from_malloc)
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
-	allocation_fault_hook = armed && event == XACT_EVENT_COMMIT ? must_fail : NULL;
+	abreast_allocation_fault_hook = armed && event == XACT_EVENT_COMMIT ? must_fail : NULL;
 	if (event != XACT_EVENT_PRE_COMMIT)
 		armed = false;
 }

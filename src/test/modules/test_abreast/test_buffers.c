@@ -112,7 +112,7 @@ test_cleaning_order(PG_FUNCTION_ARGS)
 	Datum	   *buffers = palloc_array(Datum, NBuffers);
 
 	for (int i = 0; i < NBuffers; i++)
-		buffers[i] = Int32GetDatum(SweepBufferAt((start + i) % NBuffers) + 1);
+		buffers[i] = Int32GetDatum(AbreastSweepBufferAt((start + i) % NBuffers) + 1);
 	PG_RETURN_ARRAYTYPE_P(construct_array_builtin(buffers, NBuffers, INT4OID));
 }
 

@@ -177,7 +177,7 @@ PG_FUNCTION_INFO_V1(test_cache_bytes);
 Datum
 test_cache_bytes(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(CacheMemoryUsed());
+	PG_RETURN_INT64(AbreastCacheMemoryUsed());
 }
 
 static int64 peak_bytes;

@@ -110,6 +110,6 @@ PG_FUNCTION_INFO_V1(test_age_hot_pages);
 Datum
 test_age_hot_pages(PG_FUNCTION_ARGS)
 {
-	RevokeColdBiases();
+	AbreastRevokeColdBiases();
 	PG_RETURN_VOID();
 }

@@ -55,7 +55,7 @@ ContextBytes(void)
 {
 	MallocState state;
 
-	GetMallocState(&state);
+	AbreastGetMallocState(&state);
 	return state.context_bytes;
 }
 
@@ -151,7 +151,7 @@ test_malloc_allowance(PG_FUNCTION_ARGS)
 {
 	MallocState state;
 
-	GetMallocState(&state);
+	AbreastGetMallocState(&state);
 	PG_RETURN_INT64(PG_GETARG_BOOL(0) ? state.server_allowance : state.session_allowance);
 }
 
@@ -159,7 +159,7 @@ test_malloc_allowance(PG_FUNCTION_ARGS)
 Datum
 test_await_release(PG_FUNCTION_ARGS)
 {
-	while (MallocReleasePending)
+	while (AbreastMallocReleasePending)
 	{
 		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 10, PG_WAIT_EXTENSION);
 		CHECK_FOR_INTERRUPTS();

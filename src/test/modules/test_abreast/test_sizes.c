@@ -46,7 +46,7 @@ test_file(PG_FUNCTION_ARGS)
 	if (strcmp(action, "size") == 0)
 		PG_RETURN_INT64(smgrnblocks(reln, MAIN_FORKNUM));
 	if (strcmp(action, "size_to_extend") == 0)
-		PG_RETURN_INT64(NBlocksBeforeExtension(reln, MAIN_FORKNUM));
+		PG_RETURN_INT64(AbreastNBlocksBeforeExtension(reln, MAIN_FORKNUM));
 
 	if (strcmp(action, "create") == 0)
 		smgrcreate(reln, MAIN_FORKNUM, false);
@@ -55,7 +55,7 @@ test_file(PG_FUNCTION_ARGS)
 	else if (strcmp(action, "extend_to") == 0)
 		smgrextend(reln, MAIN_FORKNUM, n - 1, page.data, true);
 	else if (strcmp(action, "add_zeroes") == 0)
-		smgrzeroextend(reln, MAIN_FORKNUM, NBlocksBeforeExtension(reln, MAIN_FORKNUM), n, true);
+		smgrzeroextend(reln, MAIN_FORKNUM, AbreastNBlocksBeforeExtension(reln, MAIN_FORKNUM), n, true);
 	else if (strcmp(action, "write_block") == 0)
 		smgrwrite(reln, MAIN_FORKNUM, n, page.data, true);
 	else if (strcmp(action, "truncate_to") == 0)

@@ -85,7 +85,7 @@ test_rebuild_in_bracket(PG_FUNCTION_ARGS)
 	for (int i = 0; i < PG_GETARG_INT32(0); i++)
 	{
 		LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
-		SnapshotSequenceOpen();
+		AbreastSnapshotSequenceOpen();
 		TransamVariables->xactCompletionCount++;
 		LWLockRelease(ProcArrayLock);
 		GetLatestSnapshot();
@@ -93,8 +93,8 @@ test_rebuild_in_bracket(PG_FUNCTION_ARGS)
 
 	/* replay may have closed it meanwhile, and opening twice does no harm */
 	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
-	SnapshotSequenceOpen();
-	SnapshotSequenceClose();
+	AbreastSnapshotSequenceOpen();
+	AbreastSnapshotSequenceClose();
 	LWLockRelease(ProcArrayLock);
 	PG_RETURN_VOID();
 }

@@ -40,7 +40,7 @@ typedef struct Binding
  */
 static PlanInvalItem no_item = {T_PlanInvalItem};
 static ListCell only_cell = {&no_item};
-List		PlanCacheBindingMark = {T_List, 1, 1, &only_cell};
+List		AbreastPlanCacheBindingMark = {T_List, 1, 1, &only_cell};
 
 /*
  * An extension that hooks the executor is to see constants, and only the
@@ -170,7 +170,7 @@ MakeBinding(Choice *choice)
 	int			id = -1;
 
 	binding->stmt = *linitial_node(PlannedStmt, class->plan->stmt_list);
-	binding->stmt.invalItems = &PlanCacheBindingMark;
+	binding->stmt.invalItems = &AbreastPlanCacheBindingMark;
 	PlaceStatement(class->shape, choice->match, &binding->stmt.stmt_location,
 				   &binding->stmt.stmt_len);
 
@@ -219,7 +219,7 @@ ChosenPlan(Choice *choice, ResourceOwner owner)
 		return EndTransientPlan(PlanWithConstants(choice), oldcontext, owner);
 	}
 
-	KeptExecutorNoteReusedPlan(class->plan);
+	AbreastKeptExecutorNoteReusedPlan(class->plan);
 
 	/*
 	 * Does the plan have a parameter that the caller's list lacks?  If we
@@ -250,7 +250,7 @@ ChosenPlan(Choice *choice, ResourceOwner owner)
  * own.
  */
 void
-PlanCacheStartBinding(QueryDesc *queryDesc, int eflags)
+AbreastPlanCacheStartBinding(QueryDesc *queryDesc, int eflags)
 {
 	Binding    *binding = (Binding *) queryDesc->plannedstmt;
 	ParamListInfo params = queryDesc->params;

@@ -159,9 +159,9 @@ DropClass(PlanClass *class)
 	dlist_delete(&class->peers);
 
 	/* a wire that is set may point to it */
-	TripwireSubjectsFreed++;
+	AbreastTripwireSubjectsFreed++;
 	ForgetDependencies(&class->dependencies);
-	CacheItemRemove(&class->item);
+	AbreastCacheItemRemove(&class->item);
 	num_classes--;
 
 	/*
@@ -239,7 +239,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 	/* so that the next trial can be spared, if there would be no room again */
 	class->shape->class_bytes = bytes;
 	if (num_classes >= MAX_CLASSES * abreast_plan_cache_entries ||
-		!CacheMakeRoom(bytes, interval))
+		!AbreastCacheMakeRoom(bytes, interval))
 		return REASON_CACHE_LIMIT;
 
 	dlist_foreach(iter, bucket)
@@ -259,7 +259,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 	}
 	if (rivals >= MAX_CLASSES)
 	{
-		if (victim->has_served && !CacheMayDisplace(&victim->item, interval))
+		if (victim->has_served && !AbreastCacheMayDisplace(&victim->item, interval))
 			return REASON_VALUES;
 		EvictClass(&victim->item);
 	}
@@ -271,7 +271,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 	class->plan->is_saved = true;
 	class->plan->refcount = 1;
 	class->item.evict = EvictClass;
-	CacheItemAdd(&class->item, bytes);
+	AbreastCacheItemAdd(&class->item, bytes);
 	class->dependencies.plan = class->plan;
 	WatchDependencies(&class->dependencies, &class->item);
 	class->shape->drop_classes = DropClasses;

@@ -27,6 +27,8 @@
 
 #include "../internal.h"
 
+#pragma GCC visibility push(hidden)
+
 /*
  * A plan that is not bounded, and costs more than this, gets no class.
  * Planning is a small part of such an execution, so there is little to gain,
@@ -271,5 +273,7 @@ extern bool PlanStopsEarly(PlannedStmt *stmt);
 extern int	ParamsForEachRow(PlannedStmt *stmt);
 extern Cost FullCost(PlannedStmt *stmt);
 extern bool ParamsAreCostly(Cost full_cost, int params_for_each_row);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_CLASSES_H */

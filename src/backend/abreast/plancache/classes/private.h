@@ -14,6 +14,8 @@
 
 #include "classes.h"
 
+#pragma GCC visibility push(hidden)
+
 /*
  * What one execution's values come to for the classes of a family.  Those
  * have the same operands and estimates, so the work is done for only one.
@@ -54,5 +56,7 @@ extern void AssertEvidenceIsSound(const Evidence *evidence, int dimensions);
 #define AssertClassIsSound(class) ((void) 0)
 #define AssertEvidenceIsSound(evidence, dimensions) ((void) 0)
 #endif
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_CLASSES_PRIVATE_H */

@@ -37,8 +37,8 @@
  */
 #define MAX_SURPRISES	3
 
-Tripwire	NextTripwire;
-uint64		TripwireSubjectsFreed;
+Tripwire	AbreastNextTripwire;
+uint64		AbreastTripwireSubjectsFreed;
 
 /*
  * Could the class have stood in for this plan of stock's?  It must also be one
@@ -91,7 +91,7 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 	Assert(choice->class == NULL && choice->planned == NULL);
 
 	/* we have pointers to many classes, and only one can be held */
-	CacheHoldStill();
+	AbreastCacheHoldStill();
 	dlist_foreach(iter, PeersOf(shape, leaf))
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, iter.cur);

@@ -56,7 +56,7 @@ StaticAssertDecl(BACKOFF_BITS * MAX_ATTEMPTS <= 16,
 typedef struct Sighting
 {
 	uint32		hash;
-	uint32		seen_at;		/* the low half of CacheClock */
+	uint32		seen_at;		/* the low half of AbreastCacheClock */
 	uint16		pause;			/* sightings to let pass */
 	uint8		attempts;		/* since the last hit */
 	uint8		reason;			/* why those are let pass */
@@ -85,7 +85,7 @@ Reason
 NoteSighting(uint32 hash, uint64 *interval)
 {
 	Sighting   *seen = FindSighting(hash);
-	uint32		now = (uint32) ++CacheClock;
+	uint32		now = (uint32) ++AbreastCacheClock;
 
 	*interval = 1;
 	if (abreast_force_caches)

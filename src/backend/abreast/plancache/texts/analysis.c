@@ -57,7 +57,7 @@ static Recording *recording;
  * A name is being looked for along the path.  A new object could capture it.
  */
 void
-PlanCacheNoteName(int cacheid, const char *name, List *search_path)
+AbreastPlanCacheNoteName(int cacheid, const char *name, List *search_path)
 {
 	MemoryContext oldcontext;
 
@@ -77,7 +77,7 @@ PlanCacheNoteName(int cacheid, const char *name, List *search_path)
  * type.
  */
 void
-PlanCacheNoteType(List *names, Oid type)
+AbreastPlanCacheNoteType(List *names, Oid type)
 {
 	MemoryContext oldcontext;
 
@@ -94,7 +94,7 @@ PlanCacheNoteType(List *names, Oid type)
 	{
 		char	   *schema = strVal(list_nth(names, list_length(names) - 2));
 
-		PlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
+		AbreastPlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
 						  list_make1_oid(LookupNamespaceNoError(schema)));
 	}
 	MemoryContextSwitchTo(oldcontext);
@@ -106,7 +106,7 @@ PlanCacheNoteType(List *names, Oid type)
  * We note its typmod now, since a later cast can take that off the constant.
  */
 void
-PlanCacheNoteLiteral(const Const *literal)
+AbreastPlanCacheNoteLiteral(const Const *literal)
 {
 	MemoryContext oldcontext;
 	Const	   *copy;
@@ -153,7 +153,7 @@ IsTooDeep(Query *query, const char *text)
  * it.
  */
 void
-PlanCacheNoteAnalysed(Query *query)
+AbreastPlanCacheNoteAnalysed(Query *query)
 {
 	if (likely(recording == NULL))
 		return;

@@ -117,7 +117,7 @@ DropEntry(Entry *entry)
 	{
 		/* its classes point to the shape, so they go first */
 		FreeShape(&entry->shape);
-		CacheItemRemove(&entry->item);
+		AbreastCacheItemRemove(&entry->item);
 		MemoryContextDelete(entry->shape.context);
 	}
 }
@@ -150,7 +150,7 @@ LeastRecentlyUsed(void)
 {
 	dlist_iter	iter;
 
-	dlist_reverse_foreach(iter, &CacheItems)
+	dlist_reverse_foreach(iter, &AbreastCacheItems)
 	{
 		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
 
@@ -190,7 +190,7 @@ AdmitEntry(Entry *entry, uint64 interval)
 	Assert(entry->item.pins == 0 && !entry->dependencies.valid);
 
 	/* first, since it can evict the victim that we would choose */
-	if (!CacheMakeRoom(bytes, interval))
+	if (!AbreastCacheMakeRoom(bytes, interval))
 		return REASON_CACHE_LIMIT;
 
 	dlist_foreach(iter, bucket)
@@ -204,7 +204,7 @@ AdmitEntry(Entry *entry, uint64 interval)
 	if (variants < MAX_VARIANTS)
 		victim = num_entries >= abreast_plan_cache_entries ?
 			LeastRecentlyUsed() : NULL;
-	if (victim != NULL && !CacheMayDisplace(&victim->item, interval))
+	if (victim != NULL && !AbreastCacheMayDisplace(&victim->item, interval))
 		return REASON_CACHE_LIMIT;
 	if (victim != NULL)
 		EvictEntry(&victim->item);
@@ -213,7 +213,7 @@ AdmitEntry(Entry *entry, uint64 interval)
 	MemoryContextSetParent(entry->shape.context, CacheMemoryContext);
 	entry->item.evict = EvictEntry;
 	entry->shape.bytes = bytes;
-	CacheItemAdd(&entry->item, bytes);
+	AbreastCacheItemAdd(&entry->item, bytes);
 	WatchDependencies(&entry->dependencies, &entry->item);
 	RegisterShape(&entry->shape);
 	dlist_push_head(bucket, &entry->link);

@@ -14,6 +14,8 @@
 
 #include "texts.h"
 
+#pragma GCC visibility push(hidden)
+
 typedef enum HoleKind
 {
 	HOLE_COMMENT,				/* between slashes and stars, not nested */
@@ -94,5 +96,7 @@ extern void NoteRepaid(uint32 hash);
 /* entry.c */
 extern Reason AdmitEntry(Entry *entry, uint64 interval);
 extern void ProveEntry(Request *request, List *queries);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_TEXTS_PRIVATE_H */

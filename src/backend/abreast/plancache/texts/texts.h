@@ -28,6 +28,8 @@
 
 #include "../internal.h"
 
+#pragma GCC visibility push(hidden)
+
 /*
  * A text, and the query that it means.  It is in its shape's context.  Code
  * outside this room only reads it, and only while it is held.
@@ -92,5 +94,7 @@ extern Reason ShapeForExplain(Shape *shape, const char *text, Query *query,
 
 /* admission.c */
 extern void NoteAttempt(uint32 hash, Reason failure);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_TEXTS_H */

@@ -405,7 +405,7 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
 	bool		varies = ContainsExternParam((Node *) note->clauses, NULL);
 	MemoryContext oldcontext;
 
-	Assert(PlanCacheTrial == NULL && note->followed);
+	Assert(AbreastPlanCacheTrial == NULL && note->followed);
 	*estimate = NULL;
 
 	if (note->kind == NOTE_LENGTH)

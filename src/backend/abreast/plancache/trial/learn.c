@@ -294,7 +294,7 @@ Try(Learning *learning)
 	PlannedStmt *stmt;
 	Reason		reason;
 
-	Assert(PlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
 
 	if ((reason = MakeRules(learning, numbers)) != REASON_NONE)
 		return reason;

@@ -33,7 +33,7 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
-Trial	   *PlanCacheTrial;
+Trial	   *AbreastPlanCacheTrial;
 
 /* The node that the planner is to simplify itself, when it next asks. */
 static Node *passed_back;
@@ -60,23 +60,23 @@ typedef struct Replanning
 static inline bool
 InOwnRun(PlannerInfo *root)
 {
-	return unlikely(PlanCacheTrial != NULL) && root != NULL &&
-		root->glob != NULL && root->glob->boundParams == PlanCacheTrial->hints;
+	return unlikely(AbreastPlanCacheTrial != NULL) && root != NULL &&
+		root->glob != NULL && root->glob->boundParams == AbreastPlanCacheTrial->hints;
 }
 
 /* And is it to make a class? */
 static inline bool
 InTrial(PlannerInfo *root)
 {
-	return InOwnRun(root) && !PlanCacheTrial->plain;
+	return InOwnRun(root) && !AbreastPlanCacheTrial->plain;
 }
 
 static inline MemoryContext
 EnterHook(void)
 {
-	Assert(PlanCacheTrial != NULL && PlanCacheIsGuarding);
+	Assert(AbreastPlanCacheTrial != NULL && AbreastPlanCacheIsGuarding);
 
-	return MemoryContextSwitchTo(PlanCacheTrial->scratch);
+	return MemoryContextSwitchTo(AbreastPlanCacheTrial->scratch);
 }
 
 /*
@@ -85,19 +85,19 @@ EnterHook(void)
 pg_noreturn static void
 AbandonTrial(Reason reason)
 {
-	PlanCacheTrial->failure = reason;
+	AbreastPlanCacheTrial->failure = reason;
 	elog(ERROR, "the plan cache has abandoned a trial");
 }
 
 /*
  * The planner is about to simplify a node.  If this returns true, it starts
- * again on the same node, and gives the result to PlanCacheAfterFolding().
+ * again on the same node, and gives the result to AbreastPlanCacheAfterFolding().
  *
  * That gives us each node after its children, with one call in the planner's
  * function and none at each of its many returns.
  */
 bool
-PlanCacheTakesNode(PlannerInfo *root, Node *node)
+AbreastPlanCacheTakesNode(PlannerInfo *root, Node *node)
 {
 	bool		takes = InTrial(root) && node != passed_back &&
 		!IsA(node, Var) && !IsA(node, Const);
@@ -108,11 +108,11 @@ PlanCacheTakesNode(PlannerInfo *root, Node *node)
 
 /* The planner has simplified the node that we took. */
 Node *
-PlanCacheAfterFolding(Node *node)
+AbreastPlanCacheAfterFolding(Node *node)
 {
 	MemoryContext oldcontext = EnterHook();
 
-	node = ReplaceOperand(PlanCacheTrial, node);
+	node = ReplaceOperand(AbreastPlanCacheTrial, node);
 	MemoryContextSwitchTo(oldcontext);
 	return node;
 }
@@ -144,7 +144,7 @@ FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
 
 /* Stands in for evaluate_expr(), where the planner folds or estimates. */
 Expr *
-PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
+AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 			  int32 typmod, Oid collation)
 {
 	Const	   *value;
@@ -162,13 +162,13 @@ PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 	 * such a value is in no class's plan, so it need not be the same next
 	 * time
 	 */
-	if (estimate || PlanCacheTrial->plain)
+	if (estimate || AbreastPlanCacheTrial->plain)
 		value = TryFolding(expr, type, typmod, collation);
 	else
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		value = FoldInTrial(PlanCacheTrial, expr, type, typmod, collation);
+		value = FoldInTrial(AbreastPlanCacheTrial, expr, type, typmod, collation);
 		MemoryContextSwitchTo(oldcontext);
 	}
 	if (value != NULL)
@@ -178,45 +178,45 @@ PlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 	 * a trial can reach a branch that stock had folded away, so go on to find
 	 * the pins
 	 */
-	PlanCacheTrial->failure = REASON_FUNCTION;
+	AbreastPlanCacheTrial->failure = REASON_FUNCTION;
 	return (Expr *) makeNullConst(type, typmod, collation);
 }
 
 /* The planner is about to estimate the selectivity of a clause. */
 void
-PlanCacheNoteClause(PlannerInfo *root, Node *clause, int varRelid)
+AbreastPlanCacheNoteClause(PlannerInfo *root, Node *clause, int varRelid)
 {
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		NoteTrialClause(PlanCacheTrial, root, clause, varRelid);
+		NoteTrialClause(AbreastPlanCacheTrial, root, clause, varRelid);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
 
 /* It is about to estimate these together, and then each by itself. */
 void
-PlanCacheNoteClauses(PlannerInfo *root, List *clauses, int varRelid)
+AbreastPlanCacheNoteClauses(PlannerInfo *root, List *clauses, int varRelid)
 {
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		NoteTrialRanges(PlanCacheTrial, root, clauses, varRelid);
+		NoteTrialRanges(AbreastPlanCacheTrial, root, clauses, varRelid);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
 
 /* It is about to cost a scan of an index. */
 void
-PlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
+AbreastPlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
 {
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		NoteTrialIndex(PlanCacheTrial, root, path);
+		NoteTrialIndex(AbreastPlanCacheTrial, root, path);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
@@ -228,7 +228,7 @@ PlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
 static Node *
 ListHint(Param *list)
 {
-	Const	   *hint = (Const *) ParamValue(list, PlanCacheTrial->hints);
+	Const	   *hint = (Const *) ParamValue(list, AbreastPlanCacheTrial->hints);
 
 	Assert(!hint->constisnull);
 	hint->constvalue = PointerGetDatum(DatumGetArrayTypeP(hint->constvalue));
@@ -237,7 +237,7 @@ ListHint(Param *list)
 
 /* It wants the length of an array, and would have known a constant's. */
 Node *
-PlanCacheArrayHint(PlannerInfo *root, Node *array)
+AbreastPlanCacheArrayHint(PlannerInfo *root, Node *array)
 {
 	Param	   *list = InTrial(root) && array != NULL ? BareParam(array) : NULL;
 	MemoryContext oldcontext;
@@ -245,7 +245,7 @@ PlanCacheArrayHint(PlannerInfo *root, Node *array)
 	if (list == NULL)
 		return array;
 	oldcontext = EnterHook();
-	NoteTrialLength(PlanCacheTrial, (Node *) list);
+	NoteTrialLength(AbreastPlanCacheTrial, (Node *) list);
 	MemoryContextSwitchTo(oldcontext);
 	return ListHint(list);
 }
@@ -256,16 +256,16 @@ PlanCacheArrayHint(PlannerInfo *root, Node *array)
  * parameter just as well.
  */
 Node *
-PlanCacheListToHash(Node *array, int threshold)
+AbreastPlanCacheListToHash(Node *array, int threshold)
 {
-	Param	   *list = unlikely(PlanCacheTrial != NULL) &&
-		!PlanCacheTrial->plain && array != NULL ? BareParam(array) : NULL;
+	Param	   *list = unlikely(AbreastPlanCacheTrial != NULL) &&
+		!AbreastPlanCacheTrial->plain && array != NULL ? BareParam(array) : NULL;
 	MemoryContext oldcontext;
 
 	if (list == NULL)
 		return array;
 	oldcontext = EnterHook();
-	PinListSize(PlanCacheTrial, (Node *) list, threshold);
+	PinListSize(AbreastPlanCacheTrial, (Node *) list, threshold);
 	MemoryContextSwitchTo(oldcontext);
 	return ListHint(list);
 }
@@ -275,7 +275,7 @@ PlanCacheListToHash(Node *array, int threshold)
  * plans none that stock did not.
  */
 bool
-PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+AbreastPlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
 	bool		excluded = relation_excluded_by_constraints(root, rel, rte);
 
@@ -297,11 +297,11 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		 * constant
 		 */
 		foreach_node(RestrictInfo, restriction,
-					 PlanScans(PlanCacheTrial->stock, rte->relid) ? NIL :
+					 PlanScans(AbreastPlanCacheTrial->stock, rte->relid) ? NIL :
 					 rel->baserestrictinfo)
 		{
 			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);
-			PinTrialInputs(PlanCacheTrial, (Node *) restriction->clause);
+			PinTrialInputs(AbreastPlanCacheTrial, (Node *) restriction->clause);
 		}
 		MemoryContextSwitchTo(oldcontext);
 	}
@@ -315,20 +315,20 @@ PlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
  * for each hit.
  */
 Bitmapset *
-PlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions)
+AbreastPlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions)
 {
 	if (!InTrial(root))
 		return prune_append_rel_partitions(rel);
 
 	for (int i = 0; i < partitions->nparts; i++)
 	{
-		for (int level = 0; level < PlanCacheTrial->route->length; level++)
+		for (int level = 0; level < AbreastPlanCacheTrial->route->length; level++)
 		{
-			if (partitions->oids[i] == PlanCacheTrial->route->tables[level])
+			if (partitions->oids[i] == AbreastPlanCacheTrial->route->tables[level])
 				return bms_make_singleton(i);
 		}
 	}
-	PlanCacheTrial->failure = REASON_NOT_ONE_PARTITION;
+	AbreastPlanCacheTrial->failure = REASON_NOT_ONE_PARTITION;
 	return NULL;
 }
 
@@ -338,8 +338,8 @@ NoteStatistics(Oid relation, AttrNumber column, bool inherited)
 {
 	MemoryContext oldcontext = EnterHook();
 
-	PlanCacheTrial->keys =
-		DependOnRow(PlanCacheTrial->keys, STATRELATTINH,
+	AbreastPlanCacheTrial->keys =
+		DependOnRow(AbreastPlanCacheTrial->keys, STATRELATTINH,
 					GetSysCacheHashValue3(STATRELATTINH,
 										  ObjectIdGetDatum(relation),
 										  Int16GetDatum(column),
@@ -402,16 +402,16 @@ RunTrial(Trial *trial, Query *query)
 {
 	PlannedStmt *volatile stmt = NULL;
 
-	Assert(PlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
 
 	/* stock's planning can have loaded a library since the caller looked */
-	if (PlanCacheTrial != NULL || PlanningIsHooked())
+	if (AbreastPlanCacheTrial != NULL || PlanningIsHooked())
 	{
 		trial->failure = REASON_EXTENSION;
 		return NULL;
 	}
 
-	PlanCacheTrial = trial;
+	AbreastPlanCacheTrial = trial;
 	GuardRefusal = &trial->failure;
 	passed_back = NULL;
 
@@ -428,7 +428,7 @@ RunTrial(Trial *trial, Query *query)
 		get_relation_stats_hook = NULL;
 		get_index_stats_hook = NULL;
 		GuardRefusal = NULL;
-		PlanCacheTrial = NULL;
+		AbreastPlanCacheTrial = NULL;
 	}
 	PG_END_TRY();
 	return stmt;

@@ -14,6 +14,8 @@
 
 #include "trial.h"
 
+#pragma GCC visibility push(hidden)
+
 /*
  * The most operands that a trial makes.  The planner has a pointer to the
  * list of hints, which therefore cannot grow, and begins with room for these.
@@ -160,5 +162,7 @@ extern bool PlanIsBounded(PlannedStmt *stmt, int nvalues, List *operands,
 
 /* plan_locks.c */
 extern List *PlanLocks(PlannedStmt *stmt, Query *query);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_TRIAL_PRIVATE_H */

@@ -23,6 +23,8 @@
 
 #include "../classes/classes.h"
 
+#pragma GCC visibility push(hidden)
+
 /* inputs.c */
 extern Reason ExamineShape(Shape *shape);
 
@@ -35,5 +37,7 @@ extern Reason LearnClass(Shape *shape, ParamListInfo values,
 extern List *PlanAsStock(Query *query, const char *text, int options,
 						 ParamListInfo params, bool *ran_unknown_code);
 extern PlannedStmt *PlanAfresh(Shape *shape, ParamListInfo values);
+
+#pragma GCC visibility pop
 
 #endif							/* ABREAST_PLANCACHE_TRIAL_H */

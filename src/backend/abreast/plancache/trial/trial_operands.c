@@ -320,7 +320,7 @@ CompactOperands(Trial *trial, PlannedStmt *stmt)
 	};
 	List	   *needed = NIL;
 
-	Assert(PlanCacheTrial == NULL && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheTrial == NULL && CurrentMemoryContext == trial->scratch);
 
 	if (trial->operands != NIL)
 	{

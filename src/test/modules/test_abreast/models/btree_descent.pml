@@ -43,7 +43,7 @@
 
 bool		parent_lock, leaf_lock;
 
-/* BtreeCacheInvalidate() */
+/* AbreastBtreeCacheInvalidate() */
 inline advance()
 {
 	atomic { full_barrier(WRITER); memory[COUNTER]++ }

@@ -73,7 +73,7 @@ proctype reader()
 
 	for (round : 1 .. 2)
 	{
-		/* AnnouncePin() */
+		/* AbreastAnnouncePin() */
 		if
 		:: HAS(FAULT_ROSTER_READ_FIRST) -> stay_on_roster()
 		:: else
@@ -86,7 +86,7 @@ proctype reader()
 		load(READER, FLAG, seen);
 		assert(!seen || !revoked || memory[WORD] & REAL);
 
-		/* WithdrawPin() */
+		/* AbreastWithdrawPin() */
 		atomic { full_barrier(READER); set(READER, WORD, 0); seen = 0 }
 	}
 	halt(READER)

@@ -157,7 +157,7 @@ proctype reader()
 {
 	byte		seen;
 
-	/* AnnouncePin(), which has seen the first bias */
+	/* AbreastAnnouncePin(), which has seen the first bias */
 	if
 	:: HAS(FAULT_NO_BARRIER_IN_ANNOUNCING) -> store(READER, WORD, PIN)
 	:: else -> change_word(PIN)
@@ -173,7 +173,7 @@ proctype reader()
 		/* what only a pin protects, such as the tag */
 		atomic { load(READER, DATA, seen); assert(seen == memory[DATA] && pins > 0) };
 
-		/* AnnounceOrAcquireLock() */
+		/* AbreastAnnounceOrAcquireLock() */
 		atomic {
 			full_barrier(READER);
 			if
@@ -185,14 +185,14 @@ proctype reader()
 			reader_locked = true
 		};
 
-		/* WithdrawLock() */
+		/* AbreastWithdrawLock() */
 		atomic { reader_locked = false; change_word(seen & ~LOCKED) };
 		if
 		:: seen & REAL -> unshare()
 		:: else
 		fi;
 
-		/* WithdrawPin() */
+		/* AbreastWithdrawPin() */
 		atomic { reader_pinned = false; change_word(0) }
 	:: else ->
 		change_word(0);

@@ -79,7 +79,7 @@ proctype filler()
 	}
 }
 
-/* SizeChangeBeginDatabase(), the change, and SizeChangeEnd() */
+/* AbreastSizeChangeBeginDatabase(), the change, and AbreastSizeChangeEnd() */
 proctype changer()
 {
 	byte		occupied;

@@ -58,7 +58,7 @@ inline add(c, amount, without_barrier)
 
 #define NEXT_VERSION	(HAS(FAULT_NO_VERSION) -> 0 : VERSION)
 
-/* SizeChangeBegin(), an extension, and SizeChangeEnd() */
+/* AbreastSizeChangeBegin(), an extension, and AbreastSizeChangeEnd() */
 proctype writer()
 {
 	byte		key, lock;

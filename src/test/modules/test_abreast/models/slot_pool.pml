@@ -63,7 +63,7 @@ proctype backend()
 
 	do
 	:: ended < 3 ->
-		/* LockMySlots() and TakeSlot() */
+		/* AbreastLockMySlots() and AbreastTakeSlot() */
 		if
 		:: HAS(FAULT_ROUND_BEFORE_LOCK) -> seen = round; acquire(BACKEND, area_lock)
 		:: else -> acquire(BACKEND, area_lock); seen = round
@@ -79,7 +79,7 @@ proctype backend()
 		fi;
 		release(BACKEND, area_lock);
 
-		/* the table, and MakeRoomForSlots() */
+		/* the table, and AbreastMakeRoomForSlots() */
 		if
 		:: !counted ->
 			set_word(BACKEND, TOTAL, memory[TOTAL] + 1);
@@ -125,7 +125,7 @@ proctype reader()
 
 	expected = ended;
 
-	/* DrainSlotPool() */
+	/* AbreastDrainSlotPool() */
 	UNLESS(FAULT_NO_BARRIER_BEFORE, read_barrier(READER));
 	load(READER, LISTED, seen);
 	if

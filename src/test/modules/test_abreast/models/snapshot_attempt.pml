@@ -46,7 +46,7 @@ proctype observer()
 		release(OBSERVER, lock)
 	}
 
-	/* SnapshotSettledXmin() */
+	/* AbreastSnapshotSettledXmin() */
 	acquire(OBSERVER, lock);
 	do
 	:: load(OBSERVER, XMIN, found);

@@ -105,7 +105,7 @@ proctype backend()
 	:: ended < 3 ->
 		counted = false;
 
-		/* CountStatementInSlot() */
+		/* AbreastCountStatementInSlot() */
 		if
 		:: link_life != 0 ->
 			if
@@ -132,13 +132,13 @@ proctype backend()
 		:: else
 		fi;
 
-		/* the rest of pgss_store(), with LinkStatement() */
+		/* the rest of pgss_store(), with AbreastLinkStatement() */
 		if
 		:: !counted ->
 			atomic { share(); read_barrier(BACKEND) };
 			d_step { calls++; link_life = life; link_round = 0 };
 
-			/* MakeRoomForSlots(), which does nothing for the first few misses */
+			/* AbreastMakeRoomForSlots(), which does nothing for the first few misses */
 			if
 			:: acquire(BACKEND, area_lock); listed = true; release(BACKEND, area_lock)
 			:: skip

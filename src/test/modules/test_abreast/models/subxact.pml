@@ -71,7 +71,7 @@ proctype writer()
 	halt(WRITER)
 }
 
-/* SubxactLookUpStatus() */
+/* AbreastSubxactLookUpStatus() */
 proctype reader()
 {
 	byte		begun, seen, status, lsn;
