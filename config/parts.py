@@ -39,7 +39,7 @@ class Part:
 
 
 def registry() -> list[Mechanism]:
-    text = (SOURCE / "src/include/abreast/registry.h").read_text()
+    text = (read(SOURCE / "src/include/abreast/registry.h") or b"").decode()
     return [Mechanism(*found) for found in re.findall(r"(?m)^ABREAST_MECHANISM\((\w+), *(\w+)\)", text)]
 
 

@@ -1,6 +1,6 @@
 """Checks the shape of the server's code, for config/lint.
 
-Usage: structure.py calls OBJECTS | labels
+Usage: structure.py calls OBJECTS | labels | names | width
 OBJECTS is the folder in which src/backend/abreast has been compiled.
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from definitions import blanked, definitions
-from parts import SERVER, filed_under
+from parts import SERVER, all_parts, filed_under
 from patching import SOURCE, series
 
 REGISTRY = Path("core/registry.c")
@@ -141,5 +141,26 @@ def labels() -> Iterator[str]:
                 yield f"{path.relative_to(SOURCE)} cites {label}, which no README defines"
 
 
+def width() -> Iterator[str]:
+    """Lines that are too wide.  pgindent breaks no line of code, and wraps no comment that starts at the margin.
+
+    As in PostgreSQL, code may run a little over 80 columns, and a message stays on one line so that it can be found.
+    """
+    for path in sorted(path for top in ("bench", "contrib", "src") for path in (SOURCE / top).rglob("*.[ch]")):
+        for number, line in enumerate(path.read_text().expandtabs(4).splitlines(), 1):
+            limit = 80 if line.startswith((" *", "/*")) else 100
+            if len(line) > limit and not re.search(r'"[^"]{40,}"', line):
+                yield f"{path.relative_to(SOURCE)}:{number} is wider than {limit} columns"
+
+
+def names() -> Iterator[str]:
+    """A folder that holds one mechanism has its name."""
+    for folder, part in all_parts().items():
+        settings = [mechanism.setting for mechanism in part.mechanisms]
+        if len(settings) == 1 and folder not in ("core", *settings):
+            yield f"src/backend/abreast/{folder} must have the name of its mechanism, {settings[0]}"
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(calls(sys.argv[2]) if sys.argv[1] == "calls" else labels()) or None)
+    faults = {"labels": labels, "names": names, "width": width, "calls": lambda: calls(sys.argv[2])}[sys.argv[1]]()
+    sys.exit("\n".join(faults) or None)

@@ -80,6 +80,23 @@ class StructureTest(ProjectCase):
         (self.server / "low/a.c").write_text("/* It holds (LOW-2). */\n")
         self.succeeds(lint)
 
+    def test_width(self):
+        lint = "python3 config/structure.py width"
+        file = self.server / "low/a.c"
+        file.write_text(f' * {"c" * 77}\n\t{"x" * 96}\n\telog("{"m" * 120}");\n')
+        self.succeeds(lint)
+        file.write_text(f' * {"c" * 78}\n\t{"x" * 97}\n')
+        self.assertRegex(self.succeeds(f"! {lint}"), "a.c:1 is wider than 80.*\n.*a.c:2 is wider than 100")
+
+    def test_folder_has_the_name_of_its_mechanism(self):
+        registry = self.repo / "src/include/abreast/registry.h"
+        registry.parent.mkdir(parents=True)
+        registry.write_text("ABREAST_MECHANISM(low, off)\nABREAST_MECHANISM(deep, 0)\n")
+        (self.server / "low/a.c").write_text("const AbreastDescriptor abreast_low_descriptor;\n")
+        self.succeeds("python3 config/structure.py names")
+        (self.server / "low/a.c").write_text("const AbreastDescriptor abreast_deep_descriptor;\n")
+        self.assertIn("name of its mechanism, deep", self.succeeds("! python3 config/structure.py names"))
+
     def test_labels(self):
         lint = "python3 config/structure.py labels"
         (self.server / "low/a.c").write_text("/* It holds (LOW-1). */\n")

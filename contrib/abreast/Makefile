@@ -9,6 +9,7 @@ OBJS = \
 	memory.o \
 	plancache.o \
 	sizes.o \
+	stored_names.o \
 	without_catalog.o
 
 EXTENSION = abreast

@@ -77,3 +77,17 @@ FROM abreast_counters WHERE mechanism = 'plan_cache_entries';
 CREATE OR REPLACE VIEW abreast_plan_cache_declines AS
 SELECT substr(counter, length('declined_') + 1) AS reason, server AS declines
 FROM abreast_counters WHERE mechanism = 'plan_cache_entries' AND starts_with(counter, 'declined_');
+
+-- The reasons have new names, and the server has one row for each statement.
+
+CREATE OR REPLACE FUNCTION abreast_get_statement_usage(
+    OUT userid oid, OUT dbid oid, OUT queryid bigint,
+    OUT bounded bigint, OUT same_estimates bigint, OUT analysis bigint, OUT not_served bigint, OUT reason text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'abreast_get_statement_usage_1_2' LANGUAGE C STRICT PARALLEL SAFE;
+
+-- That a statement which is served once had to be learned is no reason.
+CREATE OR REPLACE VIEW abreast_statements AS
+SELECT userid, dbid, queryid, bounded, same_estimates, analysis, not_served,
+       CASE WHEN reason <> 'learning' OR bounded + same_estimates = 0 THEN reason END AS reason
+FROM abreast_get_statement_usage();

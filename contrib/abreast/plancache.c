@@ -18,6 +18,7 @@
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "stored_names.h"
 #include "utils/builtins.h"
 
 #define MAX_COLUMNS 12
@@ -31,6 +32,7 @@ typedef struct Row
 } Row;
 
 PG_FUNCTION_INFO_V1(abreast_get_statement_usage);
+PG_FUNCTION_INFO_V1(abreast_get_statement_usage_1_2);
 PG_FUNCTION_INFO_V1(abreast_get_session_statements);
 PG_FUNCTION_INFO_V1(abreast_statement_cache_bytes);
 PG_FUNCTION_INFO_V1(abreast_server_cache_bytes);
@@ -58,19 +60,34 @@ FinishRow(FunctionCallInfo fcinfo, Row *row, const StatementUsage *usage)
 	tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, row->values, row->nulls);
 }
 
-Datum
-abreast_get_statement_usage(PG_FUNCTION_ARGS)
+static Datum
+PutStatementUsage(FunctionCallInfo fcinfo, bool before_1_2)
 {
 	InitMaterializedSRF(fcinfo, 0);
 	foreach_ptr(StatementUsage, usage, AbreastPlanCacheServerUsage())
 	{
 		Row			row = {0};
 
+		if (before_1_2 && usage->reason != NULL)
+			usage->reason = ReasonBefore1_2(usage->reason);
 		AddColumn(&row, ObjectIdGetDatum(usage->user), false);
 		AddColumn(&row, ObjectIdGetDatum(usage->database), false);
 		FinishRow(fcinfo, &row, usage);
 	}
 	return (Datum) 0;
+}
+
+Datum
+abreast_get_statement_usage_1_2(PG_FUNCTION_ARGS)
+{
+	return PutStatementUsage(fcinfo, false);
+}
+
+/* Version 1.1 stores this name in pg_proc. */
+Datum
+abreast_get_statement_usage(PG_FUNCTION_ARGS)
+{
+	return PutStatementUsage(fcinfo, true);
 }
 
 Datum

@@ -37,8 +37,8 @@ sub check_extension
 	my %renamed = $old ? () : map { split } released('renamed');
 	my %present = map { $_ => 1 } split /\n/,
 	  $node->safe_psql('postgres', "SELECT mechanism || '/' || counter FROM abreast_counters");
-	is(join("\n", grep { !$present{$_} } map { s{^(\w+/)}{$renamed{$1} // $1}er } released('counter')),
-		'', "no counter is missing $when");
+	my @counters = map { ($renamed{$_} // $_) =~ s{^(\w+/)}{$renamed{$1} // $1}er } released('counter');
+	is(join("\n", grep { !$present{$_} } @counters), '', "no counter is missing $when");
 
 	# A view that selects counters by a name that has gone would show nulls.
 	my @totals = qw(snapshots size_cache heap_chunks buffer_lookups btree_cache executor_reuse plan_cache
@@ -75,6 +75,19 @@ $node->safe_psql('postgres', "DROP EXTENSION abreast; CREATE EXTENSION abreast V
 check_extension('at version 1.0');
 $node->safe_psql('postgres', "ALTER EXTENSION abreast UPDATE TO '1.1'");
 check_extension('at version 1.1');
+
+# The view of each version leaves out that a served statement had to be learned.
+$node->safe_psql('postgres',
+	'CREATE TABLE t (k int PRIMARY KEY); SET compute_query_id = on;' . join '', map { "SELECT * FROM t WHERE k = $_;" } 1 .. 30);
+foreach my $version (qw(1.1 1.2))
+{
+	is( $node->safe_psql(
+			'postgres', "ALTER EXTENSION abreast UPDATE TO '$version';
+			SELECT f.reason, v.reason FROM abreast_get_statement_usage() f JOIN abreast_statements v USING (queryid)
+			WHERE v.bounded > 0"),
+		$version eq '1.1' ? 'paused|' : 'learning|',
+		"the reason at version $version");
+}
 $node->safe_psql('postgres', "DROP EXTENSION abreast; CREATE EXTENSION abreast VERSION '1.0'");
 
 # A user's view depends on each of ours, so the update must drop none.
