@@ -81,7 +81,8 @@ Run(Slot *slots, int count, Size block_size, Size chunk_size, Datum *result)
 	MemoryContext context;
 
 	INSTR_TIME_SET_CURRENT(start);
-	context = GenerationContextCreate(CurrentMemoryContext, "allocator benchmark",
+	context = GenerationContextCreate(CurrentMemoryContext,
+									  "allocator benchmark",
 									  0, block_size, block_size);
 	for (int i = 0; i < count; i++)
 		slots[i].chunk = MemoryContextAlloc(context, chunk_size);
@@ -107,9 +108,11 @@ allocator_run(PG_FUNCTION_ARGS)
 	TupleDesc	desc;
 	Slot	   *slots;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != 2)
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE ||
+		desc->natts != 2)
 		elog(ERROR, "function must be declared to return 2 columns");
-	if (block_size < 1024 || !AllocSizeIsValid(block_size) || block_size % MAXIMUM_ALIGNOF != 0 ||
+	if (block_size < 1024 || !AllocSizeIsValid(block_size) ||
+		block_size % MAXIMUM_ALIGNOF != 0 ||
 		chunk_size < 1 || count < 1)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

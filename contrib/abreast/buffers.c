@@ -57,7 +57,8 @@ abreast_btree_cache_usage(PG_FUNCTION_ARGS)
 	int64		bytes;
 
 	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "abreast_btree_cache_usage() must be declared to return a row");
+		elog(ERROR,
+			 "abreast_btree_cache_usage() must be declared to return a row");
 
 	AbreastBtreeCacheUsage(&pages, &bytes);
 	values[0] = Int64GetDatum(pages);

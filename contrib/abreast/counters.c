@@ -39,7 +39,8 @@ PutCounters(FunctionCallInfo fcinfo, bool before_1_2)
 			if (before_1_2)
 			{
 				values[0] = CStringGetTextDatum(GroupBefore1_2(group));
-				values[1] = CStringGetTextDatum(group->prefix ? ReasonBefore1_2(name) : name);
+				values[1] = CStringGetTextDatum(group->prefix ?
+												ReasonBefore1_2(name) : name);
 			}
 			else
 			{
@@ -48,7 +49,8 @@ PutCounters(FunctionCallInfo fcinfo, bool before_1_2)
 			}
 			values[2] = Int64GetDatum(AbreastServerCount(group, counter));
 			values[3] = Int64GetDatum(AbreastSessionCount(group, counter));
-			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values,
+								 nulls);
 		}
 	}
 	return (Datum) 0;

@@ -3,8 +3,8 @@
  * left_out.c
  *	  Stands in for the functions of the mechanisms that this build leaves out.
  *
- * The extension's SQL is the same in every build.  The views of a mechanism that
- * is absent look as they do when it is off.
+ * The extension's SQL is the same in every build.  The views of a mechanism
+ * that is absent look as they do when it is off.
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -29,7 +29,8 @@ ResultRow(FunctionCallInfo fcinfo, const NullableDatum *columns, int count)
 	bool	   *nulls = palloc_array(bool, count);
 	TupleDesc	desc;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != count)
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE ||
+		desc->natts != count)
 		elog(ERROR, "function must be declared to return %d columns", count);
 
 	for (int i = 0; i < count; i++)

@@ -53,11 +53,14 @@ FinishRow(FunctionCallInfo fcinfo, Row *row, const StatementUsage *usage)
 	AddColumn(row, Int64GetDatum(usage->query_id), usage->query_id == 0);
 	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
 		AddColumn(row, Int64GetDatum(usage->calls[level]), false);
-	AddColumn(row, usage->reason ? CStringGetTextDatum(usage->reason) : (Datum) 0, usage->reason == NULL);
+	AddColumn(row, usage->reason ? CStringGetTextDatum(usage->reason) :
+			  (Datum) 0, usage->reason == NULL);
 
 	if (row->count != rsinfo->setDesc->natts)
-		elog(ERROR, "function must be declared to return %d columns", row->count);
-	tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, row->values, row->nulls);
+		elog(ERROR, "function must be declared to return %d columns",
+			 row->count);
+	tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, row->values,
+						 row->nulls);
 }
 
 static Datum
@@ -102,7 +105,8 @@ abreast_get_session_statements(PG_FUNCTION_ARGS)
 		AddColumn(&row, CStringGetTextDatum(report->text), false);
 		AddColumn(&row, Int64GetDatum(report->bytes), false);
 		AddColumn(&row, Int32GetDatum(report->nclasses[LEVEL_BOUNDED]), false);
-		AddColumn(&row, Int32GetDatum(report->nclasses[LEVEL_ESTIMATES]), false);
+		AddColumn(&row, Int32GetDatum(report->nclasses[LEVEL_ESTIMATES]),
+				  false);
 		FinishRow(fcinfo, &row, &report->usage);
 	}
 	return (Datum) 0;

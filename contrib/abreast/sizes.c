@@ -43,7 +43,9 @@ abreast_size_cache_usage(PG_FUNCTION_ARGS)
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
-/* Return all entries, or only the wrong ones with a column for the true size. */
+/*
+ * Return all entries, or only the wrong ones with a column for the true size.
+ */
 static Datum
 ListEntries(FunctionCallInfo fcinfo, bool only_wrong)
 {
@@ -72,7 +74,8 @@ ListEntries(FunctionCallInfo fcinfo, bool only_wrong)
 			values[4] = Int64GetDatum(size->nblocks);
 			values[5] = Int64GetDatum(on_disk);
 			nulls[5] = on_disk == InvalidBlockNumber;
-			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values, nulls);
+			tuplestore_putvalues(rsinfo->setResult, rsinfo->setDesc, values,
+								 nulls);
 			pfree(DatumGetPointer(values[3]));
 		}
 	}

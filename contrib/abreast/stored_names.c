@@ -65,7 +65,8 @@ GroupBefore1_2(AbreastCounterGroup *group)
 
 		if (strcmp(name->mechanism, group->mechanism) != 0)
 			continue;
-		return group->prefix && name->declines ? name->declines : name->counters;
+		return group->prefix && name->declines ? name->declines :
+			name->counters;
 	}
 	return group->mechanism;
 }

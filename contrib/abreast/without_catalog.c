@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * without_catalog.c
- *	  The counters as read-only settings, for where the extension cannot be created.
+ *	  The counters as read-only settings, for where the extension cannot be
+ *	  created.
  *
  * A standby cannot create the extension, and a stock primary cannot load its
  * library.  LOAD works on a standby, and a setting needs no row in any catalog.
@@ -53,7 +54,8 @@ ShowCounters(void)
 			escape_json(array, group->mechanism);
 			appendStringInfoString(array, ", \"counter\": ");
 			escape_json(array, AbreastCounterName(group, counter));
-			appendStringInfo(array, ", \"server\": " INT64_FORMAT ", \"session\": " INT64_FORMAT "}",
+			appendStringInfo(array,
+							 ", \"server\": " INT64_FORMAT ", \"session\": " INT64_FORMAT "}",
 							 (int64) AbreastServerCount(group, counter),
 							 (int64) AbreastSessionCount(group, counter));
 		}
@@ -71,19 +73,24 @@ ShowStatementUsage(void)
 	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS))
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied to examine \"%s\"", "abreast.statement_usage"),
-				 errdetail("It takes the privileges of the role \"%s\".", "pg_read_all_stats")));
+				 errmsg("permission denied to examine \"%s\"",
+						"abreast.statement_usage"),
+				 errdetail("It takes the privileges of the role \"%s\".",
+						   "pg_read_all_stats")));
 
 	appendStringInfoChar(array, '[');
 	foreach_ptr(StatementUsage, usage, AbreastPlanCacheServerUsage())
 	{
 		StartRow(array);
-		appendStringInfo(array, "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
+		appendStringInfo(array,
+						 "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
 						 ", \"bounded\": " INT64_FORMAT ", \"same_estimates\": " INT64_FORMAT
 						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT ", \"reason\": ",
 						 usage->user, usage->database, usage->query_id,
-						 usage->calls[LEVEL_BOUNDED], usage->calls[LEVEL_ESTIMATES],
-						 usage->calls[LEVEL_ANALYSIS], usage->calls[LEVEL_NONE]);
+						 usage->calls[LEVEL_BOUNDED],
+						 usage->calls[LEVEL_ESTIMATES],
+						 usage->calls[LEVEL_ANALYSIS],
+						 usage->calls[LEVEL_NONE]);
 		if (usage->reason != NULL)
 			escape_json(array, usage->reason);
 		else
@@ -94,20 +101,28 @@ ShowStatementUsage(void)
 	return array->data;
 }
 
-/* They are kept out of pg_settings, which would call the hooks for every reader. */
+/*
+ * They are kept out of pg_settings, which would call the hooks for every
+ * reader.
+ */
 static void
-DefineReport(const char *name, const char *description, char **variable, GucShowHook show)
+DefineReport(const char *name, const char *description, char **variable,
+			 GucShowHook show)
 {
-	DefineCustomStringVariable(name, description, NULL, variable, "", PGC_INTERNAL,
-							   GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE,
+	DefineCustomStringVariable(name, description, NULL, variable, "",
+							   PGC_INTERNAL,
+							   GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE |
+							   GUC_DISALLOW_IN_FILE,
 							   NULL, NULL, show);
 }
 
 void
 _PG_init(void)
 {
-	DefineReport("abreast.counters", "Shows every counter of Abreast's, as JSON.",
+	DefineReport("abreast.counters",
+				 "Shows every counter of Abreast's, as JSON.",
 				 &counters_text, ShowCounters);
-	DefineReport("abreast.statement_usage", "Shows how the plan cache serves each query id, as JSON.",
+	DefineReport("abreast.statement_usage",
+				 "Shows how the plan cache serves each query id, as JSON.",
 				 &usage_text, ShowStatementUsage);
 }

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * alignment.h
- *	  The header that the manual offers to extensions, for aligned shared memory.
+ *	  The header that the manual offers to extensions, for aligned shared
+ *	  memory.
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -22,12 +22,16 @@ extern Buffer AbreastBtreeCacheSearch(Relation rel, BTScanInsert key);
 extern void AbreastBtreeCacheInvalidate(const RelFileLocator *locator);
 extern void AbreastBtreeCacheUsage(int64 *pages, int64 *bytes);
 
-/* _bt_search() for a scan, which needs no stack, and gets none from the copies. */
+/*
+ * _bt_search() for a scan, which needs no stack, and gets none from the
+ * copies.
+ */
 static inline BTStack
 BtreeSearchForScan(Relation rel, BTScanInsert key, Buffer *leaf)
 {
 	*leaf = AbreastBtreeCacheSearch(rel, key);
-	return BufferIsValid(*leaf) ? NULL : _bt_search(rel, NULL, key, leaf, BT_READ);
+	return BufferIsValid(*leaf) ? NULL :
+		_bt_search(rel, NULL, key, leaf, BT_READ);
 }
 
 #endif							/* ABREAST_BTREE_CACHE_SIZE_H */

@@ -37,18 +37,22 @@ typedef struct BtreeLeadingKey
 /* GUC */
 extern PGDLLIMPORT bool abreast_btree_fast_compare;
 
-extern OffsetNumber AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel,
+extern OffsetNumber AbreastBtreeSearchPage(const BtreeLeadingKey *leading,
+										   Relation rel,
 									BTScanInsert key, Page page,
 									OffsetNumber low, OffsetNumber high);
 
 static inline IndexTuple
 BtreeItemAt(Page page, size_t offnum)
 {
-	return (IndexTuple) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber) + (offnum - 1));
+	return (IndexTuple) PageGetItem(page,
+									PageGetItemId(page, FirstOffsetNumber) +
+									(offnum - 1));
 }
 
 /*
- * Work out whether a key's leading column can be compared inline (BTREE_FAST_COMPARE-1).
+ * Work out whether a key's leading column can be compared inline
+ * (BTREE_FAST_COMPARE-1).
  */
 static inline BtreeLeadingKey
 BtreeGetLeadingKey(Relation rel, BTScanInsert key)
@@ -59,7 +63,8 @@ BtreeGetLeadingKey(Relation rel, BTScanInsert key)
 	int			width;
 	int64		value;
 
-	if (!abreast_btree_fast_compare || key->keysz == 0 || (first->sk_flags & SK_ISNULL))
+	if (!abreast_btree_fast_compare || key->keysz == 0 ||
+		(first->sk_flags & SK_ISNULL))
 		return leading;
 
 #define RECOGNIZE(function, column_kind, column_type, get_argument) \
@@ -108,8 +113,10 @@ BtreeGetEqualityKey(IndexScanDesc scan)
 	int			width;
 	int64		value;
 
-	if (!abreast_btree_fast_compare || so->numberOfKeys != 1 || first->sk_attno != 1 ||
-		(first->sk_flags & ~(SK_BT_DESC | SK_BT_NULLS_FIRST)) != (SK_BT_REQFWD | SK_BT_REQBKWD))
+	if (!abreast_btree_fast_compare || so->numberOfKeys != 1 ||
+		first->sk_attno != 1 ||
+		(first->sk_flags & ~(SK_BT_DESC | SK_BT_NULLS_FIRST)) !=
+		(SK_BT_REQFWD | SK_BT_REQBKWD))
 		return equality;
 
 	switch (first->sk_func.fn_oid)
@@ -125,7 +132,8 @@ BtreeGetEqualityKey(IndexScanDesc scan)
 			return equality;
 	}
 
-	if (TupleDescCompactAttr(RelationGetDescr(scan->indexRelation), 0)->attlen != width)
+	if (TupleDescCompactAttr(RelationGetDescr(scan->indexRelation),
+							 0)->attlen != width)
 		return equality;
 
 	equality.kind = kind;
@@ -136,7 +144,8 @@ BtreeGetEqualityKey(IndexScanDesc scan)
 #undef RECOGNIZE
 
 /*
- * The leading column of a tuple that has one and has no nulls (BTREE_FAST_COMPARE-2).
+ * The leading column of a tuple that has one and has no nulls
+ * (BTREE_FAST_COMPARE-2).
  */
 static pg_attribute_always_inline int64
 BtreeLeadingColumn(BtreeColumnKind kind, IndexTuple itup)
@@ -166,7 +175,8 @@ BtreeCompare(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 	if (leading->kind != BTREE_COLUMN_OTHER && !IndexTupleHasNulls(itup))
 	{
-		int64		column = BtreeLeadingColumn(leading->kind, itup) ^ leading->flip;
+		int64		column = BtreeLeadingColumn(leading->kind,
+												itup) ^ leading->flip;
 
 		if (leading->value != column)
 		{
@@ -198,7 +208,8 @@ BtreeCheckKey(const BtreeLeadingKey *equality, IndexScanDesc scan,
 		/* that function must agree (BTREE_FAST_COMPARE-4), and it writes to the state */
 		BTReadPageState stock = *pstate;
 
-		Assert(!array_keys && _bt_checkkeys(scan, &stock, false, itup, natts) == equal &&
+		Assert(!array_keys &&
+			   _bt_checkkeys(scan, &stock, false, itup, natts) == equal &&
 			   stock.continuescan == equal);
 	}
 #endif
@@ -208,8 +219,8 @@ BtreeCheckKey(const BtreeLeadingKey *equality, IndexScanDesc scan,
 }
 
 /*
- * Do the binary search of _bt_binsrch(), if the key can be compared inline.  That
- * leaves an empty range, so the function's own loop has nothing to do.
+ * Do the binary search of _bt_binsrch(), if the key can be compared inline.
+ * That leaves an empty range, so the function's own loop has nothing to do.
  */
 static inline void
 BtreeNarrowSearch(Relation rel, BTScanInsert key, Page page,
@@ -218,7 +229,8 @@ BtreeNarrowSearch(Relation rel, BTScanInsert key, Page page,
 	BtreeLeadingKey leading = BtreeGetLeadingKey(rel, key);
 
 	if (leading.kind != BTREE_COLUMN_OTHER)
-		*low = *high = AbreastBtreeSearchPage(&leading, rel, key, page, *low, *high);
+		*low = *high = AbreastBtreeSearchPage(&leading, rel, key, page, *low,
+											  *high);
 }
 
 #endif							/* ABREAST_BTREE_FAST_COMPARE_H */

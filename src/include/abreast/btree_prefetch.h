@@ -125,10 +125,12 @@ BtreeNoteRow(Relation table, Buffer buffer, HeapTuple row)
 		char	   *guess = BufferGetPage(buffer) + BtreeGuessRow(table, offnum);
 
 		if (guess == (char *) row->t_data)
-			AbreastCount(&AbreastBtreePrefetchCounters, BTREE_PREFETCH_ROWS_RIGHT);
+			AbreastCount(&AbreastBtreePrefetchCounters,
+						 BTREE_PREFETCH_ROWS_RIGHT);
 		else
 		{
-			AbreastCount(&AbreastBtreePrefetchCounters, BTREE_PREFETCH_ROWS_WRONG);
+			AbreastCount(&AbreastBtreePrefetchCounters,
+						 BTREE_PREFETCH_ROWS_WRONG);
 			BtreeRowWidth(table) = MAXALIGN(row->t_len);
 		}
 	}

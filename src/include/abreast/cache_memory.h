@@ -19,10 +19,10 @@
  * Something that a cache holds.  Its owner sets the first three fields.
  *
  * An item that is not pinned can be evicted inside any allocation, because the
- * caches give way when malloc() fails.  So the owner pins an item for as long as
- * it has a pointer to it and may allocate.  For the same reason "evict" must be
- * able to run while the owner's own tables are allocating: simplehash.h allows
- * a deletion then, and dynahash.c does not.
+ * caches give way when malloc() fails.  So the owner pins an item for as long
+ * as it has a pointer to it and may allocate.  For the same reason "evict"
+ * must be able to run while the owner's own tables are allocating:
+ * simplehash.h allows a deletion then, and dynahash.c does not.
  */
 typedef struct CacheItem
 {
@@ -51,7 +51,9 @@ typedef struct CacheItem
 /* Advanced by CacheItemUsed(), and by the owners at a miss. */
 extern PGDLLIMPORT uint64 AbreastCacheClock;
 
-/* The most recently used item is first.  Only this file's functions change it. */
+/*
+ * The most recently used item is first.  Only this file's functions change it.
+ */
 extern PGDLLIMPORT dlist_head AbreastCacheItems;
 
 /* For tests: both caches serve from a statement's first execution. */

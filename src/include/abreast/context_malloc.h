@@ -3,9 +3,9 @@
  * context_malloc.h
  *	  What a memory context does when malloc() fails.
  *
- * Only the files that implement a memory context include this, and they include
- * it last.  Their calls of malloc() and realloc() then make the session's caches
- * give way before they fail.
+ * Only the files that implement a memory context include this, and they
+ * include it last.  Their calls of malloc() and realloc() then make the
+ * session's caches give way before they fail.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -25,7 +25,10 @@
 #define AllocationMustFail(from_malloc) false
 #endif
 
-/* This begins a context's "alloc" method, so that a test can fail any palloc(). */
+/*
+ * This begins a context's "alloc" method, so that a test can fail any
+ * palloc().
+ */
 #define ALLOCATION_FAULT_POINT(context, size, flags) \
 	do { \
 		if (AllocationMustFail(false)) \
@@ -47,7 +50,8 @@ pg_attribute_unused()
 static pg_noinline void *
 ContextRealloc(void *old_block, size_t size)
 {
-	void	   *block = AllocationMustFail(true) ? NULL : realloc(old_block, size);
+	void	   *block = AllocationMustFail(true) ? NULL :
+		realloc(old_block, size);
 
 	if (unlikely(block == NULL) && AbreastCacheGiveWay())
 		block = AllocationMustFail(true) ? NULL : realloc(old_block, size);

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * core.h
- *	  The registry of mechanisms, their counters, and the versions of the catalogs.
+ *	  The registry of mechanisms, their counters, and the versions of the
+ *	  catalogs.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -125,7 +126,8 @@ extern const char *AbreastMechanismObstacle(const AbreastMechanism *mechanism);
 /* switches.c */
 extern void AbreastNoteSwitch(const AbreastMechanism *mechanism);
 extern void AbreastTurnOffByDefault(const AbreastMechanism *mechanism);
-extern bool AbreastParseSwitchWord(const char *name, const char *value, int *result);
+extern bool AbreastParseSwitchWord(const char *name, const char *value,
+								   int *result);
 
 /* withheld.c */
 extern void AbreastDefineLeftOutSettings(void);

@@ -21,8 +21,8 @@ extern Size AbreastMappingTableSpareSize(void);
 
 /*
  * For dynahash.c, whose structs these describe.  A freelist is filled up to a
- * line.  Only a shared table can be partitioned, so a private one has room for a
- * single freelist (SEPARATE_CACHE_LINES-1).
+ * line.  Only a shared table can be partitioned, so a private one has room for
+ * a single freelist (SEPARATE_CACHE_LINES-1).
  */
 #define HASH_FREELIST_PADDING (PG_CACHE_LINE_SIZE - 2 * sizeof(long) - sizeof(HASHELEMENT *))
 #define HashHeaderSize(shared) \

@@ -19,7 +19,8 @@
 #include "utils/plancache.h"
 
 /* kept_executor.c */
-extern void AbreastKeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached);
+extern void AbreastKeptExecutorNotePlan(CachedPlanSource *source,
+										CachedPlan *cached);
 extern void AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached);
 extern bool AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags);
 extern bool AbreastKeptExecutorEnd(QueryDesc *queryDesc);

@@ -32,24 +32,31 @@ extern void hash_create_memory(AggState *aggstate);
 extern void build_hash_tables(AggState *aggstate);
 
 /* nodeMergejoin.c */
-extern MergeJoinClause MJExamineQuals(List *mergeclauses, Oid *mergefamilies, Oid *mergecollations,
-									  bool *mergereversals, bool *mergenullsfirst, PlanState *parent);
+extern MergeJoinClause MJExamineQuals(List *mergeclauses, Oid *mergefamilies,
+									  Oid *mergecollations,
+									  bool *mergereversals,
+									  bool *mergenullsfirst, PlanState *parent);
 
 /* nodeModifyTable.c */
-extern void ExecInitInsertProjection(ModifyTableState *mtstate, ResultRelInfo *resultRelInfo);
-extern void ExecInitUpdateProjection(ModifyTableState *mtstate, ResultRelInfo *resultRelInfo);
-extern void ExecSetupTransitionCaptureState(ModifyTableState *mtstate, EState *estate);
+extern void ExecInitInsertProjection(ModifyTableState *mtstate,
+									 ResultRelInfo *resultRelInfo);
+extern void ExecInitUpdateProjection(ModifyTableState *mtstate,
+									 ResultRelInfo *resultRelInfo);
+extern void ExecSetupTransitionCaptureState(ModifyTableState *mtstate,
+											EState *estate);
 
 /*
- * A write has come to its first row.  If a kept executor has made the slots and the
- * projection already, use them, unless the table's columns have changed since.  A
- * function that the statement calls can drop one, by dropping its type (EXECUTOR_REUSE-10).
+ * A write has come to its first row.  If a kept executor has made the slots
+ * and the projection already, use them, unless the table's columns have
+ * changed since.  A function that the statement calls can drop one, by
+ * dropping its type (EXECUTOR_REUSE-10).
  */
 static inline bool
 UseKeptProjection(ResultRelInfo *target)
 {
 	if (target->ri_newTupleSlot == NULL ||
-		target->ri_newTupleSlot->tts_tupleDescriptor != RelationGetDescr(target->ri_RelationDesc))
+		target->ri_newTupleSlot->tts_tupleDescriptor !=
+		RelationGetDescr(target->ri_RelationDesc))
 		return false;
 	target->ri_projectNewInfoValid = true;
 	return true;

@@ -15,6 +15,7 @@
 #include "nodes/execnodes.h"
 
 extern void *AbreastReadStoredExpression(const char *source);
-extern ExprState *AbreastCompileStoredConstraint(TupleDesc table, const char *source);
+extern ExprState *AbreastCompileStoredConstraint(TupleDesc table,
+												 const char *source);
 
 #endif							/* ABREAST_EXPRESSION_CACHE_H */

@@ -14,7 +14,8 @@
 
 #include "utils/relcache.h"
 
-extern uint32 AbreastHeapBatchPages(Relation relation, bool use_fsm, uint32 wanted,
+extern uint32 AbreastHeapBatchPages(Relation relation, bool use_fsm,
+									uint32 wanted,
 							 uint32 limit);
 
 #endif							/* ABREAST_EXTEND_IN_CHUNKS_H */

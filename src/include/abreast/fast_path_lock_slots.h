@@ -14,7 +14,10 @@
 
 #include "storage/proc.h"
 
-/* This is fixed when the server starts, and is the same in every process (FAST_PATH_LOCK_SLOTS-1). */
+/*
+ * This is fixed when the server starts, and is the same in every process
+ * (FAST_PATH_LOCK_SLOTS-1).
+ */
 extern PGDLLIMPORT uint64 abreast_lock_slot_multiplier;
 
 /*

@@ -53,7 +53,10 @@ PinByAnnouncing(BufferDesc *buf)
 	return unlikely(BufferIsBiased(buf)) && AbreastAnnouncePin(buf);
 }
 
-/* Drop this process's last pin.  False leaves a real one for the caller to drop. */
+/*
+ * Drop this process's last pin.  False leaves a real one for the caller to
+ * drop.
+ */
 static inline bool
 UnpinByWithdrawing(BufferDesc *buf)
 {
@@ -73,7 +76,8 @@ ShareContentLock(BufferDesc *buf)
 static inline bool
 UnlockByWithdrawing(LWLock *lock)
 {
-	return unlikely(abreast_num_announced_locks > 0) && AbreastWithdrawLock(lock);
+	return unlikely(abreast_num_announced_locks > 0) &&
+	AbreastWithdrawLock(lock);
 }
 
 /* bias.c */
@@ -104,8 +108,8 @@ NotePin(BufferDesc *buf, BufferAccessStrategy strategy)
 }
 
 /*
- * A shared page's LSN is set under a shared lock only by this, in one store.  So
- * it can be read in one load, without the header lock (HOT_PAGES-9).
+ * A shared page's LSN is set under a shared lock only by this, in one store.
+ * So it can be read in one load, without the header lock (HOT_PAGES-9).
  */
 static inline void
 PageSetLSNInOneStore(Page page, XLogRecPtr lsn)
@@ -129,7 +133,8 @@ PageGetLSNInOneLoad(Page page)
 	uint64		word = pg_atomic_read_u64((pg_atomic_uint64 *) page);
 	PageXLogRecPtr halves;
 
-	StaticAssertStmt(offsetof(PageHeaderData, pd_lsn) == 0 && sizeof(halves) == sizeof(word),
+	StaticAssertStmt(offsetof(PageHeaderData, pd_lsn) == 0 &&
+					 sizeof(halves) == sizeof(word),
 					 "the LSN must be a page's first word");
 	memcpy(&halves, &word, sizeof(halves));
 	return PageXLogRecPtrGet(halves);

@@ -22,14 +22,16 @@ extern PGDLLIMPORT bool abreast_my_database_is_unmarked;
 extern Size AbreastLaterReleaseShmemSize(void);
 extern void AbreastLaterReleaseShmemInit(void);
 extern void AbreastPreventWriteIfMarked(void);
-extern void AbreastPreventCopyIfMarked(Oid database, Oid tablespace, const char *name);
+extern void AbreastPreventCopyIfMarked(Oid database, Oid tablespace,
+									   const char *name);
 extern bool AbreastSkipAnalyzeIfMarked(Relation relation);
 
 /* The shared catalogs belong to no database, and can always be written. */
 static inline void
 PreventRelationWriteIfMarked(Relation relation)
 {
-	if (unlikely(!abreast_my_database_is_unmarked) && !relation->rd_rel->relisshared)
+	if (unlikely(!abreast_my_database_is_unmarked) &&
+		!relation->rd_rel->relisshared)
 		AbreastPreventWriteIfMarked();
 }
 

@@ -143,7 +143,8 @@ typedef struct FastPathLocalLock
 extern PGDLLIMPORT FastPathLocalLock *AbreastFastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
 extern PGDLLIMPORT dlist_head AbreastFastPathLocksInUse;
 
-extern LOCALLOCK *AbreastFastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag,
+extern LOCALLOCK *AbreastFastPathEnterLockByHash(HTAB *table,
+												 const LOCALLOCKTAG *tag,
 										  bool *found);
 extern bool AbreastFastPathKeepLocalLock(LOCALLOCK *lock);
 #ifdef USE_ASSERT_CHECKING

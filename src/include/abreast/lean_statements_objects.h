@@ -60,8 +60,8 @@ FastPathForgetRelation(Oid oid)
 }
 
 /*
- * Is this the name of AbreastFastPathLastStatement?  A name that the table has cut
- * short does not compare equal, and is looked up as usual.
+ * Is this the name of AbreastFastPathLastStatement?  A name that the table has
+ * cut short does not compare equal, and is looked up as usual.
  */
 static inline bool
 FastPathIsLastStatement(const char *name)

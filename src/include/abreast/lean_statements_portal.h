@@ -43,10 +43,14 @@ FastPathAllPortals(HTAB *table, Size offset)
 static inline bool
 FastPathHasNoPortal(HTAB *table)
 {
-	return AbreastFastPathUnlistedPortal == NULL && hash_get_num_entries(table) == 0;
+	return AbreastFastPathUnlistedPortal == NULL &&
+	hash_get_num_entries(table) == 0;
 }
 
-/* Is AbreastFastPathUnlistedPortal, even if NULL, the answer to a search by name? */
+/*
+ * Is AbreastFastPathUnlistedPortal, even if NULL, the answer to a search by
+ * name?
+ */
 static inline bool
 FastPathKnowsPortal(const char *name, HTAB *table)
 {

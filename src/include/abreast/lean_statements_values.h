@@ -17,7 +17,8 @@
 #include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
-extern Datum AbreastFastPathReadParameter(Oid function, char *string, Oid ioparam);
+extern Datum AbreastFastPathReadParameter(Oid function, char *string,
+										  Oid ioparam);
 extern bool AbreastFastPathSendColumn(StringInfo message, FmgrInfo *function,
 							   int16 format, Datum value);
 

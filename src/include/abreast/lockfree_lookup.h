@@ -67,16 +67,20 @@ extern void AbreastAssertBufferIsMapped(BufferDesc *buf);
 static inline pg_atomic_uint64 *
 BufferHintSet(const BufferTag *tag, uint32 *check)
 {
-	uint64		hash = ((uint64) tag->dbOid << 32 | tag->spcOid) + ((uint64) tag->forkNum << 30);
+	uint64		hash = ((uint64) tag->dbOid << 32 | tag->spcOid) +
+	((uint64) tag->forkNum << 30);
 
-	hash = hash * UINT64CONST(0xD6E8FEB86659FD93) + ((uint64) tag->relNumber << 32 | tag->blockNum);
+	hash = hash * UINT64CONST(0xD6E8FEB86659FD93) +
+	((uint64) tag->relNumber << 32 | tag->blockNum);
 	hash *= UINT64CONST(0x9E3779B97F4A7C15);
 	*check = (uint32) (hash ^ (hash >> 31)) | 1;
-	return &AbreastBufferHints[((hash >> 32) * AbreastNumBufferHintSets >> 32) * HINTS_PER_SET];
+	return &AbreastBufferHints[((hash >> 32) *
+								AbreastNumBufferHintSets >> 32) * HINTS_PER_SET];
 }
 
 /*
- * A buffer that had this tag a moment ago, or NULL, which proves nothing (LOCKFREE_LOOKUP-1).
+ * A buffer that had this tag a moment ago, or NULL, which proves nothing
+ * (LOCKFREE_LOOKUP-1).
  */
 static inline BufferDesc *
 BufferHintFind(const BufferTag *tag)
@@ -93,13 +97,15 @@ BufferHintFind(const BufferTag *tag)
 		uint64		hint = pg_atomic_read_u64(&set[i]);
 
 		if (HintCheck(hint) == check)
-			return BufferTagsEqual(&HintDescriptor(hint)->tag, tag) ? HintDescriptor(hint) : NULL;
+			return BufferTagsEqual(&HintDescriptor(hint)->tag, tag) ?
+			HintDescriptor(hint) : NULL;
 	}
 	return NULL;
 }
 
 /*
- * Account for pages of a relation as for hits in shared buffers, without a ring.
+ * Account for pages of a relation as for hits in shared buffers, without a
+ * ring.
  */
 static inline void
 CountBufferHits(Relation rel, int pages)

@@ -66,7 +66,10 @@ extern void AbreastSnapshotCheck(Snapshot snapshot, const SnapshotScan *scan);
 #define AbreastSnapshotCheck(snapshot, scan) ((void) 0)
 #endif
 
-/* Is an xid one that only a torn scan can read?  That scan will be refused (LOCKFREE_SNAPSHOTS-2). */
+/*
+ * Is an xid one that only a torn scan can read?  That scan will be refused
+ * (LOCKFREE_SNAPSHOTS-2).
+ */
 static inline bool
 SnapshotScanIsTorn(const SnapshotScan *scan, TransactionId xid)
 {
@@ -83,15 +86,17 @@ SnapshotScanFoundXid(const SnapshotScan *scan)
 }
 
 /*
- * The PGPROC for an entry of the ProcArray.  A torn number (LOCKFREE_SNAPSHOTS-2) gives some
- * other PGPROC, which is safe to read, and the scan will be refused.
+ * The PGPROC for an entry of the ProcArray.  A torn number
+ * (LOCKFREE_SNAPSHOTS-2) gives some other PGPROC, which is safe to read, and
+ * the scan will be refused.
  */
 static inline PGPROC *
 SnapshotScanProc(const volatile int *entry, uint32 maxProcs)
 {
 	uint32		procno = *entry;
 
-	return GetPGProcByNumber(procno < maxProcs + NUM_AUXILIARY_PROCS ? procno : 0);
+	return GetPGProcByNumber(procno < maxProcs + NUM_AUXILIARY_PROCS ? procno :
+							 0);
 }
 
 /*
@@ -123,18 +128,25 @@ SnapshotScanResult(const SnapshotScan *scan, Snapshot snapshot)
 /* for those who read other backends' xmins, under ProcArrayLock */
 extern TransactionId AbreastSnapshotSettledXmin(PGPROC *proc);
 
-/* A backend's xmin.  If it is older than the horizon so far, it is settled (LOCKFREE_SNAPSHOTS-6). */
+/*
+ * A backend's xmin.  If it is older than the horizon so far, it is settled
+ * (LOCKFREE_SNAPSHOTS-6).
+ */
 static inline TransactionId
 SnapshotXminForHorizon(PGPROC *proc, TransactionId horizon)
 {
 	TransactionId xmin = *(volatile TransactionId *) &proc->xmin;
 
-	if (TransactionIdIsValid(xmin) && xmin != horizon && TransactionIdPrecedes(xmin, horizon))
+	if (TransactionIdIsValid(xmin) && xmin != horizon &&
+		TransactionIdPrecedes(xmin, horizon))
 		return AbreastSnapshotSettledXmin(proc);
 	return xmin;
 }
 
-/* A backend's xmin.  If it conflicts with recovery's limit, it is settled (LOCKFREE_SNAPSHOTS-6). */
+/*
+ * A backend's xmin.  If it conflicts with recovery's limit, it is settled
+ * (LOCKFREE_SNAPSHOTS-6).
+ */
 static inline TransactionId
 SnapshotXminForConflict(PGPROC *proc, TransactionId limit)
 {

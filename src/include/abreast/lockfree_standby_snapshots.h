@@ -17,7 +17,10 @@
 #include "storage/lwlock.h"
 #include "utils/injection_point.h"
 
-/* What replay does to KnownAssignedXids, besides adding and ending transactions */
+/*
+ * What replay does to KnownAssignedXids, besides adding and ending
+ * transactions
+ */
 typedef enum StandbyChange
 {
 	STANDBY_ASSIGNMENT,			/* subtransactions move to pg_subtrans */

@@ -23,8 +23,10 @@ extern void AbreastSlruRefillEnd(SlruCtl ctl, int slotno);
 /* If one of these returns false, the caller must look under the lock. */
 extern bool AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
 								TransactionId *parent);
-extern bool AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
-								int lsn_group, XidStatus *status, XLogRecPtr *lsn);
+extern bool AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno,
+									   int shift,
+								int lsn_group, XidStatus *status,
+									   XLogRecPtr *lsn);
 
 /*
  * For clog.c, after it has stored a commit's LSN.  A reader that holds no lock

@@ -59,7 +59,8 @@ extern long AbreastMallocReview(void);
 extern void AbreastGetMallocState(MallocState *state);
 
 /* wait.c */
-extern int	AbreastWaitInStages(WaitEventSet *set, long timeout, WaitEvent *event,
+extern int	AbreastWaitInStages(WaitEventSet *set, long timeout,
+								WaitEvent *event,
 						 uint32 wait_event_info);
 
 /* Call this when a memory context has got memory from malloc(). */
@@ -80,7 +81,9 @@ NoteFree(Size size)
 		AbreastMallocPolicyStep();
 }
 
-/* The extension includes this file even in a build that leaves the probes out. */
+/*
+ * The extension includes this file even in a build that leaves the probes out.
+ */
 #ifdef TRACE_POSTGRESQL_MCXT_BLOCK_ALLOC
 
 /* The same, with a probe, for any block but the one that holds the context. */
@@ -100,7 +103,9 @@ NoteBlockFree(MemoryContext context, Size size)
 	return size;
 }
 
-/* To a tracer this is a free and an allocation; to the policy, the difference. */
+/*
+ * To a tracer this is a free and an allocation; to the policy, the difference.
+ */
 static inline void
 NoteBlockRealloc(MemoryContext context, Size old_size, Size new_size)
 {
@@ -133,9 +138,13 @@ MallocReleaseIfDue(void)
 	return unlikely(AbreastMallocReleasePending) ? AbreastMallocReview() : -1;
 }
 
-/* WaitEventSetWait() for one event, giving memory back meanwhile if that falls due. */
+/*
+ * WaitEventSetWait() for one event, giving memory back meanwhile if that falls
+ * due.
+ */
 static inline int
-WaitReleasingMemory(WaitEventSet *set, long timeout, WaitEvent *event, uint32 wait_event_info)
+WaitReleasingMemory(WaitEventSet *set, long timeout, WaitEvent *event,
+					uint32 wait_event_info)
 {
 	if (unlikely(AbreastMallocReleasePending))
 		return AbreastWaitInStages(set, timeout, event, wait_event_info);

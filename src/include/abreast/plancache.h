@@ -50,7 +50,8 @@ extern CachedPlan *AbreastPlanCacheCustomPlan(CachedPlanSource *source,
 
 /* generic_plans.c */
 extern PGDLLIMPORT int AbreastPlanCacheDoubts;
-extern void AbreastPlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan);
+extern void AbreastPlanCacheWatchPlan(CachedPlanSource *source,
+									  CachedPlan *plan);
 
 /* Is there a plan that GetCachedPlan() can use in place of its own? */
 static inline bool
@@ -85,7 +86,8 @@ PlanCacheNoteDrop(void)
 
 /* classes/binding.c, for standard_ExecutorStart() */
 extern PGDLLIMPORT List AbreastPlanCacheBindingMark;
-extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags);
+extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc,
+										 int eflags);
 
 /* If the plan is a binding, start the executor for it and give true. */
 #define PlanCacheStartsBinding(queryDesc, eflags) \
@@ -93,7 +95,8 @@ extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc, int eflags
 	 (AbreastPlanCacheStartBinding(queryDesc, eflags), true))
 
 /* texts/analysis.c, for what analysis does while a text is learned */
-extern void AbreastPlanCacheNoteName(int cacheid, const char *name, List *search_path);
+extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
+									 List *search_path);
 extern void AbreastPlanCacheNoteType(List *names, Oid type);
 extern void AbreastPlanCacheNoteLiteral(const struct Const *literal);
 extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
@@ -102,17 +105,20 @@ extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
 extern PGDLLIMPORT struct Trial *AbreastPlanCacheTrial;
 extern bool AbreastPlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *AbreastPlanCacheAfterFolding(Node *node);
-extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root, bool estimate,
+extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root,
+										 bool estimate,
 								  struct Expr *expr, Oid type, int32 typmod,
 								  Oid collation);
 extern void AbreastPlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
 								int varRelid);
 extern void AbreastPlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
 								 int varRelid);
-extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root, struct IndexPath *path);
+extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
+									  struct IndexPath *path);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
-extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root, struct RelOptInfo *rel,
+extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
+									 struct RelOptInfo *rel,
 							  struct RangeTblEntry *rte);
 extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
 									  struct RelOptInfo *rel,
@@ -142,7 +148,8 @@ extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */
-extern void AbreastPlanCacheBeforeExplain(struct Query *query, ParamListInfo params,
+extern void AbreastPlanCacheBeforeExplain(struct Query *query,
+										  ParamListInfo params,
 								   struct ExplainState *es);
 extern void AbreastPlanCacheExplain(struct PlannedStmt *stmt, const char *text,
 							 struct ExplainState *es);

@@ -21,7 +21,8 @@ extern PGDLLIMPORT bool currentCommandIdUsed;
 /* Gets the bounds of a block's chunks. */
 typedef void (*BlockVisitor) (char *start, char *end, void *arg);
 
-extern void AbreastAllocSetVisitBlocks(MemoryContext context, BlockVisitor visit,
+extern void AbreastAllocSetVisitBlocks(MemoryContext context,
+									   BlockVisitor visit,
 								void *arg);
 extern bool AbreastInvalidationsArePending(void);
 

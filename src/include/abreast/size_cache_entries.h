@@ -30,12 +30,14 @@ typedef struct CachedSize
 
 extern BlockNumber AbreastSizeCacheNBlocks(SMgrRelation reln, ForkNumber fork);
 
-extern void AbreastSizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeChangeBegin(RelFileLocatorBackend rlocator,
+								   ForkNumber fork);
 extern void AbreastSizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork,
 								 BlockNumber end);
 extern void AbreastSizeChangeBeginDatabase(Oid database);
 extern void AbreastSizeChangeEnd(void);
-extern void AbreastSizeCacheForget(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeCacheForget(RelFileLocatorBackend rlocator,
+								   ForkNumber fork);
 extern void AbreastSizeCacheForgetDatabase(Oid database);
 
 extern void AbreastSizeCacheSetAside(void);
@@ -51,11 +53,13 @@ extern int	AbreastSizeCacheCopyBucket(uint32 number, CachedSize *sizes);
 extern bool AbreastSizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk);
 
 /* size_changes.c */
-extern BlockNumber AbreastNBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork);
+extern BlockNumber AbreastNBlocksBeforeExtension(SMgrRelation reln,
+												 ForkNumber fork);
 extern int	AbreastUnlinkFirstSegment(const char *path, RelFileLocator locator);
 extern bool AbreastRemoveDatabaseDirectory(const char *path, Oid database);
 
 /* size_locks.c; see also size_cache_entries_locks.h */
-extern void AbreastSizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork);
+extern void AbreastSizeCacheFileCreated(RelFileLocatorBackend rlocator,
+										ForkNumber fork);
 
 #endif							/* ABREAST_SIZE_CACHE_ENTRIES_H */

@@ -3,9 +3,9 @@
  * stack_use.h
  *	  How much of the stack is in use.
  *
- * Our own walks of a tree must never raise the error of check_stack_depth() for a
- * statement that stock would run.  So they start only near the top of the stack,
- * and give up long before its end (EXECUTOR_REUSE-11).
+ * Our own walks of a tree must never raise the error of check_stack_depth()
+ * for a statement that stock would run.  So they start only near the top of
+ * the stack, and give up long before its end (EXECUTOR_REUSE-11).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -27,7 +27,8 @@ StackUseExceeds(int parts)
 	pg_stack_base_t here = set_stack_base();
 
 	restore_stack_base(base);
-	return base != NULL && (base > here ? base - here : here - base) > (ssize_t) max_stack_depth * 1024 / parts;
+	return base != NULL && (base > here ? base - here : here - base) >
+	(ssize_t) max_stack_depth * 1024 / parts;
 }
 
 /* Is this no place to start a walk?  The same tree may come again higher up. */

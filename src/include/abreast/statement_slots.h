@@ -15,7 +15,10 @@
 #include "abreast/slot_pool.h"
 #include "executor/instrument.h"
 
-/* What pg_stat_statements tells entries apart by, and which of their two sets of times is meant. */
+/*
+ * What pg_stat_statements tells entries apart by, and which of their two sets
+ * of times is meant.
+ */
 typedef struct StatementKey
 {
 	int64		queryid;
@@ -25,7 +28,10 @@ typedef struct StatementKey
 	uint8		kind;
 } StatementKey;
 
-/* Some executions of one statement by one backend, which its entry does not have yet. */
+/*
+ * Some executions of one statement by one backend, which its entry does not
+ * have yet.
+ */
 typedef struct StatementSlot
 {
 	void	   *entry;
@@ -59,8 +65,10 @@ extern void AbreastInitStatementSlots(LWLock *module_lock, SlotMerger merger);
 
 /* With no lock */
 extern void *AbreastLinkedStatementEntry(const StatementKey *key);
-extern bool AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
-								 const BufferUsage *buffers, const WalUsage *wal);
+extern bool AbreastCountStatementInSlot(const StatementKey *key, double time,
+										uint64 rows,
+								 const BufferUsage *buffers,
+										const WalUsage *wal);
 
 /* With the module's lock, in either mode */
 extern void AbreastLinkStatement(const StatementKey *key, void *entry);

@@ -40,7 +40,8 @@ extern BufferDesc *AbreastSweepGetBuffer(uint32 *buf_state);
 extern bool AbreastSweepFreeBuffer(BufferDesc *buf);
 extern bool AbreastSweepHaveFreeBuffer(void);
 
-extern int	AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc);
+extern int	AbreastSweepSyncStart(uint32 *complete_passes,
+								  uint32 *num_buf_alloc);
 extern int	AbreastSweepBufferAt(int position);
 
 extern void AbreastSweepDescribePartition(int partno, SweepPartitionInfo *info);

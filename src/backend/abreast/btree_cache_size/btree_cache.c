@@ -3,9 +3,9 @@
  * btree_cache.c
  *	  B-tree descent through private copies of the inner pages.
  *
- * A scan's first descent reads this process's own copies of the upper levels, so
- * it neither pins nor locks them.  The README has the invariants and the argument
- * for them.
+ * A scan's first descent reads this process's own copies of the upper levels,
+ * so it neither pins nor locks them.  The README has the invariants and the
+ * argument for them.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -98,9 +98,10 @@ static pg_atomic_uint64 *deletion_counters;
 static BtreeCache cache;
 
 /*
- * While a descent is under way, one more than its local transaction ID, and else
- * zero.  A descent within it leaves the cache alone (BTREE_CACHE_SIZE-5).  An error leaves
- * this set, which costs only the use of the copies until the transaction ends.
+ * While a descent is under way, one more than its local transaction ID, and
+ * else zero.  A descent within it leaves the cache alone (BTREE_CACHE_SIZE-5).
+ * An error leaves this set, which costs only the use of the copies until the
+ * transaction ends.
  */
 static uint64 descending_in;
 
@@ -127,7 +128,8 @@ BtreeCacheShmemInit(void)
 {
 	bool		found;
 
-	deletion_counters = ShmemInitStructAligned("Abreast B-tree Deletions", BtreeCacheShmemSize(),
+	deletion_counters = ShmemInitStructAligned("Abreast B-tree Deletions",
+											   BtreeCacheShmemSize(),
 											   PG_CACHE_LINE_SIZE, &found);
 	if (!found)
 	{
@@ -140,12 +142,13 @@ BtreeCacheShmemInit(void)
 static inline pg_atomic_uint64 *
 DeletionCounter(const RelFileLocator *locator)
 {
-	return &deletion_counters[(locator->relNumber + locator->dbOid * 1021) % NUM_DELETION_COUNTERS];
+	return &deletion_counters[(locator->relNumber +
+							   locator->dbOid * 1021) % NUM_DELETION_COUNTERS];
 }
 
 /*
- * Tell all processes to stop using their copies of a relation's pages (BTREE_CACHE_SIZE-1).
- * This is a full barrier, and cannot fail.
+ * Tell all processes to stop using their copies of a relation's pages
+ * (BTREE_CACHE_SIZE-1).  This is a full barrier, and cannot fail.
  */
 void
 AbreastBtreeCacheInvalidate(const RelFileLocator *locator)
@@ -157,7 +160,8 @@ void
 AbreastBtreeCacheUsage(int64 *pages, int64 *bytes)
 {
 	*pages = cache.copies;
-	*bytes = cache.context ? MemoryContextMemAllocated(cache.context, false) : 0;
+	*bytes = cache.context ? MemoryContextMemAllocated(cache.context, false) :
+		0;
 }
 
 static void
@@ -172,7 +176,8 @@ EmptyCache(void)
 {
 	for (uint32 i = 0; cache.buckets != NULL && i <= cache.bucket_mask; i++)
 	{
-		for (CachedIndex *index = cache.buckets[i]; index != NULL; index = index->next)
+		for (CachedIndex *index = cache.buckets[i]; index != NULL;
+			 index = index->next)
 			DropCopy(&index->root);
 	}
 	Assert(cache.copies == 0);
@@ -184,12 +189,16 @@ EmptyCache(void)
 	};
 }
 
-/* The largest allocation that is sure to stay within the setting (BTREE_CACHE_SIZE-6). */
+/*
+ * The largest allocation that is sure to stay within the setting
+ * (BTREE_CACHE_SIZE-6).
+ */
 static Size
 RoomLeft(void)
 {
 	Size		limit = (Size) cache.size * 1024;
-	Size		used = MemoryContextMemAllocated(cache.context, false) + CONTEXT_BLOCK_SIZE;
+	Size		used = MemoryContextMemAllocated(cache.context, false) +
+	CONTEXT_BLOCK_SIZE;
 
 	return limit > used ? limit - used : 0;
 }
@@ -209,7 +218,8 @@ AllocateZeroed(Size size)
 {
 	if (size > RoomLeft())
 		return NULL;
-	return MemoryContextAllocExtended(cache.context, size, MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
+	return MemoryContextAllocExtended(cache.context, size,
+									  MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
 }
 
 /*
@@ -223,12 +233,15 @@ AddIndex(const RelFileLocator *locator)
 	CachedIndex **bucket;
 
 	if (cache.context == NULL)
-		cache.context = AllocSetContextCreate(TopMemoryContext, "Abreast B-tree cache",
+		cache.context = AllocSetContextCreate(TopMemoryContext,
+											  "Abreast B-tree cache",
 											  0, 1024, CONTEXT_BLOCK_SIZE);
 	if (cache.buckets == NULL)
 	{
-		cache.bucket_mask = pg_nextpower2_32(Min(cache.size / 2 + 1, MAX_BUCKETS)) - 1;
-		cache.buckets = AllocateZeroed((cache.bucket_mask + 1) * sizeof(CachedIndex *));
+		cache.bucket_mask =
+		pg_nextpower2_32(Min(cache.size / 2 + 1, MAX_BUCKETS)) - 1;
+		cache.buckets =
+		AllocateZeroed((cache.bucket_mask + 1) * sizeof(CachedIndex *));
 	}
 	if (cache.buckets != NULL)
 		index = AllocateZeroed(sizeof(CachedIndex));
@@ -264,10 +277,12 @@ FindIndex(const RelFileLocator *locator)
 }
 
 /*
- * Is a locked page one at which a search need not move right (BTREE_CACHE_SIZE-4)?
+ * Is a locked page one at which a search need not move right
+ * (BTREE_CACHE_SIZE-4)?
  */
 static inline bool
-PageCoversKey(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key, Page page)
+PageCoversKey(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
+			  Page page)
 {
 	BTPageOpaque opaque = BTPageGetOpaque(page);
 
@@ -295,12 +310,14 @@ DescendShared(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 		if (P_ISLEAF(opaque))
 			return buf;
-		if (opaque->btpo_level == 0 || PageGetMaxOffsetNumber(page) < P_FIRSTDATAKEY(opaque))
+		if (opaque->btpo_level == 0 ||
+			PageGetMaxOffsetNumber(page) < P_FIRSTDATAKEY(opaque))
 			break;				/* corrupt */
 
 		if (link != NULL)
 		{
-			*link = BtreeCopyPage(leading, rel, key, page, cache.context, RoomLeft());
+			*link = BtreeCopyPage(leading, rel, key, page, cache.context,
+								  RoomLeft());
 			if (*link != NULL)
 			{
 				cache.copies++;
@@ -485,7 +502,8 @@ AbreastBtreeCacheSearch(Relation rel, BTScanInsert key)
 static const char *
 BtreeCacheObstacle(void)
 {
-	return HAVE_NATIVE_U64_ATOMICS ? NULL : _("this platform has no 8-byte atomic operations");
+	return HAVE_NATIVE_U64_ATOMICS ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_btree_cache_size_descriptor = {

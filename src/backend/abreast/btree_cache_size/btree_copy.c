@@ -40,7 +40,8 @@ BtreeChooseChild(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
  * keys spans two pages.
  */
 static bool
-CanPack(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key, Page page)
+CanPack(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
+		Page page)
 {
 	OffsetNumber last = PageGetMaxOffsetNumber(page);
 
@@ -69,7 +70,8 @@ Pack(BtreeCopy *copy, const BtreeLeadingKey *leading, Page page)
 	{
 		IndexTuple	pivot = BtreeItemAt(page, first + i);
 
-		copy->lowest[i] = BtreeLeadingColumn(leading->kind, pivot) ^ leading->flip;
+		copy->lowest[i] = BtreeLeadingColumn(leading->kind,
+											 pivot) ^ leading->flip;
 		copy->blocks[i] = BTreeTupleGetDownLink(pivot);
 	}
 
@@ -80,7 +82,8 @@ Pack(BtreeCopy *copy, const BtreeLeadingKey *leading, Page page)
 		uint64		spacing = (uint64) copy->lowest[2] - (uint64) copy->lowest[1];
 
 		copy->second = copy->lowest[1];
-		if ((uint64) copy->lowest[middle] - (uint64) copy->second == spacing * (middle - 1))
+		if ((uint64) copy->lowest[middle] - (uint64) copy->second ==
+			spacing * (middle - 1))
 			copy->spacing = spacing;
 	}
 }
@@ -118,7 +121,8 @@ BtreeCopyPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 	BTPageOpaque opaque = BTPageGetOpaque(page);
 	int			nchildren = PageGetMaxOffsetNumber(page) - P_FIRSTDATAKEY(opaque) + 1;
 	bool		packed = CanPack(leading, rel, key, page);
-	Size		links_size = opaque->btpo_level > 1 ? MAXALIGN(nchildren * sizeof(BtreeCopy *)) : 0;
+	Size		links_size = opaque->btpo_level > 1 ?
+	MAXALIGN(nchildren * sizeof(BtreeCopy *)) : 0;
 	Size		size = MAXALIGN(sizeof(BtreeCopy)) + links_size;
 	BtreeCopy  *copy;
 	char	   *space;
@@ -152,7 +156,8 @@ BtreeCopyPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 
 #ifdef USE_ASSERT_CHECKING
 		/* the self-check's page is elsewhere, so that as many copies fit */
-		copy->page = MemoryContextAllocExtended(TopMemoryContext, BLCKSZ, MCXT_ALLOC_NO_OOM);
+		copy->page = MemoryContextAllocExtended(TopMemoryContext, BLCKSZ,
+												MCXT_ALLOC_NO_OOM);
 		if (copy->page == NULL)
 		{
 			pfree(copy);

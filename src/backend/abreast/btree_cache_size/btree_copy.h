@@ -42,8 +42,9 @@ extern int	BtreeChooseChild(const BtreeLeadingKey *leading, Relation rel,
 							 BTScanInsert key, Page page, BlockNumber *block);
 
 /*
- * The child for a key, if the copy's keys are evenly spaced and it is where that
- * would put it (BTREE_CACHE_SIZE-7), or else -1.  This reads one line of keys, or two.
+ * The child for a key, if the copy's keys are evenly spaced and it is where
+ * that would put it (BTREE_CACHE_SIZE-7), or else -1.  This reads one line of
+ * keys, or two.
  */
 static inline int
 BtreeGuessChild(const BtreeCopy *copy, int64 key)
@@ -54,9 +55,11 @@ BtreeGuessChild(const BtreeCopy *copy, int64 key)
 		return -1;
 	if (key < copy->second)
 		return 0;
-	guess = 1 + Min(((uint64) key - (uint64) copy->second) / copy->spacing, copy->nchildren - 2);
+	guess = 1 + Min(((uint64) key - (uint64) copy->second) / copy->spacing,
+					copy->nchildren - 2);
 	BtreePrefetch(&copy->blocks[guess]);
-	if (copy->lowest[guess] > key || (guess < copy->nchildren - 1 && copy->lowest[guess + 1] <= key))
+	if (copy->lowest[guess] > key ||
+		(guess < copy->nchildren - 1 && copy->lowest[guess + 1] <= key))
 		return -1;
 	return (int) guess;
 }

@@ -66,7 +66,8 @@ Probe(BtreeColumnKind kind, const BtreeLeadingKey *leading, Relation rel,
 	column = BtreeLeadingColumn(kind, itup) ^ leading->flip;
 	if (leading->value != column)
 		past = leading->value > column;
-	else if (key->keysz == 1 && key->scantid == NULL && P_ISLEAF(BTPageGetOpaque(page)))
+	else if (key->keysz == 1 && key->scantid == NULL &&
+			 P_ISLEAF(BTPageGetOpaque(page)))
 		past = key->nextkey;
 	else
 		return GoesPast(rel, key, page, offnum);
@@ -95,7 +96,8 @@ Interpolate(BtreeColumnKind kind, const BtreeLeadingKey *leading, Page page,
 
 	/* unsigned, these cannot overflow, and a key below the lowest is far off */
 	lowest = BtreeLeadingColumn(kind, first_item) ^ leading->flip;
-	span = (uint64) (BtreeLeadingColumn(kind, last_item) ^ leading->flip) - (uint64) lowest;
+	span = (uint64) (BtreeLeadingColumn(kind, last_item) ^ leading->flip) -
+	(uint64) lowest;
 	distance = (uint64) leading->value - (uint64) lowest;
 	if (distance > span || span < last - first || span > PG_UINT32_MAX)
 		return 0;
@@ -141,7 +143,8 @@ SearchByKind(BtreeColumnKind kind, BtreeLeadingKey leading, Relation rel,
  * low must be the page's first data item.  The page may be a private copy.
  */
 OffsetNumber
-AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
+AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel,
+					   BTScanInsert key,
 				Page page, OffsetNumber low, OffsetNumber high)
 {
 	BTPageOpaque opaque = BTPageGetOpaque(page);
@@ -153,15 +156,19 @@ AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel, BTScanInser
 		low++;
 
 	if (leading->kind == BTREE_COLUMN_OTHER)
-		return SearchByKind(BTREE_COLUMN_OTHER, *leading, rel, key, page, low, high);
+		return SearchByKind(BTREE_COLUMN_OTHER, *leading, rel, key, page, low,
+							high);
 
 	AbreastCount(&BtreeCompareCounters, BTREE_INLINE_SEARCHES);
 	if (leading->kind == BTREE_COLUMN_INT4)
-		return SearchByKind(BTREE_COLUMN_INT4, *leading, rel, key, page, low, high);
+		return SearchByKind(BTREE_COLUMN_INT4, *leading, rel, key, page, low,
+							high);
 	if (leading->kind == BTREE_COLUMN_INT8)
-		return SearchByKind(BTREE_COLUMN_INT8, *leading, rel, key, page, low, high);
+		return SearchByKind(BTREE_COLUMN_INT8, *leading, rel, key, page, low,
+							high);
 	if (leading->kind == BTREE_COLUMN_OID)
-		return SearchByKind(BTREE_COLUMN_OID, *leading, rel, key, page, low, high);
+		return SearchByKind(BTREE_COLUMN_OID, *leading, rel, key, page, low,
+							high);
 	return SearchByKind(BTREE_COLUMN_INT2, *leading, rel, key, page, low, high);
 }
 

@@ -22,8 +22,9 @@
 #include "utils/memutils.h"
 
 /*
- * We rest for so many times as long as a count took (COLLAPSE_HUGE_PAGES-3).  The limit is
- * for a process that lost the CPU meanwhile, and so grows with the memory.
+ * We rest for so many times as long as a count took (COLLAPSE_HUGE_PAGES-3).
+ * The limit is for a process that lost the CPU meanwhile, and so grows with
+ * the memory.
  */
 #define REST_PER_COUNT		100
 #define MAX_REST_MS_PER_GB	1000.0
@@ -51,7 +52,8 @@ static Size
 BufferPoolBytes(const char *start, const char *end)
 {
 	const char *first_desc = Max(start, (char *) BufferDescriptors);
-	const char *end_of_descs = Min(end, (char *) (BufferDescriptors + NBuffers));
+	const char *end_of_descs = Min(end,
+								   (char *) (BufferDescriptors + NBuffers));
 	int64		first = Max((start - BufferBlocks) / BLCKSZ, 0);
 	int64		limit = Min((end - BufferBlocks) / BLCKSZ, NBuffers);
 	Size		bytes = Max(end_of_descs - first_desc, 0);

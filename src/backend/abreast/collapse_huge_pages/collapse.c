@@ -6,8 +6,8 @@
  * MADV_COLLAPSE replaces the pages of one range with a huge page, for all
  * processes.  The kernel keeps the contents and holds back anyone who touches
  * the range meanwhile, so we need no lock.  The background writer makes passes
- * over the ranges, a little in each of its rounds.  A pass follows each count of
- * census.c's, which tells what is worth collapsing.
+ * over the ranges, a little in each of its rounds.  A pass follows each count
+ * of census.c's, which tells what is worth collapsing.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -30,12 +30,18 @@
 /* How long a round may be (COLLAPSE_HUGE_PAGES-3). */
 #define MAX_ROUND_MS		100.0
 
-/* How often a range is tried, and the pause after a failure (COLLAPSE_HUGE_PAGES-4). */
+/*
+ * How often a range is tried, and the pause after a failure
+ * (COLLAPSE_HUGE_PAGES-4).
+ */
 #define MAX_ATTEMPTS		5
 #define FIRST_PAUSE_MS		((double) BgWriterDelay)
 #define MAX_PAUSE_MS		(256.0 * BgWriterDelay)
 
-/* With this many sessions, a round's rest is as long as its work (COLLAPSE_HUGE_PAGES-5). */
+/*
+ * With this many sessions, a round's rest is as long as its work
+ * (COLLAPSE_HUGE_PAGES-5).
+ */
 #define EVEN_REST_SESSIONS	100
 #define POSTPONEMENT_MS		(50.0 * BgWriterDelay)
 
@@ -69,12 +75,16 @@ AskKernelToCollapse(const CollapsibleMapping *mapping, Size range)
 		return ENOMEM;
 
 	pgstat_report_wait_start(WAIT_EVENT_ABREAST_HUGE_PAGE_COLLAPSE);
-	error = KernelCollapse(mapping->start + range * mapping->range_size, mapping->range_size);
+	error = KernelCollapse(mapping->start + range * mapping->range_size,
+						   mapping->range_size);
 	pgstat_report_wait_end();
 	return error;
 }
 
-/* Make one attempt on a range.  After a failure, arrange a pause (COLLAPSE_HUGE_PAGES-4). */
+/*
+ * Make one attempt on a range.  After a failure, arrange a pause
+ * (COLLAPSE_HUGE_PAGES-4).
+ */
 static void
 CollapseRange(Collapser *collapser, Size range)
 {
@@ -107,7 +117,8 @@ CollapseRange(Collapser *collapser, Size range)
 				 errdetail("That memory stays in ordinary pages. Further failures will not be logged.")));
 	}
 
-	collapser->pause = Min(Max(2 * collapser->pause, FIRST_PAUSE_MS), MAX_PAUSE_MS);
+	collapser->pause = Min(Max(2 * collapser->pause, FIRST_PAUSE_MS),
+						   MAX_PAUSE_MS);
 	collapser->resume_at = Milliseconds() + collapser->pause;
 }
 
@@ -145,7 +156,8 @@ ContinuePass(Collapser *collapser, double round_ends)
 	double		rest = 0;
 
 	collapser->postponed = false;
-	while (collapser->next < num_ranges && now < round_ends && now >= collapser->resume_at)
+	while (collapser->next < num_ranges && now < round_ends &&
+		   now >= collapser->resume_at)
 	{
 		Size		range = collapser->next++;
 		int			sessions;
@@ -172,7 +184,8 @@ ContinuePass(Collapser *collapser, double round_ends)
 
 	if (collapser->next == num_ranges)
 		collapser->next = 0;
-	collapser->resume_at = Max(collapser->resume_at, now + Min(rest, MAX_REST_MS));
+	collapser->resume_at = Max(collapser->resume_at,
+							   now + Min(rest, MAX_REST_MS));
 }
 
 /*
@@ -195,7 +208,8 @@ AbreastCollapseHugePages(bool idle)
 	{
 		census = MakeCensus(mapping);
 		collapser = MemoryContextAllocZero(TopMemoryContext,
-										   offsetof(Collapser, ranges) + census->num_ranges);
+										   offsetof(Collapser, ranges) +
+										   census->num_ranges);
 		collapser->mapping = mapping;
 		collapser->census = census;
 

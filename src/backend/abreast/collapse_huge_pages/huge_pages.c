@@ -74,7 +74,8 @@ HugePagesShmemInit(void)
 {
 	bool		found;
 
-	mapping.totals = ShmemInitStructAligned("Abreast Huge Pages", HugePagesShmemSize(),
+	mapping.totals = ShmemInitStructAligned("Abreast Huge Pages",
+											HugePagesShmemSize(),
 											PG_CACHE_LINE_SIZE, &found);
 	if (!found)
 	{
@@ -125,10 +126,14 @@ const CollapsibleMapping *
 GetCollapsibleMapping(void)
 {
 	/* after a crash the server may have got reserved pages instead */
-	return mapping.start != NULL && huge_pages_status != HUGE_PAGES_ON ? &mapping : NULL;
+	return mapping.start != NULL && huge_pages_status != HUGE_PAGES_ON ?
+	&mapping : NULL;
 }
 
-/* Why no huge pages are made, or NULL.  Sets *status to what the view calls it. */
+/*
+ * Why no huge pages are made, or NULL.  Sets *status to what the view calls
+ * it.
+ */
 static const char *
 FindObstacle(const char **status)
 {
@@ -151,7 +156,8 @@ FindObstacle(const char **status)
 			return gettext_noop("it needs Linux 6.1 and transparent huge pages of at most 32 MB");
 		return gettext_noop("shared memory could not be aligned");
 	}
-	*status = process_obstacle ? process_obstacle : KernelSettingObstacle(mapping.range_size);
+	*status = process_obstacle ? process_obstacle :
+		KernelSettingObstacle(mapping.range_size);
 	return *status;
 }
 
@@ -160,14 +166,17 @@ AbreastGetHugePagesState(HugePagesState *state)
 {
 	memset(state, 0, sizeof(*state));
 	if (FindObstacle(&state->status) == NULL)
-		state->status = CountDBConnections(InvalidOid) > collapse_max_sessions ? "too many sessions" : "on";
+		state->status = CountDBConnections(InvalidOid) > collapse_max_sessions ?
+		"too many sessions" : "on";
 	if (GetCollapsibleMapping() == NULL)
 		return;
 
 	state->page_size = mapping.range_size;
 	state->total_bytes = mapping.size;
-	state->huge_bytes = pg_atomic_read_u32(&mapping.totals->huge) * mapping.range_size;
-	state->refused_bytes = pg_atomic_read_u32(&mapping.totals->refused) * mapping.range_size;
+	state->huge_bytes = pg_atomic_read_u32(&mapping.totals->huge) *
+	mapping.range_size;
+	state->refused_bytes = pg_atomic_read_u32(&mapping.totals->refused) *
+	mapping.range_size;
 
 	/* this is raised first, so it is read last, and includes those above */
 	pg_read_barrier();

@@ -20,7 +20,10 @@
 /* A larger page would take too long to copy, with backends waiting for it. */
 #define MAX_RANGE_SIZE		(32 * 1024 * 1024)
 
-/* A process that lost the CPU while it worked rests no longer (COLLAPSE_HUGE_PAGES-3). */
+/*
+ * A process that lost the CPU while it worked rests no longer
+ * (COLLAPSE_HUGE_PAGES-3).
+ */
 #define MAX_REST_MS			30000.0
 
 /* A range's state is its count of failed attempts, or this. */
@@ -44,7 +47,9 @@ typedef enum HugePagesCounter
 	HUGE_PAGES_POSTPONED,
 } HugePagesCounter;
 
-/* What the view shows.  The background writer sets it (COLLAPSE_HUGE_PAGES-8). */
+/*
+ * What the view shows.  The background writer sets it (COLLAPSE_HUGE_PAGES-8).
+ */
 typedef struct RangeTotals
 {
 	pg_atomic_uint32 huge;		/* how many ranges are in each final state */

@@ -74,12 +74,15 @@ KernelHugePageSize(void)
 	return size <= MAX_RANGE_SIZE ? size : 0;
 }
 
-/* What forbids huge pages to this process and its children for good, or NULL. */
+/*
+ * What forbids huge pages to this process and its children for good, or NULL.
+ */
 const char *
 KernelProcessObstacle(void)
 {
 	/* a line is an address and then the policy; without NUMA there is no file */
-	const char *policy = strchr(ReadKernelFile("/proc/self/numa_maps", ""), ' ');
+	const char *policy = strchr(ReadKernelFile("/proc/self/numa_maps", ""),
+								' ');
 
 	if (policy != NULL &&
 		strncmp(policy, " default", strlen(" default")) != 0 &&
@@ -99,7 +102,8 @@ KernelSettingObstacle(Size page_size)
 {
 	char		for_size[MAXPGPATH];
 
-	snprintf(for_size, sizeof(for_size), THP_FOLDER "hugepages-%zukB/enabled", page_size / 1024);
+	snprintf(for_size, sizeof(for_size), THP_FOLDER "hugepages-%zukB/enabled",
+			 page_size / 1024);
 	if (KernelFileSays(THP_FOLDER "enabled", "", "[never]") ||
 		KernelFileSays(for_size, "", "[never]"))
 		return gettext_noop("transparent_hugepage/enabled is never");
@@ -108,14 +112,18 @@ KernelSettingObstacle(Size page_size)
 	return NULL;
 }
 
-/* Might this process have a system call filter?  If we cannot tell, it might. */
+/*
+ * Might this process have a system call filter?  If we cannot tell, it might.
+ */
 bool
 KernelFiltersCalls(void)
 {
 	return !KernelFileSays("/proc/self/status", "Seccomp:", "0");
 }
 
-/* Reserve more addresses than we need, and keep an aligned stretch.  Or NULL. */
+/*
+ * Reserve more addresses than we need, and keep an aligned stretch.  Or NULL.
+ */
 void *
 KernelMapAligned(Size size, Size alignment, int flags)
 {
@@ -129,7 +137,8 @@ KernelMapAligned(Size size, Size alignment, int flags)
 		return NULL;
 
 	start = (char *) TYPEALIGN(alignment, reserved);
-	if (mmap(start, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) == MAP_FAILED)
+	if (mmap(start, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1,
+			 0) == MAP_FAILED)
 	{
 		(void) munmap(reserved, length + alignment);
 		return NULL;

@@ -8,7 +8,7 @@ OBJS = \
 	aligned_shmem.o \
 	cache_memory.o \
 	cache_totals.o \
-	abreast_catalog_versions.o \
+	catalog_versions.o \
 	counters.o \
 	hot_arrays.o \
 	later_release.o \

@@ -20,7 +20,10 @@
 #include "storage/pg_shmem.h"
 #include "storage/shmem.h"
 
-/* Alignment up to this is allowed even where huge pages are smaller, or absent. */
+/*
+ * Alignment up to this is allowed even where huge pages are smaller, or
+ * absent.
+ */
 #define USUAL_HUGE_PAGE_SIZE	((Size) 2 * 1024 * 1024)
 
 /*
@@ -37,7 +40,8 @@ ShmemAlignedSize(Size size, Size alignment)
 		GetHugePageSize(&limit, NULL);
 		limit = Max(limit, USUAL_HUGE_PAGE_SIZE);
 	}
-	if (alignment == 0 || (alignment & (alignment - 1)) != 0 || alignment > limit)
+	if (alignment == 0 || (alignment & (alignment - 1)) != 0 ||
+		alignment > limit)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("invalid shared memory alignment %zu", alignment),
@@ -46,7 +50,8 @@ ShmemAlignedSize(Size size, Size alignment)
 
 	/* allow for the worst place, and ShmemAlloc() starts on a line (CORE-5) */
 	return TYPEALIGN_DOWN(PG_CACHE_LINE_SIZE,
-						  add_size(size, Max(alignment, PG_CACHE_LINE_SIZE) - 1));
+						  add_size(size,
+								   Max(alignment, PG_CACHE_LINE_SIZE) - 1));
 }
 
 /*

@@ -7,9 +7,10 @@
  * is room for another, and evicts items that are stale, that have gone unused
  * for minutes, or whose memory a statement needs.
  *
- * Statements do none of that work.  It is done just before the session waits for
- * its client, and only if an owner has reported something stale or a timer has
- * run out.  The timer is set there too, so at most one signal reaches a statement.
+ * Statements do none of that work.  It is done just before the session waits
+ * for its client, and only if an owner has reported something stale or a timer
+ * has run out.  The timer is set there too, so at most one signal reaches a
+ * statement.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -48,7 +49,10 @@
  */
 #define DISPLACEMENT_MARGIN 16
 
-/* The time between reviews doubles from one to the other while nothing is used. */
+/*
+ * The time between reviews doubles from one to the other while nothing is
+ * used.
+ */
 #define SHORTEST_REVIEW_MS	1000
 #define LONGEST_REVIEW_MS	16000
 
@@ -109,7 +113,9 @@ CurrentLimit(void)
 	Size		limit = (Size) cache_size_kb * 1024;
 
 	if (last_shortage != 0 &&
-		TimestampDifferenceExceeds(last_shortage, GetCurrentStatementStartTimestamp(), idle_time_ms))
+		TimestampDifferenceExceeds(last_shortage,
+								   GetCurrentStatementStartTimestamp(),
+								   idle_time_ms))
 		last_shortage = 0;
 	return last_shortage != 0 ? limit / SHORTAGE_PARTS : limit;
 }
@@ -142,7 +148,8 @@ EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 static bool
 IsIdle(CacheItem *item)
 {
-	return TimestampDifferenceExceeds(item->idle_since, time_of_review, idle_time_ms);
+	return TimestampDifferenceExceeds(item->idle_since, time_of_review,
+									  idle_time_ms);
 }
 
 /* Evict what is stale, and what was pinned when it went over the limit. */
@@ -228,7 +235,8 @@ AbreastCacheMakeRoom(Size bytes, uint64 interval)
 	{
 		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
 
-		if (remaining + bytes <= limit || !AbreastCacheMayDisplace(item, interval))
+		if (remaining + bytes <= limit ||
+			!AbreastCacheMayDisplace(item, interval))
 			break;
 		if (item->pins == 0)
 			remaining -= item->bytes;
@@ -240,7 +248,10 @@ AbreastCacheMakeRoom(Size bytes, uint64 interval)
 	return true;
 }
 
-/* This and AbreastCacheItemResize() evict nothing: call AbreastCacheMakeRoom() first. */
+/*
+ * This and AbreastCacheItemResize() evict nothing: call AbreastCacheMakeRoom()
+ * first.
+ */
 void
 AbreastCacheItemAdd(CacheItem *item, Size bytes)
 {
@@ -354,14 +365,17 @@ RestartTimer(void)
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (now < time_of_review ||
-		TimestampDifferenceExceeds(time_of_review, now, Min(review_delay_ms, idle_time_ms)))
+		TimestampDifferenceExceeds(time_of_review, now,
+								   Min(review_delay_ms, idle_time_ms)))
 		Review(now);
 
 	if (review_timer == MAX_TIMEOUTS)
 		review_timer = RegisterTimeout(USER_TIMEOUT, ReviewTimerExpired);
 	if (bytes_used > 0)
 		enable_timeout_at(review_timer,
-						  TimestampTzPlusMilliseconds(time_of_review, Min(review_delay_ms, idle_time_ms)));
+						  TimestampTzPlusMilliseconds(time_of_review,
+													  Min(review_delay_ms,
+														  idle_time_ms)));
 }
 
 /* The session is about to wait for its client, or to go on waiting. */
@@ -373,7 +387,8 @@ AbreastCacheBeforeClientWait(void)
 		return;
 	if (unlikely(sweep_wanted))
 		Sweep();
-	if (unlikely(review_timer == MAX_TIMEOUTS || !get_timeout_active(review_timer)))
+	if (unlikely(review_timer == MAX_TIMEOUTS ||
+				 !get_timeout_active(review_timer)))
 		RestartTimer();
 }
 

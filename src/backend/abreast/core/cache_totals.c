@@ -3,9 +3,9 @@
  * cache_totals.c
  *	  The memory that the statement caches of all sessions hold.
  *
- * Each backend has a cache line, which it alone writes, and only when its caches
- * grow or shrink.  It clears the line when it exits.  The sum is taken without a
- * lock, and is for monitoring alone.
+ * Each backend has a cache line, which it alone writes, and only when its
+ * caches grow or shrink.  It clears the line when it exits.  The sum is taken
+ * without a lock, and is for monitoring alone.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -45,7 +45,8 @@ AbreastCacheTotalsShmemInit(void)
 {
 	bool		found;
 
-	lines = ShmemInitStructAligned("Abreast Cache Totals", AbreastCacheTotalsShmemSize(),
+	lines = ShmemInitStructAligned("Abreast Cache Totals",
+								   AbreastCacheTotalsShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; !found && i < MAX_PLACES; i++)
 		pg_atomic_init_u64(&lines[i].bytes, 0);

@@ -3,8 +3,9 @@
  * catalog_versions.c
  *	  Numbers that advance whenever some catalogs may have changed.
  *
- * They advance just when the system caches' callbacks run.  inval.c has room for
- * a fixed number of those, which extensions count on, so it calls us directly.
+ * They advance just when the system caches' callbacks run.  inval.c has room
+ * for a fixed number of those, which extensions count on, so it calls us
+ * directly.
  *
  * Copyright (c) 2026, The Abreast Project
  *

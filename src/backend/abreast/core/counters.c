@@ -40,13 +40,15 @@ static uint64 inherited[MAX_COUNTERS];
 void
 AbreastRegisterCounterGroup(AbreastCounterGroup *group)
 {
-	if (num_groups == MAX_GROUPS || num_counters + MAX_GROUP_COUNTERS > MAX_COUNTERS)
+	if (num_groups == MAX_GROUPS ||
+		num_counters + MAX_GROUP_COUNTERS > MAX_COUNTERS)
 		elog(FATAL, "too many counters");
 	groups[num_groups++] = group;
 
 	group->first = num_counters;
 	group->mine = &no_slot[num_counters];
-	for (; group->count < MAX_GROUP_COUNTERS && group->counter_names[group->count]; group->count++)
+	for (; group->count < MAX_GROUP_COUNTERS &&
+		 group->counter_names[group->count]; group->count++)
 		pg_atomic_init_u64(&no_slot[num_counters++], 0);
 }
 
@@ -81,7 +83,8 @@ AbreastCountersShmemInit(void)
 {
 	bool		found;
 
-	slots = ShmemInitStructAligned("Abreast Counters", AbreastCountersShmemSize(),
+	slots = ShmemInitStructAligned("Abreast Counters",
+								   AbreastCountersShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; i <= RESET_SLOT && !found; i++)
 	{
@@ -133,7 +136,8 @@ SumOverProcesses(int counter)
 uint64
 AbreastServerCount(AbreastCounterGroup *group, int counter)
 {
-	uint64		at_reset = pg_atomic_read_u64(&Slot(RESET_SLOT)[group->first + counter]);
+	uint64		at_reset =
+	pg_atomic_read_u64(&Slot(RESET_SLOT)[group->first + counter]);
 
 	/* sum afterwards, so that a concurrent reset cannot make this negative */
 	pg_read_barrier();
@@ -144,13 +148,18 @@ AbreastServerCount(AbreastCounterGroup *group, int counter)
 uint64
 AbreastSessionCount(AbreastCounterGroup *group, int counter)
 {
-	return pg_atomic_read_u64(&group->mine[counter]) - inherited[group->first + counter];
+	return pg_atomic_read_u64(&group->mine[counter]) -
+	inherited[group->first + counter];
 }
 
-/* A reset writes no process's slot, and only records what to subtract (CORE-2). */
+/*
+ * A reset writes no process's slot, and only records what to subtract
+ * (CORE-2).
+ */
 void
 AbreastResetCounters(void)
 {
 	for (int i = 0; i < num_counters; i++)
-		pg_atomic_write_membarrier_u64(&Slot(RESET_SLOT)[i], SumOverProcesses(i));
+		pg_atomic_write_membarrier_u64(&Slot(RESET_SLOT)[i],
+									   SumOverProcesses(i));
 }

@@ -3,9 +3,10 @@
  * later_release.c
  *	  Keeps a database read-only if PostgreSQL 18.7 or later has marked it.
  *
- * Those releases keep a version in the options of each column that they create,
- * and stamp composite values with it.  An older server keeps neither up, so what
- * it writes in such a database can be unreadable when the cluster goes back.
+ * Those releases keep a version in the options of each column that they
+ * create, and stamp composite values with it.  An older server keeps neither
+ * up, so what it writes in such a database can be unreadable when the cluster
+ * goes back.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -103,15 +104,19 @@ static void
 RememberUnmarkedPages(Oid database, BlockNumber pages)
 {
 	if (pages > UnmarkedPages(database))
-		pg_atomic_write_u64(SearchSlot(database), (uint64) database << 32 | pages);
+		pg_atomic_write_u64(SearchSlot(database),
+							(uint64) database << 32 | pages);
 }
 
-/* Does a row of pg_attribute have the mark?  That catalog has no TOAST table. */
+/*
+ * Does a row of pg_attribute have the mark?  That catalog has no TOAST table.
+ */
 static bool
 ColumnIsMarked(HeapTuple row, TupleDesc desc)
 {
 	bool		isnull;
-	Datum		options = heap_getattr(row, Anum_pg_attribute_attoptions, desc, &isnull);
+	Datum		options = heap_getattr(row, Anum_pg_attribute_attoptions, desc,
+									   &isnull);
 	ArrayIterator iterator;
 	Datum		option;
 	bool		marked = false;
@@ -121,14 +126,15 @@ ColumnIsMarked(HeapTuple row, TupleDesc desc)
 
 	iterator = array_create_iterator(DatumGetArrayTypeP(options), 0, NULL);
 	while (!marked && array_iterate(iterator, &option, &isnull))
-		marked = !isnull && strncmp(TextDatumGetCString(option), MARK, strlen(MARK)) == 0;
+		marked = !isnull &&
+		strncmp(TextDatumGetCString(option), MARK, strlen(MARK)) == 0;
 	array_free_iterator(iterator);
 	return marked;
 }
 
 /*
- * Does a locked page of pg_attribute have a mark?  A prepared transaction's rows
- * count, since it may yet commit (CORE-4).
+ * Does a locked page of pg_attribute have a mark?  A prepared transaction's
+ * rows count, since it may yet commit (CORE-4).
  */
 static bool
 PageIsMarked(Buffer buffer, TupleDesc desc)
@@ -158,8 +164,8 @@ PageIsMarked(Buffer buffer, TupleDesc desc)
 }
 
 /*
- * Search a database's pg_attribute, which the caller has locked.  It need not be
- * our database, so this reads the pages without the relation cache.
+ * Search a database's pg_attribute, which the caller has locked.  It need not
+ * be our database, so this reads the pages without the relation cache.
  *
  * It passes over the pages that any search has done.  So searches that run at
  * once share the work, and those that a timeout cuts short add up.
@@ -173,7 +179,8 @@ CatalogIsMarked(Oid database, Oid tablespace, TupleDesc desc)
 		.dbOid = database,
 		.relNumber = RelationMapOidToFilenumberForDatabase(path, AttributeRelationId),
 	};
-	BlockNumber nblocks = smgrnblocks(smgropen(locator, INVALID_PROC_NUMBER), MAIN_FORKNUM);
+	BlockNumber nblocks = smgrnblocks(smgropen(locator, INVALID_PROC_NUMBER),
+									  MAIN_FORKNUM);
 	BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKREAD);
 	BlockNumber block = 0;
 	bool		marked = false;
@@ -224,7 +231,8 @@ DatabaseIsMarked(Oid database, Oid tablespace)
 
 	our_catalog = table_open(AttributeRelationId, AccessShareLock);
 	LockRelationId(&catalog, AccessShareLock);
-	marked = CatalogIsMarked(database, tablespace, RelationGetDescr(our_catalog));
+	marked = CatalogIsMarked(database, tablespace,
+							 RelationGetDescr(our_catalog));
 	UnlockRelationId(&catalog, AccessShareLock);
 	table_close(our_catalog, AccessShareLock);
 	return marked;
@@ -238,7 +246,8 @@ MyDatabaseIsMarked(void)
 		IsBootstrapProcessingMode() || RecoveryInProgress())
 		return false;
 
-	abreast_my_database_is_unmarked = !DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
+	abreast_my_database_is_unmarked =
+	!DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
 	return !abreast_my_database_is_unmarked;
 }
 

@@ -5,8 +5,8 @@
  *
  * PostgreSQL hands out ProcNumbers in turn, so a server that never has more
  * than ten sessions comes to use all that max_connections allows.  A process's
- * "place" is instead the lowest that is free.  Whoever adds up an array by place
- * reads only as many elements as there have been processes at one time.
+ * "place" is instead the lowest that is free.  Whoever adds up an array by
+ * place reads only as many elements as there have been processes at one time.
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -30,11 +30,12 @@ const AbreastMechanism AbreastMechanisms[] = {
 /*
  * Define the abreast.* settings, and make the counters known.
  *
- * The settings are custom variables, as an extension's are.  So stock PostgreSQL
- * accepts a configuration file that holds them, and its table of settings,
- * which extensions can see, is unchanged.  The prefix is reserved only when the
- * preloaded libraries are loaded, as an extension's is, so that a name which we
- * do not know gets a warning and does not keep the server from starting.
+ * The settings are custom variables, as an extension's are.  So stock
+ * PostgreSQL accepts a configuration file that holds them, and its table of
+ * settings, which extensions can see, is unchanged.  The prefix is reserved
+ * only when the preloaded libraries are loaded, as an extension's is, so that
+ * a name which we do not know gets a warning and does not keep the server from
+ * starting.
  */
 void
 AbreastDefineSettings(void)
@@ -67,7 +68,8 @@ AbreastDefineSettings(void)
 Size
 AbreastShmemSize(void)
 {
-	Size		size = add_size(AbreastPlacesShmemSize(), AbreastCountersShmemSize());
+	Size		size = add_size(AbreastPlacesShmemSize(),
+								AbreastCountersShmemSize());
 
 	size = add_size(size, AbreastLaterReleaseShmemSize());
 	foreach_mechanism(mechanism)
@@ -101,7 +103,8 @@ AbreastMechanismIsTurnedOn(const AbreastMechanism *mechanism)
 	char		name[NAMEDATALEN];
 
 	snprintf(name, sizeof(name), "abreast.%s", mechanism->setting);
-	return !AbreastWhyLeftOut(mechanism) && strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
+	return !AbreastWhyLeftOut(mechanism) &&
+	strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
 }
 
 /*
@@ -113,5 +116,6 @@ AbreastMechanismObstacle(const AbreastMechanism *mechanism)
 {
 	if (AbreastMechanismIsTurnedOn(mechanism))
 		return mechanism->code->obstacle ? mechanism->code->obstacle() : NULL;
-	return AbreastWhyLeftOut(mechanism) ? AbreastWhyLeftOut(mechanism) : AbreastWhyStandingDown(mechanism);
+	return AbreastWhyLeftOut(mechanism) ? AbreastWhyLeftOut(mechanism) :
+		AbreastWhyStandingDown(mechanism);
 }

@@ -3,8 +3,9 @@
  * stack_depth.c
  *	  Lets a statement nest as deeply in the release build as in a plain one.
  *
- * Profile-guided inlining makes some stack frames over twice as large.  So that build
- * allows more bytes for the same max_stack_depth, as far as the kernel's limit lets it.
+ * Profile-guided inlining makes some stack frames over twice as large.  So
+ * that build allows more bytes for the same max_stack_depth, as far as the
+ * kernel's limit lets it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -30,5 +31,6 @@ AbreastStackAllowance(ssize_t bytes)
 	/* if the kernel's limit is not known, this is negative */
 	ssize_t		room = get_stack_depth_rlimit() - STACK_DEPTH_SLOP;
 
-	return Max(bytes, Min(bytes, room / ABREAST_FRAME_GROWTH) * ABREAST_FRAME_GROWTH);
+	return Max(bytes,
+			   Min(bytes, room / ABREAST_FRAME_GROWTH) * ABREAST_FRAME_GROWTH);
 }

@@ -30,9 +30,11 @@ AbreastLogMechanisms(void)
 	foreach_mechanism(mechanism)
 	{
 		const char *obstacle = AbreastMechanismObstacle(mechanism);
-		StringInfo	list = AbreastMechanismIsTurnedOn(mechanism) && obstacle == NULL ? &used : &unused;
+		StringInfo	list = AbreastMechanismIsTurnedOn(mechanism) &&
+		obstacle == NULL ? &used : &unused;
 
-		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "", mechanism->setting);
+		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "",
+						 mechanism->setting);
 		if (obstacle != NULL)
 			appendStringInfo(list, " (%s)", obstacle);
 	}

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * switches.c
- *	  Lets "on" and "off" serve for the switches that are numbers, and changes defaults.
+ *	  Lets "on" and "off" serve for the switches that are numbers, and changes
+ *	  defaults.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -62,9 +63,11 @@ AbreastTurnOffByDefault(const AbreastMechanism *mechanism)
 {
 	struct config_generic *setting = FindSwitch(mechanism);
 
-	SetConfigOption(setting->name, mechanism->off, PGC_POSTMASTER, PGC_S_DEFAULT);
+	SetConfigOption(setting->name, mechanism->off, PGC_POSTMASTER,
+					PGC_S_DEFAULT);
 	if (setting->vartype == PGC_INT)
-		((struct config_int *) setting)->boot_val = ((struct config_int *) setting)->reset_val;
+		((struct config_int *) setting)->boot_val =
+		((struct config_int *) setting)->reset_val;
 	else
 	{
 		Assert(setting->vartype == PGC_BOOL);
@@ -73,8 +76,9 @@ AbreastTurnOffByDefault(const AbreastMechanism *mechanism)
 }
 
 /*
- * If an integer setting is a mechanism's switch and the value is a Boolean word,
- * give the number that the word stands for.  guc.c has tried it as a number.
+ * If an integer setting is a mechanism's switch and the value is a Boolean
+ * word, give the number that the word stands for.  guc.c has tried it as a
+ * number.
  */
 bool
 AbreastParseSwitchWord(const char *name, const char *value, int *result)
@@ -83,7 +87,8 @@ AbreastParseSwitchWord(const char *name, const char *value, int *result)
 
 	for (int i = 0; i < num_numeric_switches; i++)
 	{
-		if (strcmp(name, numeric_switches[i].name) == 0 && parse_bool(value, &on))
+		if (strcmp(name, numeric_switches[i].name) == 0 &&
+			parse_bool(value, &on))
 		{
 			*result = on ? numeric_switches[i].on : numeric_switches[i].off;
 			return true;

@@ -23,7 +23,10 @@ typedef struct Withheld
 	const char *off;
 } Withheld;
 
-/* The registry needs a descriptor for each mechanism, even if its code is absent. */
+/*
+ * The registry needs a descriptor for each mechanism, even if its code is
+ * absent.
+ */
 #define BARE_DESCRIPTOR(setting, off, reason) \
 	const AbreastDescriptor abreast_##setting##_descriptor = {0};
 #define LEFT_OUT_ROW(setting, off, reason) {#setting, reason, off},

@@ -22,29 +22,38 @@
 /* The query that we have asked standard_ExecutorStart() to build. */
 QueryDesc  *KeptBeingBuilt;
 
-/* The functions that the build in progress has checked, and where that list is. */
+/*
+ * The functions that the build in progress has checked, and where that list
+ * is.
+ */
 static List *recorded_oids;
 static MemoryContext recording_context;
 
-/* Is RecordFunction() in the chain of object access hooks, and what follows it? */
+/*
+ * Is RecordFunction() in the chain of object access hooks, and what follows
+ * it?
+ */
 static bool hooked;
 static object_access_hook_type next_hook;
 static bool in_next_hook;
 
 /*
  * Is the build itself checking a function?  Another extension's hook may run
- * statements of its own, and the one for tables runs before the build has a plan.
+ * statements of its own, and the one for tables runs before the build has a
+ * plan.
  */
 static bool
 BuildIsChecking(void)
 {
 	return KeptBeingBuilt != NULL && !in_next_hook &&
-		KeptBeingBuilt->estate != NULL && KeptBeingBuilt->estate->es_plannedstmt != NULL;
+		KeptBeingBuilt->estate != NULL &&
+		KeptBeingBuilt->estate->es_plannedstmt != NULL;
 }
 
 /* The executor calls this hook for just those functions that it checks. */
 static void
-RecordFunction(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+RecordFunction(ObjectAccessType access, Oid classId, Oid objectId, int subId,
+			   void *arg)
 {
 	bool		was_in_next_hook = in_next_hook;
 
@@ -106,8 +115,8 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 }
 
 /*
- * Start the query with an ordinary executor that can be captured.  Returns NULL,
- * having done nothing, if our hook is already in use.
+ * Start the query with an ordinary executor that can be captured.  Returns
+ * NULL, having done nothing, if our hook is already in use.
  */
 KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)

@@ -3,8 +3,9 @@
  * kept_bytes.c
  *	  Compares every byte of an idle executor with what it was when captured.
  *
- * What an execution changes must have an image, or be put back by hand, or be in
- * the list of exceptions here (EXECUTOR_REUSE-4).  Only assert-enabled builds compare.
+ * What an execution changes must have an image, or be put back by hand, or be
+ * in the list of exceptions here (EXECUTOR_REUSE-4).  Only assert-enabled
+ * builds compare.
  *
  * The copy comes from malloc(), so that it counts towards no limit, and cannot
  * make the caches give way.
@@ -80,10 +81,13 @@ FindChunk(KeptBytes *copy, const void *address)
 {
 	if (address == NULL)
 		return NULL;
-	return bsearch(address, copy->chunks, copy->nchunks, sizeof(ChunkCopy), CompareAddressWithChunk);
+	return bsearch(address, copy->chunks, copy->nchunks, sizeof(ChunkCopy),
+				   CompareAddressWithChunk);
 }
 
-/* Let these bytes differ.  Those that are not the executor's own are ignored. */
+/*
+ * Let these bytes differ.  Those that are not the executor's own are ignored.
+ */
 static void
 Excuse(KeptBytes *copy, const void *address, Size size)
 {
@@ -105,8 +109,8 @@ Excuse(KeptBytes *copy, const void *address, Size size)
 
 /*
  * These allocations are not compared as bytes.  One is our own record of the
- * execution.  The others are two lists that an execution adds to, which can move
- * their cells, so their members are compared instead.
+ * execution.  The others are two lists that an execution adds to, which can
+ * move their cells, so their members are compared instead.
  */
 static bool
 IsLeftOut(KeptExecutor *kept, const void *address)
@@ -116,7 +120,8 @@ IsLeftOut(KeptExecutor *kept, const void *address)
 
 	return address == kept ||
 		(slots != NIL && (address == slots || address == slots->elements)) ||
-		(contexts != NIL && (address == contexts || address == contexts->elements));
+		(contexts != NIL &&
+		 (address == contexts || address == contexts->elements));
 }
 
 static void
@@ -140,8 +145,10 @@ ExcuseSlot(KeptBytes *copy, TupleTableSlot *slot)
 	/* An empty slot's columns and header are written when it gets a row. */
 	if (!TTS_EMPTY(slot) || slot->tts_tupleDescriptor == NULL)
 		return;
-	Excuse(copy, slot->tts_values, slot->tts_tupleDescriptor->natts * sizeof(Datum));
-	Excuse(copy, slot->tts_isnull, slot->tts_tupleDescriptor->natts * sizeof(bool));
+	Excuse(copy, slot->tts_values,
+		   slot->tts_tupleDescriptor->natts * sizeof(Datum));
+	Excuse(copy, slot->tts_isnull,
+		   slot->tts_tupleDescriptor->natts * sizeof(bool));
 	if (TTS_IS_BUFFERTUPLE(slot))
 		EXCUSE(((BufferHeapTupleTableSlot *) slot)->base.tupdata);
 	if (TTS_IS_MINIMALTUPLE(slot))
@@ -259,12 +266,14 @@ WalkBlock(char *start, char *end, void *arg)
 {
 	ChunkWalk  *walk = arg;
 
-	for (char *header = start; header < end; header += GetMemoryChunkSpace(MemoryChunkGetPointer(header)))
+	for (char *header = start; header < end;
+		 header += GetMemoryChunkSpace(MemoryChunkGetPointer(header)))
 	{
 		char	   *address = MemoryChunkGetPointer(header);
 		Size		size = ((MemoryChunk *) header)->requested_size;
 
-		if (size == InvalidAllocSize || size == 0 || IsLeftOut(walk->kept, address))
+		if (size == InvalidAllocSize || size == 0 ||
+			IsLeftOut(walk->kept, address))
 			continue;
 		if (walk->visit != NULL)
 			walk->visit(walk, address, size);
@@ -300,7 +309,8 @@ KeptCopyBytes(KeptExecutor *kept)
 
 	AbreastAllocSetVisitBlocks(kept->context, WalkBlock, &count);
 	copy = calloc(1, sizeof(KeptBytes) + count.nchunks * sizeof(ChunkCopy) +
-				  (kept->nslots + kept->nexprcontexts) * sizeof(void *) + 2 * count.nbytes);
+				  (kept->nslots + kept->nexprcontexts) * sizeof(void *) +
+				  2 * count.nbytes);
 	if (copy == NULL)
 		return;
 	kept->bytes = copy;
@@ -324,7 +334,8 @@ CompareChunk(ChunkWalk *walk, char *address, Size size)
 	ChunkCopy  *chunk = FindChunk(walk->kept->bytes, address);
 
 	if (chunk == NULL || chunk->address != address || chunk->size != size)
-		elog(PANIC, "kept executor has gained an allocation of %zu bytes", size);
+		elog(PANIC, "kept executor has gained an allocation of %zu bytes",
+			 size);
 	if (memcmp(address, chunk->bytes, size) == 0)
 		return;
 
@@ -335,7 +346,8 @@ CompareChunk(ChunkWalk *walk, char *address, Size size)
 		if (address[i] == chunk->bytes[i] || chunk->excused[i])
 			continue;
 		memcpy(&tag, chunk->bytes, Min(size, sizeof(tag)));
-		elog(PANIC, "kept executor has not restored byte %zu of an allocation of %zu bytes, whose tag would be %d",
+		elog(PANIC,
+			 "kept executor has not restored byte %zu of an allocation of %zu bytes, whose tag would be %d",
 			 i, size, (int) tag);
 	}
 }

@@ -24,7 +24,10 @@
 
 #ifdef USE_ASSERT_CHECKING
 
-/* An idle executor holds nothing (EXECUTOR_REUSE-3), and is as it was built (EXECUTOR_REUSE-4). */
+/*
+ * An idle executor holds nothing (EXECUTOR_REUSE-3), and is as it was built
+ * (EXECUTOR_REUSE-4).
+ */
 void
 KeptAssertIdle(KeptExecutor *kept)
 {
@@ -32,7 +35,8 @@ KeptAssertIdle(KeptExecutor *kept)
 
 	Assert(kept->suspended && kept->workspace == NULL && kept->item.pins == 0);
 	Assert(kept->context->firstchild == NULL);
-	Assert(estate->es_snapshot == InvalidSnapshot && estate->es_crosscheck_snapshot == InvalidSnapshot);
+	Assert(estate->es_snapshot == InvalidSnapshot &&
+		   estate->es_crosscheck_snapshot == InvalidSnapshot);
 	Assert(estate->es_param_list_info == NULL && !estate->es_finished);
 
 	KeptCompareBytes(kept);
@@ -48,7 +52,8 @@ KeptAssertIdle(KeptExecutor *kept)
 	/* a slot is empty, or else is an outer join's row of nulls */
 	foreach_node(TupleTableSlot, slot, estate->es_tupleTable)
 	{
-		Assert(!TTS_SHOULDFREE(slot) && (TTS_EMPTY(slot) || TTS_IS_VIRTUAL(slot)));
+		Assert(!TTS_SHOULDFREE(slot) &&
+			   (TTS_EMPTY(slot) || TTS_IS_VIRTUAL(slot)));
 		for (int i = 0; i < slot->tts_nvalid; i++)
 			Assert(slot->tts_isnull[i]);
 	}
@@ -59,7 +64,8 @@ KeptAssertIdle(KeptExecutor *kept)
 		ScanState  *scan = (ScanState *) action->node;
 
 		if (action->node->scandesc != NULL)
-			Assert(scan->ss_currentRelation == NULL && scan->ss_currentScanDesc == NULL);
+			Assert(scan->ss_currentRelation == NULL &&
+				   scan->ss_currentScanDesc == NULL);
 	}
 }
 
@@ -70,10 +76,13 @@ KeptAssertIdle(KeptExecutor *kept)
 static bool
 IsCurrent(KeptExecutor *kept, CachedPlan *cached, uint64 invalidations)
 {
-	return cached->is_valid && KeptFunctionsAreCurrent(kept) && SharedInvalidMessageCounter == invalidations;
+	return cached->is_valid && KeptFunctionsAreCurrent(kept) &&
+	SharedInvalidMessageCounter == invalidations;
 }
 
-/* Could the error have come from anything but the statement and the catalogs? */
+/*
+ * Could the error have come from anything but the statement and the catalogs?
+ */
 static bool
 IsAccident(int sqlstate)
 {
@@ -116,9 +125,11 @@ AssertSameTriggers(TriggerDesc *kept, TriggerDesc *fresh)
 		Trigger    *a = &kept->triggers[i];
 		Trigger    *b = &fresh->triggers[i];
 
-		Assert(a->tgoid == b->tgoid && a->tgfoid == b->tgfoid && strcmp(a->tgname, b->tgname) == 0);
+		Assert(a->tgoid == b->tgoid && a->tgfoid == b->tgfoid &&
+			   strcmp(a->tgname, b->tgname) == 0);
 		Assert(a->tgtype == b->tgtype && a->tgenabled == b->tgenabled);
-		Assert(a->tgdeferrable == b->tgdeferrable && a->tginitdeferred == b->tginitdeferred);
+		Assert(a->tgdeferrable == b->tgdeferrable &&
+			   a->tginitdeferred == b->tginitdeferred);
 		Assert(strcmp(a->tgqual ? a->tgqual : "", b->tgqual ? b->tgqual : "") == 0);
 	}
 }
@@ -153,7 +164,10 @@ AssertAlike(KeptExecutor *kept, KeptExecutor *fresh)
 						   ((ModifyTableState *) fresh->root)->resultRelInfo->ri_TrigDesc);
 }
 
-/* A write has made the transition tables that a build would have (EXECUTOR_REUSE-10). */
+/*
+ * A write has made the transition tables that a build would have
+ * (EXECUTOR_REUSE-10).
+ */
 static void
 AssertSameTransitions(PlanState *kept, PlanState *fresh)
 {
@@ -163,11 +177,13 @@ AssertSameTransitions(PlanState *kept, PlanState *fresh)
 	if (!IsA(kept, ModifyTableState))
 		return;
 	Assert((a->mt_transition_capture == NULL) == (b->mt_transition_capture == NULL));
-	Assert((a->mt_oc_transition_capture == NULL) == (b->mt_oc_transition_capture == NULL));
+	Assert((a->mt_oc_transition_capture == NULL) ==
+		   (b->mt_oc_transition_capture == NULL));
 }
 
 static void
-BuildAndCompare(KeptExecutor *kept, CachedPlan *cached, QueryDesc copy, int eflags, uint64 invalidations)
+BuildAndCompare(KeptExecutor *kept, CachedPlan *cached, QueryDesc copy,
+				int eflags, uint64 invalidations)
 {
 	KeptExecutor *fresh;
 	bool		captured;
@@ -189,12 +205,13 @@ BuildAndCompare(KeptExecutor *kept, CachedPlan *cached, QueryDesc copy, int efla
  * must be allowed to (EXECUTOR_REUSE-7), and it must have the same row types
  * (EXECUTOR_REUSE-1) and the same functions (EXECUTOR_REUSE-6) as the kept one.
  *
- * That build must not make up for anything that resuming left undone.  So it may
- * raise no error, take no new lock, and not be the first to use the command's
- * number.
+ * That build must not make up for anything that resuming left undone.  So it
+ * may raise no error, take no new lock, and not be the first to use the
+ * command's number.
  */
 void
-KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, int eflags, uint64 invalidations)
+KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc,
+				  int eflags, uint64 invalidations)
 {
 	bool		command_was_used = CurrentCommandIdIsUsed();
 	int			locks = CountLocks();
@@ -214,14 +231,17 @@ KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc, 
 	if (AbreastInvalidationsArePending() || StackIsDeep())
 		return;
 
-	MemoryContextSwitchTo(AllocSetContextCreate(oldcontext, "Kept executor check", ALLOCSET_SMALL_SIZES));
+	MemoryContextSwitchTo(AllocSetContextCreate(oldcontext,
+												"Kept executor check",
+												ALLOCSET_SMALL_SIZES));
 	PG_TRY();
 	{
 		BuildAndCompare(kept, cached, *queryDesc, eflags, invalidations);
 	}
 	PG_CATCH();
 	{
-		Assert(IsAccident(geterrcode()) || !IsCurrent(kept, cached, invalidations));
+		Assert(IsAccident(geterrcode()) ||
+			   !IsCurrent(kept, cached, invalidations));
 		PG_RE_THROW();
 	}
 	PG_END_TRY();

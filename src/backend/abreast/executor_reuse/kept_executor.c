@@ -5,8 +5,8 @@
  *
  * Most of what a lookup by key costs is building an executor and tearing it
  * down.  This file works inside standard_ExecutorStart() and
- * standard_ExecutorEnd(), so extensions' hooks run as usual.  The README has the
- * invariants.
+ * standard_ExecutorEnd(), so extensions' hooks run as usual.  The README has
+ * the invariants.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -142,10 +142,14 @@ KeptPlanIsReused(PlannedStmt *stmt)
 {
 	KeptPlan   *plan = FindPlan(stmt);
 
-	return plan != NULL && (plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
+	return plan != NULL &&
+	(plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
 }
 
-/* An executor goes with its plan (EXECUTOR_REUSE-1), or when its execution ends. */
+/*
+ * An executor goes with its plan (EXECUTOR_REUSE-1), or when its execution
+ * ends.
+ */
 static void
 PlanFreed(void *arg)
 {
@@ -206,7 +210,10 @@ AbreastKeptExecutorNotePlan(CachedPlanSource *source, CachedPlan *cached)
 		AddPlan(cached);
 }
 
-/* The plan cache is about to run a plan of its own, which it invalidates itself. */
+/*
+ * The plan cache is about to run a plan of its own, which it invalidates
+ * itself.
+ */
 void
 AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached)
 {
@@ -252,7 +259,8 @@ Evict(CacheItem *item)
 	KeptExecutor *kept = dlist_container(KeptExecutor, item.link, &item->link);
 
 	Assert(kept->workspace == NULL && item->pins == 0);
-	AbreastCount(&KeptCounters, IsStale(item) ? KEPT_INVALIDATIONS : KEPT_EVICTIONS);
+	AbreastCount(&KeptCounters,
+				 IsStale(item) ? KEPT_INVALIDATIONS : KEPT_EVICTIONS);
 	MemoryContextDelete(kept->context);
 }
 
@@ -282,7 +290,8 @@ MakeRoom(KeptPlan *plan, uint64 interval)
 	CacheItem  *victim = LeastRecentlyUsed();
 
 	if (num_executors >= executor_limit &&
-		(victim == NULL || !(AbreastCacheMayDisplace(victim, interval) || IsStale(victim))))
+		(victim == NULL ||
+		 !(AbreastCacheMayDisplace(victim, interval) || IsStale(victim))))
 		return false;
 	if (!AbreastCacheMakeRoom(plan->bytes, interval))
 		return false;
@@ -325,7 +334,8 @@ ExecutionEnded(void *arg)
 	dlist_push_head(&idle_executors, &kept->link);
 	KeptAssertIdle(kept);
 
-	if (unlikely(kept->context->mem_allocated != kept->item.bytes || num_executors > executor_limit))
+	if (unlikely(kept->context->mem_allocated != kept->item.bytes ||
+				 num_executors > executor_limit))
 		EnforceLimits(kept);
 }
 
@@ -362,9 +372,11 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
 
-	if (unlikely(queryDesc->instrument_options != 0 || (eflags & ~KNOWN_EFLAGS) != 0))
+	if (unlikely(queryDesc->instrument_options != 0 ||
+				 (eflags & ~KNOWN_EFLAGS) != 0))
 		return KEPT_INSTRUMENTED;
-	if (unlikely(needs_fmgr_hook != NULL || (params && params->paramCompile && !params->paramFetch)))
+	if (unlikely(needs_fmgr_hook != NULL ||
+				 (params && params->paramCompile && !params->paramFetch)))
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -378,12 +390,14 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
  * a kept executor starts in the same way, even the first.
  */
 static bool
-StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags, uint64 interval)
+StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
+				 uint64 interval)
 {
 	KeptExecutor *kept = KeptBuild(queryDesc, eflags);
 	MemoryContext workspace;
 
-	Assert(queryDesc->plannedstmt == plan->stmt && queryDesc->instrument_options == 0);
+	Assert(queryDesc->plannedstmt == plan->stmt &&
+		   queryDesc->instrument_options == 0);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
 	if (!KeptCapture(kept, queryDesc))
@@ -446,7 +460,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 		return Decline(KEPT_CACHE_LIMIT);
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
-	verdict = plan->verdict == KEPT_ELIGIBLE ? JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
+	verdict = plan->verdict == KEPT_ELIGIBLE ?
+	JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
 	if (verdict != KEPT_ELIGIBLE)
 		return Decline(verdict);
 	if (!MakeRoom(plan, interval))
@@ -481,7 +496,8 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 		return Decline(verdict);
 	if (unlikely(kept->workspace != NULL))
 		return Decline(KEPT_IN_USE);
-	if (unlikely(!KeptFunctionsAreCurrent(kept) || ((eflags ^ kept->eflags) & kept->built_in_eflags) != 0))
+	if (unlikely(!KeptFunctionsAreCurrent(kept) ||
+				 ((eflags ^ kept->eflags) & kept->built_in_eflags) != 0))
 	{
 		Evict(&kept->item);
 		return StartWithoutExecutor(plan, queryDesc, eflags);

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * kept_explain.c
- *	  The ABREAST option of EXPLAIN, which says whether a plan can keep its executor.
+ *	  The ABREAST option of EXPLAIN, which says whether a plan can keep its
+ *	  executor.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -24,7 +25,8 @@ static int	extension_id;
 static void
 HandleOption(ExplainState *es, DefElem *option, ParseState *pstate)
 {
-	SetExplainExtensionState(es, extension_id, defGetBoolean(option) ? es : NULL);
+	SetExplainExtensionState(es, extension_id,
+							 defGetBoolean(option) ? es : NULL);
 }
 
 void
@@ -37,7 +39,8 @@ KeptDefineExplainOption(void)
 static const char *
 AutoExplainSetting(const char *name)
 {
-	const char *value = GetConfigOption(psprintf("auto_explain.%s", name), true, false);
+	const char *value = GetConfigOption(psprintf("auto_explain.%s", name), true,
+										false);
 
 	return value != NULL ? value : "";
 }
@@ -67,7 +70,8 @@ AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es)
 	else if (verdict != KEPT_ELIGIBLE)
 		answer = psprintf("no (%s)", KeptDeclines.counter_names[verdict]);
 	else if (EverythingIsInstrumented())
-		answer = "no (instrumented: auto_explain.log_analyze is on, so lower auto_explain.sample_rate)";
+		answer =
+		"no (instrumented: auto_explain.log_analyze is on, so lower auto_explain.sample_rate)";
 	else if (!KeptPlanIsReused(stmt))
 		answer = "once its generic plan is cached";
 	else

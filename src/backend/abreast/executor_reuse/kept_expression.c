@@ -3,8 +3,8 @@
  * kept_expression.c
  *	  Which expressions can be kept, and what must be reset in them.
  *
- * The list names what is allowed, so that whatever a later release of PostgreSQL
- * adds is declined.
+ * The list names what is allowed, so that whatever a later release of
+ * PostgreSQL adds is declined.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -88,7 +88,8 @@ HasUnsafeExpression(Node *node, void *context)
 
 		case T_SubscriptingRef:
 			/* an extension's handler could keep anything in its workspace */
-			if (((SubscriptingRef *) node)->refcontainertype >= FirstUnpinnedObjectId ||
+			if (((SubscriptingRef *) node)->refcontainertype >=
+				FirstUnpinnedObjectId ||
 				((SubscriptingRef *) node)->refassgnexpr != NULL)
 				return true;
 			break;
@@ -112,7 +113,8 @@ static bool
 FindSubplan(Node *node, void *context)
 {
 	return node != NULL &&
-		(IsA(node, SubPlan) || TreeIsTooDeep() || expression_tree_walker(node, FindSubplan, context));
+		(IsA(node, SubPlan) || TreeIsTooDeep() ||
+		 expression_tree_walker(node, FindSubplan, context));
 }
 
 /* Like contain_subplans(), but says yes where that would run out of stack. */

@@ -42,7 +42,8 @@ JudgeAgg(Plan *plan)
 	 * node.
 	 */
 	if (agg->aggstrategy == AGG_HASHED &&
-		(KeptMayHaveSubplan(plan->targetlist) || KeptMayHaveSubplan(plan->qual)))
+		(KeptMayHaveSubplan(plan->targetlist) ||
+		 KeptMayHaveSubplan(plan->qual)))
 		return KEPT_EXPRESSION;
 	return KEPT_ELIGIBLE;
 }
@@ -62,7 +63,8 @@ static void
 CaptureTransition(KeptExecutor *kept, AggStatePerTrans transition)
 {
 	KeptCaptureCall(kept, transition->transfn_fcinfo);
-	KeptCheckAgainstOwner(kept, transition->aggref->aggfnoid, transition->transfn_oid);
+	KeptCheckAgainstOwner(kept, transition->aggref->aggfnoid,
+						  transition->transfn_oid);
 
 	/* DISTINCT and ORDER BY keep a sort, or the last value */
 	if (transition->numSortCols == 0)
@@ -90,11 +92,15 @@ CaptureAgg(KeptExecutor *kept, PlanState *node)
 	KeptCaptureImage(kept, agg->phase, sizeof(*agg->phase));
 
 	/* the current group's transition values, and its results */
-	KeptCaptureImage(kept, agg->all_pergroups, (1 + agg->num_hashes) * sizeof(AggStatePerGroup));
+	KeptCaptureImage(kept, agg->all_pergroups,
+					 (1 + agg->num_hashes) * sizeof(AggStatePerGroup));
 	if (agg->pergroups != NULL)
-		KeptCaptureImage(kept, agg->pergroups[0], agg->numtrans * sizeof(AggStatePerGroupData));
-	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggvalues, agg->numaggs * sizeof(Datum));
-	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggnulls, agg->numaggs * sizeof(bool));
+		KeptCaptureImage(kept, agg->pergroups[0],
+						 agg->numtrans * sizeof(AggStatePerGroupData));
+	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggvalues,
+					 agg->numaggs * sizeof(Datum));
+	KeptCaptureImage(kept, node->ps_ExprContext->ecxt_aggnulls,
+					 agg->numaggs * sizeof(bool));
 
 	for (int i = 0; i < agg->numaggs; i++)
 	{
@@ -103,15 +109,17 @@ CaptureAgg(KeptExecutor *kept, PlanState *node)
 		if (!OidIsValid(result->finalfn_oid))
 			continue;
 		KeptCaptureFunction(kept, &result->finalfn);
-		KeptCheckAgainstOwner(kept, result->aggref->aggfnoid, result->finalfn_oid);
+		KeptCheckAgainstOwner(kept, result->aggref->aggfnoid,
+							  result->finalfn_oid);
 	}
 	for (int i = 0; i < agg->numtrans; i++)
 		CaptureTransition(kept, &agg->pertrans[i]);
 }
 
 /*
- * Make the hash table, by this execution's work_mem and hash_mem_multiplier.  The
- * sizes of its contexts decide when it spills, and so the order of its rows.
+ * Make the hash table, by this execution's work_mem and hash_mem_multiplier.
+ * The sizes of its contexts decide when it spills, and so the order of its
+ * rows.
  */
 static void
 MakeHashTable(PlanState *node)
@@ -127,8 +135,10 @@ MakeHashTable(PlanState *node)
 	compiled_for->ecxt_per_tuple_memory = agg->hashcontext->ecxt_per_tuple_memory;
 	agg->hashcontext = compiled_for;
 
-	hash_agg_set_limits(agg->hashentrysize, (double) ((Agg *) node->plan)->numGroups, 0,
-						&agg->hash_mem_limit, &agg->hash_ngroups_limit, &agg->hash_planned_partitions);
+	hash_agg_set_limits(agg->hashentrysize,
+						(double) ((Agg *) node->plan)->numGroups, 0,
+						&agg->hash_mem_limit, &agg->hash_ngroups_limit,
+						&agg->hash_planned_partitions);
 	build_hash_tables(agg);
 }
 

@@ -102,7 +102,8 @@ typedef struct KeptAction
 
 /*
  * A row of the table of plan nodes.  It covers what is particular to a node:
- * kept_nodes.c sees to its children, its subplans, its qual and its target list.
+ * kept_nodes.c sees to its children, its subplans, its qual and its target
+ * list.
  */
 typedef struct KeptNodeKind
 {
@@ -139,7 +140,8 @@ extern bool KeptPlanIsReused(PlannedStmt *stmt);
 /* kept_check.c and kept_bytes.c */
 #ifdef USE_ASSERT_CHECKING
 extern void KeptAssertIdle(KeptExecutor *kept);
-extern void KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached, QueryDesc *queryDesc,
+extern void KeptAssertAsIfNew(KeptExecutor *kept, CachedPlan *cached,
+							  QueryDesc *queryDesc,
 							  int eflags, uint64 invalidations);
 extern void KeptCopyBytes(KeptExecutor *kept);
 extern void KeptCompareBytes(KeptExecutor *kept);
@@ -167,14 +169,18 @@ KeptFunctionsAreCurrent(KeptExecutor *kept)
 
 /* kept_state.c */
 extern bool KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc);
-extern void KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new);
+extern void KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags,
+					   bool is_new);
 extern bool KeptSuspend(KeptExecutor *kept, QueryDesc *queryDesc);
 
 /* kept_nodes.c */
 extern KeptVerdict KeptJudgePlan(PlannedStmt *stmt);
 extern void KeptCaptureNodes(KeptExecutor *kept);
 
-/* The families of nodes, each in a file of its own.  Each ends with an empty row. */
+/*
+ * The families of nodes, each in a file of its own.  Each ends with an empty
+ * row.
+ */
 extern PGDLLIMPORT const KeptNodeKind KeptScanNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptJoinNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptFilterNodes[];
@@ -195,7 +201,8 @@ extern KeptVerdict KeptJudgeExpressions(void *first, void *second);
 extern bool KeptMayHaveSubplan(void *expression);
 extern void KeptCaptureExpression(KeptExecutor *kept, ExprState *expression);
 extern void KeptCaptureExpressions(KeptExecutor *kept, List *expressions);
-extern void KeptCompileAgain(void (*compile) (PlanState *node), PlanState *node);
+extern void KeptCompileAgain(void (*compile) (PlanState *node),
+							 PlanState *node);
 
 /* kept_parameters.c */
 extern ParamListInfo KeptStandInParameters(ParamListInfo params);
@@ -204,7 +211,8 @@ extern void KeptCaptureParameter(KeptExecutor *kept, ExprState *expression,
 extern void KeptCompileParameters(KeptExecutor *kept, ParamListInfo params);
 
 /* kept_privileges.c */
-extern void KeptCheckAgainstOwner(KeptExecutor *kept, Oid aggregate, Oid function);
+extern void KeptCheckAgainstOwner(KeptExecutor *kept, Oid aggregate,
+								  Oid function);
 extern bool KeptMayCallFunctions(KeptExecutor *kept);
 extern void KeptCheckTables(KeptExecutor *kept);
 
@@ -215,7 +223,10 @@ extern void KeptDeleteWorkspace(MemoryContext workspace);
 extern void KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params);
 extern void KeptReturnWorkspace(KeptExecutor *kept);
 
-/* Have the struct put back, after each execution, as it is now (EXECUTOR_REUSE-4). */
+/*
+ * Have the struct put back, after each execution, as it is now
+ * (EXECUTOR_REUSE-4).
+ */
 static inline void
 KeptCaptureImage(KeptExecutor *kept, void *original, Size size)
 {
@@ -238,9 +249,13 @@ KeptRestoreImages(KeptExecutor *kept)
 		memcpy(image->original, image->bytes, image->size);
 }
 
-/* Have this called at the start of each execution, after those added before it. */
+/*
+ * Have this called at the start of each execution, after those added before
+ * it.
+ */
 static inline void
-KeptAddAction(KeptExecutor *kept, void (*function) (PlanState *), PlanState *node)
+KeptAddAction(KeptExecutor *kept, void (*function) (PlanState *),
+			  PlanState *node)
 {
 	KeptAction *action = palloc_object(KeptAction);
 
@@ -249,7 +264,10 @@ KeptAddAction(KeptExecutor *kept, void (*function) (PlanState *), PlanState *nod
 	kept->to_resume = lappend(kept->to_resume, action);
 }
 
-/* The node would have been built otherwise for a cursor that scrolls (EXECUTOR_REUSE-9). */
+/*
+ * The node would have been built otherwise for a cursor that scrolls
+ * (EXECUTOR_REUSE-9).
+ */
 static inline void
 KeptDependOnDirection(KeptExecutor *kept)
 {
@@ -257,8 +275,8 @@ KeptDependOnDirection(KeptExecutor *kept)
 }
 
 /*
- * Have the function allocate in the workspace (EXECUTOR_REUSE-5).  The caller takes an
- * image of the struct that holds this FmgrInfo.
+ * Have the function allocate in the workspace (EXECUTOR_REUSE-5).  The caller
+ * takes an image of the struct that holds this FmgrInfo.
  */
 static inline void
 KeptNoteFunction(KeptExecutor *kept, FmgrInfo *function)
@@ -276,8 +294,8 @@ KeptCaptureFunction(KeptExecutor *kept, FmgrInfo *function)
 }
 
 /*
- * The same for one whose frame is made once.  Constant arguments are stored there
- * only by the build, and a function may write to any part of it.
+ * The same for one whose frame is made once.  Constant arguments are stored
+ * there only by the build, and a function may write to any part of it.
  */
 static inline void
 KeptCaptureCall(KeptExecutor *kept, FunctionCallInfo frame)

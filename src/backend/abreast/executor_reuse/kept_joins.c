@@ -3,8 +3,8 @@
  * kept_joins.c
  *	  How the nodes that join are kept.
  *
- * A hash join makes its table at the first fetch, by that moment's work_mem, and
- * ExecEndNode() destroys it with its temporary files.
+ * A hash join makes its table at the first fetch, by that moment's work_mem,
+ * and ExecEndNode() destroys it with its temporary files.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -34,7 +34,8 @@ CaptureNestLoop(KeptExecutor *kept, PlanState *node)
 static KeptVerdict
 JudgeHashJoin(Plan *plan)
 {
-	return KeptJudgeExpressions(((Join *) plan)->joinqual, ((HashJoin *) plan)->hashclauses);
+	return KeptJudgeExpressions(((Join *) plan)->joinqual,
+								((HashJoin *) plan)->hashclauses);
 }
 
 static void
@@ -84,7 +85,8 @@ CompileMergeClauses(PlanState *node)
 	MergeJoin  *plan = (MergeJoin *) node->plan;
 
 	((MergeJoinState *) node)->mj_Clauses =
-		MJExamineQuals(plan->mergeclauses, plan->mergeFamilies, plan->mergeCollations,
+		MJExamineQuals(plan->mergeclauses, plan->mergeFamilies,
+					   plan->mergeCollations,
 					   plan->mergeReversals, plan->mergeNullsFirst, node);
 }
 
@@ -99,6 +101,7 @@ const KeptNodeKind KeptJoinNodes[] = {
 	{T_NestLoop, sizeof(NestLoopState), JudgeNestLoop, CaptureNestLoop},
 	{T_HashJoin, sizeof(HashJoinState), JudgeHashJoin, CaptureHashJoin},
 	{T_Hash, sizeof(HashState), NULL, CaptureHash},
-	{T_MergeJoin, sizeof(MergeJoinState), JudgeMergeJoin, CaptureMergeJoin, ResumeMergeJoin},
+	{T_MergeJoin, sizeof(MergeJoinState), JudgeMergeJoin, CaptureMergeJoin,
+	 ResumeMergeJoin},
 	{T_Invalid}
 };

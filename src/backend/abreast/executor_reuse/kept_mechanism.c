@@ -24,7 +24,8 @@ DefineSettingsAndOption(void)
 static const char *
 KeptObstacle(void)
 {
-	return needs_fmgr_hook != NULL ? _("an extension intercepts function calls") : NULL;
+	return needs_fmgr_hook != NULL ?
+	_("an extension intercepts function calls") : NULL;
 }
 
 const AbreastDescriptor abreast_executor_reuse_descriptor = {

@@ -26,7 +26,8 @@ KindOf(Plan *plan)
 {
 	for (int i = 0; i < lengthof(families); i++)
 	{
-		for (const KeptNodeKind *kind = families[i]; kind->plan_tag != T_Invalid; kind++)
+		for (const KeptNodeKind *kind = families[i];
+			 kind->plan_tag != T_Invalid; kind++)
 		{
 			if (kind->plan_tag == nodeTag(plan))
 				return kind;
@@ -67,7 +68,8 @@ JudgeChildren(Plan *plan)
 			return JudgeNode(((SubqueryScan *) plan)->subplan);
 		default:
 			verdict = JudgeNode(outerPlan(plan));
-			return verdict == KEPT_ELIGIBLE ? JudgeNode(innerPlan(plan)) : verdict;
+			return verdict == KEPT_ELIGIBLE ? JudgeNode(innerPlan(plan)) :
+				verdict;
 	}
 }
 
@@ -99,7 +101,8 @@ JudgeNode(Plan *plan)
 	below = JudgeChildren(plan);
 	if (below != KEPT_ELIGIBLE)
 		return below;
-	return own == KEPT_ELIGIBLE ? KeptJudgeExpressions(plan->targetlist, plan->qual) : own;
+	return own == KEPT_ELIGIBLE ?
+	KeptJudgeExpressions(plan->targetlist, plan->qual) : own;
 }
 
 /* Return KEPT_ELIGIBLE, or the reason why the plan cannot keep an executor. */
@@ -108,7 +111,8 @@ KeptJudgePlan(PlannedStmt *stmt)
 {
 	KeptVerdict verdict;
 
-	if (stmt->hasModifyingCTE || (stmt->commandType != CMD_SELECT && !KeptMayWrite(stmt)))
+	if (stmt->hasModifyingCTE ||
+		(stmt->commandType != CMD_SELECT && !KeptMayWrite(stmt)))
 		return KEPT_UNSUPPORTED_WRITE;
 	if (stmt->jitFlags != 0)
 		return KEPT_JIT;
@@ -133,13 +137,16 @@ CaptureChildren(KeptExecutor *kept, PlanState *node)
 	switch (nodeTag(node))
 	{
 		case T_AppendState:
-			CaptureArray(kept, ((AppendState *) node)->appendplans, ((AppendState *) node)->as_nplans);
+			CaptureArray(kept, ((AppendState *) node)->appendplans,
+						 ((AppendState *) node)->as_nplans);
 			break;
 		case T_BitmapAndState:
-			CaptureArray(kept, ((BitmapAndState *) node)->bitmapplans, ((BitmapAndState *) node)->nplans);
+			CaptureArray(kept, ((BitmapAndState *) node)->bitmapplans,
+						 ((BitmapAndState *) node)->nplans);
 			break;
 		case T_BitmapOrState:
-			CaptureArray(kept, ((BitmapOrState *) node)->bitmapplans, ((BitmapOrState *) node)->nplans);
+			CaptureArray(kept, ((BitmapOrState *) node)->bitmapplans,
+						 ((BitmapOrState *) node)->nplans);
 			break;
 		case T_SubqueryScanState:
 			CaptureNode(kept, ((SubqueryScanState *) node)->subplan);
@@ -163,7 +170,8 @@ CaptureNode(KeptExecutor *kept, PlanState *node)
 	kind = KindOf(node->plan);
 	if (kind == NULL)
 		elog(ERROR, "cannot keep node type %d", (int) nodeTag(node->plan));
-	Assert(node->state == kept->estate && node->instrument == NULL && node->chgParam == NULL);
+	Assert(node->state == kept->estate && node->instrument == NULL &&
+		   node->chgParam == NULL);
 
 	KeptNotePart(kept, node);
 	KeptCaptureExpression(kept, node->qual);

@@ -4,10 +4,11 @@
  *	  Lets a caller such as PL/pgSQL compile its parameters for each execution.
  *
  * A list of parameters with a paramCompile hook supplies a function for each
- * reference, which is much cheaper to call for every row than paramFetch.  What it
- * supplies is good for that list only.  So a kept executor is built with a step of
- * ours in each such place, and each execution asks the hook what to put there.
- * No value is ever copied: a variable is read when stock would read it.
+ * reference, which is much cheaper to call for every row than paramFetch.
+ * What it supplies is good for that list only.  So a kept executor is built
+ * with a step of ours in each such place, and each execution asks the hook
+ * what to put there.  No value is ever copied: a variable is read when stock
+ * would read it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -49,9 +50,11 @@ UseFetchParameter(ExprEvalStep *step, Param *param)
 }
 
 static void
-CompileStandIn(ParamListInfo params, Param *param, ExprState *state, Datum *resv, bool *resnull)
+CompileStandIn(ParamListInfo params, Param *param, ExprState *state,
+			   Datum *resv, bool *resnull)
 {
-	ExprEvalStep step = {.opcode = EEOP_PARAM_CALLBACK,.resvalue = resv,.resnull = resnull};
+	ExprEvalStep step = {.opcode = EEOP_PARAM_CALLBACK,.resvalue =
+						 resv,.resnull = resnull};
 
 	UseFetchParameter(&step, param);
 	ExprEvalPushStep(state, &step);
@@ -70,7 +73,8 @@ KeptStandInParameters(ParamListInfo params)
 }
 
 void
-KeptCaptureParameter(KeptExecutor *kept, ExprState *expression, ExprEvalStep *step)
+KeptCaptureParameter(KeptExecutor *kept, ExprState *expression,
+					 ExprEvalStep *step)
 {
 	KeptParameter *parameter = palloc_object(KeptParameter);
 
@@ -82,8 +86,8 @@ KeptCaptureParameter(KeptExecutor *kept, ExprState *expression, ExprEvalStep *st
 }
 
 /*
- * Fill in each reference for this execution.  If the hook makes anything but one
- * callback step, there is no room for it, and the reference is fetched.
+ * Fill in each reference for this execution.  If the hook makes anything but
+ * one callback step, there is no room for it, and the reference is fetched.
  */
 void
 KeptCompileParameters(KeptExecutor *kept, ParamListInfo params)
@@ -100,10 +104,13 @@ KeptCompileParameters(KeptExecutor *kept, ParamListInfo params)
 		scratch.steps_len = 0;
 		scratch.parent = parameter->node;
 		if (params != NULL && params->paramCompile != NULL)
-			params->paramCompile(params, parameter->param, &scratch, step->resvalue, step->resnull);
+			params->paramCompile(params, parameter->param, &scratch,
+								 step->resvalue, step->resnull);
 
-		if (scratch.steps_len == 1 && scratch.steps[0].opcode == EEOP_PARAM_CALLBACK &&
-			scratch.steps[0].resvalue == step->resvalue && scratch.steps[0].resnull == step->resnull)
+		if (scratch.steps_len == 1 &&
+			scratch.steps[0].opcode == EEOP_PARAM_CALLBACK &&
+			scratch.steps[0].resvalue == step->resvalue &&
+			scratch.steps[0].resnull == step->resnull)
 			step->d.cparam = scratch.steps[0].d.cparam;
 		else
 			UseFetchParameter(step, parameter->param);

@@ -3,8 +3,8 @@
  * kept_privileges.c
  *	  Checks privileges for each execution of a kept executor.
  *
- * Nothing is skipped for having passed before (EXECUTOR_REUSE-7).  That would make a
- * hole of any invalidation that we missed.
+ * Nothing is skipped for having passed before (EXECUTOR_REUSE-7).  That would
+ * make a hole of any invalidation that we missed.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -30,7 +30,8 @@ typedef struct OwnerCheck
 
 /*
  * One of the build's checks of this function was made against the aggregate's
- * owner.  The statement may also call it directly, so any others stay the user's.
+ * owner.  The statement may also call it directly, so any others stay the
+ * user's.
  */
 void
 KeptCheckAgainstOwner(KeptExecutor *kept, Oid aggregate, Oid function)
@@ -59,7 +60,8 @@ OrdinaryRoleMayCall(Oid role, Oid function)
 	has_list = !heap_attisnull(row, Anum_pg_proc_proacl, NULL);
 	ReleaseSysCache(row);
 	return !has_list ||
-		object_aclcheck_ext(ProcedureRelationId, function, role, ACL_EXECUTE, &is_missing) == ACLCHECK_OK;
+		object_aclcheck_ext(ProcedureRelationId, function, role, ACL_EXECUTE,
+							&is_missing) == ACLCHECK_OK;
 }
 
 static inline bool
@@ -73,7 +75,8 @@ OwnersMayCall(List *checks)
 {
 	foreach_ptr(OwnerCheck, check, checks)
 	{
-		HeapTuple	row = SearchSysCache1(PROCOID, ObjectIdGetDatum(check->aggregate));
+		HeapTuple	row = SearchSysCache1(PROCOID,
+										  ObjectIdGetDatum(check->aggregate));
 		Oid			owner;
 
 		if (!HeapTupleIsValid(row))
@@ -105,8 +108,8 @@ KeptMayCallFunctions(KeptExecutor *kept)
 }
 
 /*
- * Check the tables, and then tell the hook of the same functions as a build would,
- * and in the same order.
+ * Check the tables, and then tell the hook of the same functions as a build
+ * would, and in the same order.
  */
 void
 KeptCheckTables(KeptExecutor *kept)

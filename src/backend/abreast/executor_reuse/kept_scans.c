@@ -4,8 +4,8 @@
  *	  How the nodes that scan a table, an index or a list of values are kept.
  *
  * All but a bitmap index scan begin their scan at the first fetch, and
- * ExecEndNode() ends it.  So the table's size, the read stream, the buffer ring and
- * the snapshot are each execution's own.
+ * ExecEndNode() ends it.  So the table's size, the read stream, the buffer
+ * ring and the snapshot are each execution's own.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -56,7 +56,8 @@ static void
 OpenTable(PlanState *node)
 {
 	((ScanState *) node)->ss_currentRelation =
-		ExecOpenScanRelation(node->state, ((Scan *) node->plan)->scanrelid, node->state->es_top_eflags);
+		ExecOpenScanRelation(node->state, ((Scan *) node->plan)->scanrelid,
+							 node->state->es_top_eflags);
 }
 
 static Relation
@@ -94,7 +95,8 @@ static void
 ResumeIndexScan(PlanState *node)
 {
 	OpenTable(node);
-	((IndexScanState *) node)->iss_RelationDesc = OpenIndex(node, ((IndexScan *) node->plan)->indexid);
+	((IndexScanState *) node)->iss_RelationDesc =
+	OpenIndex(node, ((IndexScan *) node->plan)->indexid);
 }
 
 static KeptVerdict
@@ -123,7 +125,8 @@ static void
 ResumeIndexOnlyScan(PlanState *node)
 {
 	OpenTable(node);
-	((IndexOnlyScanState *) node)->ioss_RelationDesc = OpenIndex(node, ((IndexOnlyScan *) node->plan)->indexid);
+	((IndexOnlyScanState *) node)->ioss_RelationDesc =
+	OpenIndex(node, ((IndexOnlyScan *) node->plan)->indexid);
 }
 
 static KeptVerdict
@@ -142,7 +145,8 @@ CaptureBitmapIndexScan(KeptExecutor *kept, PlanState *node)
 	for (int i = 0; i < scan->biss_NumArrayKeys; i++)
 	{
 		KeptCaptureExpression(kept, scan->biss_ArrayKeys[i].array_expr);
-		KeptCaptureImage(kept, &scan->biss_ArrayKeys[i], sizeof(IndexArrayKeyInfo));
+		KeptCaptureImage(kept, &scan->biss_ArrayKeys[i],
+						 sizeof(IndexArrayKeyInfo));
 	}
 	scan->biss_RelationDesc = NULL;
 	scan->biss_ScanDesc = NULL;
@@ -153,7 +157,8 @@ ResumeBitmapIndexScan(PlanState *node)
 {
 	BitmapIndexScanState *scan = (BitmapIndexScanState *) node;
 
-	scan->biss_RelationDesc = OpenIndex(node, ((BitmapIndexScan *) node->plan)->indexid);
+	scan->biss_RelationDesc =
+	OpenIndex(node, ((BitmapIndexScan *) node->plan)->indexid);
 	scan->biss_ScanDesc = index_beginscan_bitmap(scan->biss_RelationDesc,
 												 node->state->es_snapshot,
 												 &scan->biss_Instrument,
@@ -161,20 +166,23 @@ ResumeBitmapIndexScan(PlanState *node)
 
 	/* keys that depend on parameters are passed on at the first fetch */
 	if (scan->biss_RuntimeContext == NULL)
-		index_rescan(scan->biss_ScanDesc, scan->biss_ScanKeys, scan->biss_NumScanKeys,
+		index_rescan(scan->biss_ScanDesc, scan->biss_ScanKeys,
+					 scan->biss_NumScanKeys,
 					 NULL, 0);
 }
 
 static KeptVerdict
 JudgeBitmapHeapScan(Plan *plan)
 {
-	return KeptJudgeExpressions(((BitmapHeapScan *) plan)->bitmapqualorig, NULL);
+	return KeptJudgeExpressions(((BitmapHeapScan *) plan)->bitmapqualorig,
+								NULL);
 }
 
 static void
 CaptureBitmapHeapScan(KeptExecutor *kept, PlanState *node)
 {
-	KeptCaptureExpression(kept, castNode(BitmapHeapScanState, node)->bitmapqualorig);
+	KeptCaptureExpression(kept,
+						  castNode(BitmapHeapScanState, node)->bitmapqualorig);
 	ForgetTable(kept, node);
 }
 
@@ -184,7 +192,8 @@ JudgeValuesScan(Plan *plan)
 {
 	foreach_ptr(Node, row, ((ValuesScan *) plan)->values_lists)
 	{
-		if (KeptMayHaveSubplan(row) && KeptJudgeExpressions(row, NULL) != KEPT_ELIGIBLE)
+		if (KeptMayHaveSubplan(row) &&
+			KeptJudgeExpressions(row, NULL) != KEPT_ELIGIBLE)
 			return KEPT_EXPRESSION;
 	}
 	return KEPT_ELIGIBLE;
@@ -201,12 +210,16 @@ CaptureValuesScan(KeptExecutor *kept, PlanState *node)
 
 const KeptNodeKind KeptScanNodes[] = {
 	{T_SeqScan, sizeof(SeqScanState), NULL, ForgetTable, OpenTable},
-	{T_IndexScan, sizeof(IndexScanState), JudgeIndexScan, CaptureIndexScan, ResumeIndexScan},
-	{T_IndexOnlyScan, sizeof(IndexOnlyScanState), JudgeIndexOnlyScan, CaptureIndexOnlyScan, ResumeIndexOnlyScan},
-	{T_BitmapIndexScan, sizeof(BitmapIndexScanState), JudgeBitmapIndexScan, CaptureBitmapIndexScan, ResumeBitmapIndexScan},
+	{T_IndexScan, sizeof(IndexScanState), JudgeIndexScan, CaptureIndexScan,
+	 ResumeIndexScan},
+	{T_IndexOnlyScan, sizeof(IndexOnlyScanState), JudgeIndexOnlyScan,
+	 CaptureIndexOnlyScan, ResumeIndexOnlyScan},
+	{T_BitmapIndexScan, sizeof(BitmapIndexScanState), JudgeBitmapIndexScan,
+	 CaptureBitmapIndexScan, ResumeBitmapIndexScan},
 	{T_BitmapAnd, sizeof(BitmapAndState)},
 	{T_BitmapOr, sizeof(BitmapOrState)},
-	{T_BitmapHeapScan, sizeof(BitmapHeapScanState), JudgeBitmapHeapScan, CaptureBitmapHeapScan, OpenTable},
+	{T_BitmapHeapScan, sizeof(BitmapHeapScanState), JudgeBitmapHeapScan,
+	 CaptureBitmapHeapScan, OpenTable},
 	{T_ValuesScan, sizeof(ValuesScanState), JudgeValuesScan, CaptureValuesScan},
 	{T_Invalid}
 };

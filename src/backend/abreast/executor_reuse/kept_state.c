@@ -21,7 +21,10 @@
 #include "kept_internal.h"
 #include "utils/snapmgr.h"
 
-/* Release all that standard_ExecutorEnd() would, apart from memory (EXECUTOR_REUSE-3). */
+/*
+ * Release all that standard_ExecutorEnd() would, apart from memory
+ * (EXECUTOR_REUSE-3).
+ */
 static pg_attribute_always_inline void
 ReleaseResources(KeptExecutor *kept)
 {
@@ -53,15 +56,16 @@ ReleaseResources(KeptExecutor *kept)
 }
 
 /*
- * Release the slots and the ExprContexts that the execution has made for itself.
- * They are in its workspace, and at the ends of the executor's lists.
+ * Release the slots and the ExprContexts that the execution has made for
+ * itself.  They are in its workspace, and at the ends of the executor's lists.
  */
 static pg_noinline void
 ReleaseAdditions(KeptExecutor *kept)
 {
 	EState	   *estate = kept->estate;
 
-	ExecResetTupleTable(list_copy_tail(estate->es_tupleTable, kept->nslots), false);
+	ExecResetTupleTable(list_copy_tail(estate->es_tupleTable, kept->nslots),
+						false);
 	estate->es_tupleTable = list_truncate(estate->es_tupleTable, kept->nslots);
 	while (list_length(estate->es_exprcontexts) > kept->nexprcontexts)
 		FreeExprContext(linitial(estate->es_exprcontexts), true);
@@ -87,7 +91,8 @@ TakeOverDescriptors(KeptExecutor *kept)
 {
 	kept->release_descriptors.func = ReleaseDescriptors;
 	kept->release_descriptors.arg = kept;
-	MemoryContextRegisterResetCallback(kept->context, &kept->release_descriptors);
+	MemoryContextRegisterResetCallback(kept->context,
+									   &kept->release_descriptors);
 
 	foreach_node(TupleTableSlot, slot, kept->estate->es_tupleTable)
 	{
@@ -112,8 +117,10 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 	EState	   *estate = kept->estate;
 	MemoryContext oldcontext = MemoryContextSwitchTo(kept->context);
 
-	Assert(queryDesc->estate == estate && estate->es_query_cxt == kept->context);
-	Assert(kept->images == NIL && !estate->es_finished && estate->es_total_processed == 0);
+	Assert(queryDesc->estate == estate &&
+		   estate->es_query_cxt == kept->context);
+	Assert(kept->images == NIL && !estate->es_finished &&
+		   estate->es_total_processed == 0);
 
 	if (IsA(kept->root, ModifyTableState))
 		KeptPrepareWrite((ModifyTableState *) kept->root);
@@ -121,7 +128,8 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 	foreach_node(TupleTableSlot, slot, estate->es_tupleTable)
 	{
 		/* Another table access method's slots might hold anything. */
-		if (!TTS_IS_VIRTUAL(slot) && !TTS_IS_BUFFERTUPLE(slot) && !TTS_IS_MINIMALTUPLE(slot))
+		if (!TTS_IS_VIRTUAL(slot) && !TTS_IS_BUFFERTUPLE(slot) &&
+			!TTS_IS_MINIMALTUPLE(slot))
 		{
 			MemoryContextSwitchTo(oldcontext);
 			return false;
@@ -146,21 +154,25 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 
 	kept->nslots = list_length(estate->es_tupleTable);
 	kept->nexprcontexts = list_length(estate->es_exprcontexts);
-	kept->writes = queryDesc->operation != CMD_SELECT || estate->es_rowmarks != NULL;
+	kept->writes = queryDesc->operation != CMD_SELECT ||
+	estate->es_rowmarks != NULL;
 
 	estate->es_snapshot = estate->es_crosscheck_snapshot = InvalidSnapshot;
 	estate->es_param_list_info = NULL;
 	KeptCaptureImage(kept, estate, sizeof(EState));
 	if (estate->es_param_exec_vals != NULL)
 		KeptCaptureImage(kept, estate->es_param_exec_vals,
-						 list_length(estate->es_plannedstmt->paramExecTypes) * sizeof(ParamExecData));
+						 list_length(estate->es_plannedstmt->paramExecTypes) *
+						 sizeof(ParamExecData));
 
 	kept->suspended = true;
 	MemoryContextSwitchTo(oldcontext);
 	return true;
 }
 
-/* Take the command's number, and open a level in the queue of AFTER triggers. */
+/*
+ * Take the command's number, and open a level in the queue of AFTER triggers.
+ */
 static pg_noinline void
 BeginWriting(EState *estate, CmdType operation, int eflags, bool is_new)
 {
@@ -189,8 +201,10 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	MemoryContext oldcontext = MemoryContextSwitchTo(kept->workspace);
 
 	Assert(!kept->suspended && kept->item.pins > 0);
-	Assert(queryDesc->estate == NULL && queryDesc->plannedstmt == estate->es_plannedstmt);
-	Assert(queryDesc->operation == estate->es_plannedstmt->commandType && queryDesc->sourceText != NULL);
+	Assert(queryDesc->estate == NULL &&
+		   queryDesc->plannedstmt == estate->es_plannedstmt);
+	Assert(queryDesc->operation == estate->es_plannedstmt->commandType &&
+		   queryDesc->sourceText != NULL);
 
 	KeptFurnishWorkspace(kept, queryDesc->params);
 	if (kept->parameters != NIL)
@@ -201,7 +215,8 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	estate->es_top_eflags = eflags | EXEC_FLAG_SKIP_TRIGGERS;
 	estate->es_snapshot = RegisterSnapshot(queryDesc->snapshot);
 	if (queryDesc->crosscheck_snapshot != InvalidSnapshot)
-		estate->es_crosscheck_snapshot = RegisterSnapshot(queryDesc->crosscheck_snapshot);
+		estate->es_crosscheck_snapshot =
+		RegisterSnapshot(queryDesc->crosscheck_snapshot);
 	if (kept->writes)
 		BeginWriting(estate, queryDesc->operation, eflags, is_new);
 
@@ -225,23 +240,28 @@ IsIntact(KeptExecutor *kept, QueryDesc *queryDesc)
 
 	return queryDesc->planstate == kept->root &&
 		(estate->es_subplanstates == NIL ||
-		 list_length(estate->es_subplanstates) == list_length(estate->es_plannedstmt->subplans)) &&
-		(estate->es_opened_result_relations == NIL ? estate->es_trig_target_relations == NIL :
-		 IsA(kept->root, ModifyTableState) && list_length(estate->es_opened_result_relations) == 1) &&
+		 list_length(estate->es_subplanstates) ==
+		 list_length(estate->es_plannedstmt->subplans)) &&
+		(estate->es_opened_result_relations == NIL ?
+		 estate->es_trig_target_relations == NIL :
+		 IsA(kept->root, ModifyTableState) &&
+		 list_length(estate->es_opened_result_relations) == 1) &&
 		estate->es_partition_directory == NULL &&
 		estate->es_jit == NULL;
 }
 
 /*
  * End the execution, after which the executor may be gone.  Returns false if
- * standard_ExecutorEnd() must do that, and free the executor (EXECUTOR_REUSE-4).
+ * standard_ExecutorEnd() must do that, and free the executor
+ * (EXECUTOR_REUSE-4).
  */
 bool
 KeptSuspend(KeptExecutor *kept, QueryDesc *queryDesc)
 {
 	MemoryContext oldcontext;
 
-	Assert(queryDesc->estate == kept->estate && kept->workspace != NULL && !kept->suspended);
+	Assert(queryDesc->estate == kept->estate && kept->workspace != NULL &&
+		   !kept->suspended);
 
 	if (unlikely(!IsIntact(kept, queryDesc)))
 	{

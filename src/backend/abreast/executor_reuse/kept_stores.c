@@ -4,8 +4,8 @@
  *	  How the nodes that sort, materialize or memoize rows are kept.
  *
  * Each makes its store at the first fetch, in the workspace, and ExecEndNode()
- * frees it with its temporary files.  The node's image then says that it has read
- * nothing, so no row outlives its execution (EXECUTOR_REUSE-3).
+ * frees it with its temporary files.  The node's image then says that it has
+ * read nothing, so no row outlives its execution (EXECUTOR_REUSE-3).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -66,8 +66,10 @@ CaptureMemoize(KeptExecutor *kept, PlanState *node)
 	memoize->tableContext = NULL;
 
 	/* so that they are cleared with the other slots */
-	estate->es_tupleTable = lappend(estate->es_tupleTable, ExecClearTuple(memoize->tableslot));
-	estate->es_tupleTable = lappend(estate->es_tupleTable, ExecClearTuple(memoize->probeslot));
+	estate->es_tupleTable = lappend(estate->es_tupleTable,
+									ExecClearTuple(memoize->tableslot));
+	estate->es_tupleTable = lappend(estate->es_tupleTable,
+									ExecClearTuple(memoize->probeslot));
 }
 
 static void
@@ -76,13 +78,17 @@ ResumeMemoize(PlanState *node)
 	MemoizeState *memoize = (MemoizeState *) node;
 
 	memoize->mem_limit = get_hash_memory_limit();
-	memoize->tableContext = AllocSetContextCreate(CurrentMemoryContext, "MemoizeHashTable", ALLOCSET_DEFAULT_SIZES);
+	memoize->tableContext = AllocSetContextCreate(CurrentMemoryContext,
+												  "MemoizeHashTable",
+												  ALLOCSET_DEFAULT_SIZES);
 }
 
 const KeptNodeKind KeptStoreNodes[] = {
 	{T_Sort, sizeof(SortState), NULL, CaptureStore},
 	{T_Material, sizeof(MaterialState), NULL, CaptureStore},
-	{T_IncrementalSort, sizeof(IncrementalSortState), NULL, CaptureIncrementalSort, ResumeIncrementalSort},
-	{T_Memoize, sizeof(MemoizeState), JudgeMemoize, CaptureMemoize, ResumeMemoize},
+	{T_IncrementalSort, sizeof(IncrementalSortState), NULL,
+	 CaptureIncrementalSort, ResumeIncrementalSort},
+	{T_Memoize, sizeof(MemoizeState), JudgeMemoize, CaptureMemoize,
+	 ResumeMemoize},
 	{T_Invalid}
 };

@@ -3,9 +3,10 @@
  * kept_subplans.c
  *	  How the references to subplans are kept.
  *
- * A subplan's own nodes are kept like any others.  What it has computed is in its
- * SubPlanState and in the array of parameters, and both have images.  So each
- * initplan runs again, and each hash table is made again (EXECUTOR_REUSE-3).
+ * A subplan's own nodes are kept like any others.  What it has computed is in
+ * its SubPlanState and in the array of parameters, and both have images.  So
+ * each initplan runs again, and each hash table is made again
+ * (EXECUTOR_REUSE-3).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -23,7 +24,8 @@ static void
 CaptureHashing(KeptExecutor *kept, SubPlanState *subplan)
 {
 	KeptCaptureExpression(kept, &subplan->projLeft->pi_state);
-	KeptCaptureImage(kept, &subplan->projLeft->pi_exprContext, sizeof(ExprContext *));
+	KeptCaptureImage(kept, &subplan->projLeft->pi_exprContext,
+					 sizeof(ExprContext *));
 	KeptCaptureExpression(kept, &subplan->projRight->pi_state);
 	KeptCaptureExpression(kept, subplan->lhs_hash_expr);
 	KeptCaptureExpression(kept, subplan->cur_eq_comp);
@@ -45,9 +47,13 @@ ResumeHashing(PlanState *node)
 		if (!subplan->subplan->useHashTable)
 			continue;
 		subplan->hashtablecxt =
-			AllocSetContextCreate(CurrentMemoryContext, "Subplan HashTable Context", ALLOCSET_DEFAULT_SIZES);
+			AllocSetContextCreate(CurrentMemoryContext,
+								  "Subplan HashTable Context",
+								  ALLOCSET_DEFAULT_SIZES);
 		subplan->hashtempcxt =
-			AllocSetContextCreate(CurrentMemoryContext, "Subplan HashTable Temp Context", ALLOCSET_SMALL_SIZES);
+			AllocSetContextCreate(CurrentMemoryContext,
+								  "Subplan HashTable Temp Context",
+								  ALLOCSET_SMALL_SIZES);
 	}
 }
 

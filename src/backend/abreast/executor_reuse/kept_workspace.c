@@ -3,10 +3,10 @@
  * kept_workspace.c
  *	  The memory for one execution of a kept executor.
  *
- * A workspace is the execution's es_query_cxt, with a child for each ExprContext's
- * per-tuple memory.  They are contexts of the kind and the sizes that a new
- * executor has, so an execution needs no more memory than in stock.  All kept
- * executors share a few, so an idle one has none.
+ * A workspace is the execution's es_query_cxt, with a child for each
+ * ExprContext's per-tuple memory.  They are contexts of the kind and the sizes
+ * that a new executor has, so an execution needs no more memory than in stock.
+ * All kept executors share a few, so an idle one has none.
  *
  * Such a context calls malloc() for each large chunk, and a B-tree scan has one
  * or two.  So a workspace has a parent of its own, for KeptScanAlloc() alone: a
@@ -59,10 +59,14 @@ KeptHomeContext(void)
 static pg_noinline MemoryContext
 CreateWorkspace(void)
 {
-	MemoryContext scan_memory = GenerationContextCreate(CurrentMemoryContext, "ExecutorScans", SCAN_MEMORY_SIZE,
-														SCAN_MEMORY_SIZE, SCAN_MEMORY_MAX_BLOCK);
+	MemoryContext scan_memory =
+	GenerationContextCreate(CurrentMemoryContext, "ExecutorScans",
+							SCAN_MEMORY_SIZE,
+														SCAN_MEMORY_SIZE,
+							SCAN_MEMORY_MAX_BLOCK);
 
-	return AllocSetContextCreateInternal(scan_memory, AbreastKeptWorkspaceName, ALLOCSET_DEFAULT_SIZES);
+	return AllocSetContextCreateInternal(scan_memory, AbreastKeptWorkspaceName,
+										 ALLOCSET_DEFAULT_SIZES);
 }
 
 void
@@ -91,8 +95,9 @@ KeptTakeWorkspace(void)
 /*
  * Point the executor at its workspace, and at this execution's parameters.
  *
- * An empty workspace's only children are per-tuple contexts.  A new child goes to
- * the front, so those that the execution makes come before first_tuple_context.
+ * An empty workspace's only children are per-tuple contexts.  A new child goes
+ * to the front, so those that the execution makes come before
+ * first_tuple_context.
  */
 void
 KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
@@ -113,7 +118,8 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 		}
 		else
 			econtext->ecxt_per_tuple_memory =
-				AllocSetContextCreate(workspace, "ExprContext", ALLOCSET_DEFAULT_SIZES);
+				AllocSetContextCreate(workspace, "ExprContext",
+									  ALLOCSET_DEFAULT_SIZES);
 		econtext->ecxt_per_query_memory = workspace;
 		econtext->ecxt_param_list_info = params;
 	}
@@ -126,8 +132,9 @@ KeptFurnishWorkspace(KeptExecutor *kept, ParamListInfo params)
 }
 
 /*
- * Empty the workspace in the order of FreeExecutorState(), and run its callbacks
- * (EXECUTOR_REUSE-5).  The last of those makes the executor idle, or frees it.
+ * Empty the workspace in the order of FreeExecutorState(), and run its
+ * callbacks (EXECUTOR_REUSE-5).  The last of those makes the executor idle, or
+ * frees it.
  */
 void
 KeptReturnWorkspace(KeptExecutor *kept)
@@ -135,12 +142,14 @@ KeptReturnWorkspace(KeptExecutor *kept)
 	MemoryContext workspace = kept->workspace;
 	bool		is_small = kept->nexprcontexts <= MAX_TUPLE_CONTEXTS;
 
-	Assert(CurrentMemoryContext != workspace && kept->estate->es_query_cxt == workspace);
+	Assert(CurrentMemoryContext != workspace &&
+		   kept->estate->es_query_cxt == workspace);
 	foreach_ptr(ExprContext, econtext, kept->estate->es_exprcontexts)
 	{
 		MemoryContext memory = econtext->ecxt_per_tuple_memory;
 
-		if (econtext->ecxt_callbacks != NULL || !memory->isReset || memory->firstchild != NULL)
+		if (econtext->ecxt_callbacks != NULL || !memory->isReset ||
+			memory->firstchild != NULL)
 			ReScanExprContext(econtext);
 	}
 	while (workspace->firstchild != kept->first_tuple_context)

@@ -3,10 +3,10 @@
  * kept_writes.c
  *	  How the nodes that lock and change rows are kept.
  *
- * Only what follows from the plan and from the table's definition is kept.  All
- * that stock finds out at the first row is found out there again (EXECUTOR_REUSE-10): the
- * list of indexes, constraints, generated columns, the functions and conditions of
- * triggers, and the state for EvalPlanQual.
+ * Only what follows from the plan and from the table's definition is kept.
+ * All that stock finds out at the first row is found out there again
+ * (EXECUTOR_REUSE-10): the list of indexes, constraints, generated columns,
+ * the functions and conditions of triggers, and the state for EvalPlanQual.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -23,15 +23,19 @@
 #include "kept_internal.h"
 #include "parser/parsetree.h"
 
-/* Is this an INSERT, UPDATE or DELETE of one plain table, and of nothing else? */
+/*
+ * Is this an INSERT, UPDATE or DELETE of one plain table, and of nothing else?
+ */
 bool
 KeptMayWrite(PlannedStmt *stmt)
 {
 	ModifyTable *plan = (ModifyTable *) stmt->planTree;
 
-	return IsA(plan, ModifyTable) && plan->operation != CMD_MERGE && plan->canSetTag &&
+	return IsA(plan, ModifyTable) && plan->operation != CMD_MERGE &&
+	plan->canSetTag &&
 		plan->rootRelation == 0 && list_length(plan->resultRelations) == 1 &&
-		rt_fetch(linitial_int(plan->resultRelations), stmt->rtable)->relkind == RELKIND_RELATION;
+		rt_fetch(linitial_int(plan->resultRelations), stmt->rtable)->relkind ==
+		RELKIND_RELATION;
 }
 
 static void
@@ -44,7 +48,8 @@ OpenMarkedTables(PlanState *root)
 		ExecRowMark *mark = estate->es_rowmarks[i];
 
 		if (mark != NULL && mark->markType != ROW_MARK_COPY)
-			mark->relation = ExecGetRangeTableRelation(estate, mark->rti, false);
+			mark->relation = ExecGetRangeTableRelation(estate, mark->rti,
+													   false);
 	}
 }
 
@@ -96,7 +101,8 @@ KeptPrepareWrite(ModifyTableState *node)
 	EState	   *estate = node->ps.state;
 	ResultRelInfo *target = node->resultRelInfo;
 
-	Assert(KeptMayWrite(estate->es_plannedstmt) && !target->ri_projectNewInfoValid);
+	Assert(KeptMayWrite(estate->es_plannedstmt) &&
+		   !target->ri_projectNewInfoValid);
 	(void) GetPerTupleExprContext(estate);
 	if (node->operation == CMD_INSERT)
 		ExecInitInsertProjection(node, target);
@@ -109,8 +115,9 @@ KeptPrepareWrite(ModifyTableState *node)
 }
 
 /*
- * An expression checks at its first run that its columns still exist.  This one
- * may read a slot that an execution makes, by the table's columns at that moment.
+ * An expression checks at its first run that its columns still exist.  This
+ * one may read a slot that an execution makes, by the table's columns at that
+ * moment.
  */
 static void
 CaptureExpressionOnNewSlots(KeptExecutor *kept, ExprState *expression)
@@ -128,25 +135,31 @@ CaptureModifyTable(KeptExecutor *kept, PlanState *node)
 	ResultRelInfo *target = modify->resultRelInfo;
 
 	Assert(modify->mt_nrels == 1 && modify->rootResultRelInfo == target);
-	Assert(target->ri_IndexRelationDescs == NULL && target->ri_CheckConstraintExprs == NULL);
+	Assert(target->ri_IndexRelationDescs == NULL &&
+		   target->ri_CheckConstraintExprs == NULL);
 
 	foreach_ptr(ExprState, option, target->ri_WithCheckOptionExprs)
 		CaptureExpressionOnNewSlots(kept, option);
 	if (target->ri_projectNew != NULL)
 		KeptCaptureExpression(kept, &target->ri_projectNew->pi_state);
 	if (target->ri_projectReturning != NULL)
-		CaptureExpressionOnNewSlots(kept, &target->ri_projectReturning->pi_state);
+		CaptureExpressionOnNewSlots(kept,
+									&target->ri_projectReturning->pi_state);
 	if (target->ri_onConflict != NULL)
 	{
-		CaptureExpressionOnNewSlots(kept, &target->ri_onConflict->oc_ProjInfo->pi_state);
-		CaptureExpressionOnNewSlots(kept, target->ri_onConflict->oc_WhereClause);
+		CaptureExpressionOnNewSlots(kept,
+									&target->ri_onConflict->oc_ProjInfo->pi_state);
+		CaptureExpressionOnNewSlots(kept,
+									target->ri_onConflict->oc_WhereClause);
 	}
 
 	/* these are filled in as the triggers fire */
 	if (target->ri_TrigDesc != NULL)
 	{
-		KeptCaptureImage(kept, target->ri_TrigFunctions, target->ri_TrigDesc->numtriggers * sizeof(FmgrInfo));
-		KeptCaptureImage(kept, target->ri_TrigWhenExprs, target->ri_TrigDesc->numtriggers * sizeof(ExprState *));
+		KeptCaptureImage(kept, target->ri_TrigFunctions,
+						 target->ri_TrigDesc->numtriggers * sizeof(FmgrInfo));
+		KeptCaptureImage(kept, target->ri_TrigWhenExprs,
+						 target->ri_TrigDesc->numtriggers * sizeof(ExprState *));
 	}
 
 	target->ri_RelationDesc = NULL;
@@ -160,16 +173,19 @@ ResumeModifyTable(PlanState *node)
 	ModifyTableState *modify = (ModifyTableState *) node;
 	ResultRelInfo *target = modify->resultRelInfo;
 
-	target->ri_RelationDesc = ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
+	target->ri_RelationDesc =
+	ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
 	if (target->ri_TrigDesc != NULL)
 		ExecSetupTransitionCaptureState(modify, node->state);
 
 	/* A publication can make the statement an error. */
-	CheckValidResultRel(target, modify->operation, ((ModifyTable *) node->plan)->onConflictAction, NIL);
+	CheckValidResultRel(target, modify->operation,
+						((ModifyTable *) node->plan)->onConflictAction, NIL);
 }
 
 const KeptNodeKind KeptWriteNodes[] = {
 	{T_LockRows, sizeof(LockRowsState)},
-	{T_ModifyTable, sizeof(ModifyTableState), JudgeModifyTable, CaptureModifyTable, ResumeModifyTable},
+	{T_ModifyTable, sizeof(ModifyTableState), JudgeModifyTable,
+	 CaptureModifyTable, ResumeModifyTable},
 	{T_Invalid}
 };

@@ -3,11 +3,12 @@
  * stored_expressions.c
  *	  Remembers the trees of expressions that the catalogs store as text.
  *
- * Each write parses the text of its table's CHECK constraints, generated columns and
- * trigger conditions, and each statement that is rewritten parses its defaults.  A
- * tree follows from its text alone, so the text is the key, and nothing is ever
- * invalidated.  For a simple constraint we also remember the planner's version
- * (EXPRESSION_CACHE-1).  Callers get copies, so the cache can be dropped at any time.
+ * Each write parses the text of its table's CHECK constraints, generated
+ * columns and trigger conditions, and each statement that is rewritten parses
+ * its defaults.  A tree follows from its text alone, so the text is the key,
+ * and nothing is ever invalidated.  For a simple constraint we also remember
+ * the planner's version (EXPRESSION_CACHE-1).  Callers get copies, so the
+ * cache can be dropped at any time.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -93,15 +94,19 @@ static bool
 HaveRoom(void)
 {
 	/* each block doubles the context */
-	if (cache_context != NULL && cache_context->mem_allocated >= Min(MAX_CACHE_BYTES, AbreastCacheLargestItem()) / 2)
+	if (cache_context != NULL && cache_context->mem_allocated >=
+		Min(MAX_CACHE_BYTES, AbreastCacheLargestItem()) / 2)
 	{
 		if (++misses_when_full < MISSES_WHEN_FULL)
 			return false;
 		DropCache(&cache_item);
 	}
-	if (cache_context == NULL && AbreastCacheMakeRoom(ALLOCSET_DEFAULT_INITSIZE, 1))
+	if (cache_context == NULL &&
+		AbreastCacheMakeRoom(ALLOCSET_DEFAULT_INITSIZE, 1))
 	{
-		cache_context = AllocSetContextCreate(TopMemoryContext, "Stored expressions", ALLOCSET_DEFAULT_SIZES);
+		cache_context = AllocSetContextCreate(TopMemoryContext,
+											  "Stored expressions",
+											  ALLOCSET_DEFAULT_SIZES);
 		cache_item.evict = DropCache;
 		AbreastCacheItemAdd(&cache_item, cache_context->mem_allocated);
 	}
@@ -121,7 +126,9 @@ CopyIntoCache(const void *tree)
 	return copy;
 }
 
-/* Find or make the entry for a text.  Returns NULL if there is no room for it. */
+/*
+ * Find or make the entry for a text.  Returns NULL if there is no room for it.
+ */
 static StoredExpression *
 EntryFor(const char *source)
 {
@@ -131,7 +138,8 @@ EntryFor(const char *source)
 
 	INIT_CRC32C(checksum);
 	COMP_CRC32C(checksum, source, size);
-	for (entry = buckets[checksum % NUM_BUCKETS]; entry != NULL; entry = entry->next)
+	for (entry = buckets[checksum % NUM_BUCKETS]; entry != NULL;
+		 entry = entry->next)
 	{
 		if (entry->checksum == checksum && strcmp(entry->source, source) == 0)
 		{
@@ -144,7 +152,8 @@ EntryFor(const char *source)
 	AbreastCount(&StoredCounters, STORED_MISSES);
 	if (size > MAX_TEXT_BYTES || !HaveRoom())
 		return NULL;
-	entry = MemoryContextAllocZero(cache_context, offsetof(StoredExpression, source) + size);
+	entry = MemoryContextAllocZero(cache_context,
+								   offsetof(StoredExpression, source) + size);
 	entry->checksum = checksum;
 	memcpy(entry->source, source, size);
 	entry->parsed = CopyIntoCache(stringToNode(source));
@@ -152,7 +161,10 @@ EntryFor(const char *source)
 	return buckets[checksum % NUM_BUCKETS] = entry;
 }
 
-/* Could planning a call of this function depend on more than its row in pg_proc? */
+/*
+ * Could planning a call of this function depend on more than its row in
+ * pg_proc?
+ */
 static bool
 IsUnsafeFunction(Oid function, void *context)
 {
@@ -181,9 +193,10 @@ NoteOperator(Oid opno, List **calls)
 }
 
 /*
- * Is this a call for one of PostgreSQL's own casts?  Those that the planner folds
- * read nothing but their arguments.  A user's cast can name any built-in function,
- * and some that are marked immutable read the catalogs or the settings.
+ * Is this a call for one of PostgreSQL's own casts?  Those that the planner
+ * folds read nothing but their arguments.  A user's cast can name any built-in
+ * function, and some that are marked immutable read the catalogs or the
+ * settings.
  */
 static bool
 IsBuiltInCast(FuncExpr *call)
@@ -194,11 +207,13 @@ IsBuiltInCast(FuncExpr *call)
 	HeapTuple	row;
 	bool		is_built_in;
 
-	if (call->funcformat != COERCE_IMPLICIT_CAST && call->funcformat != COERCE_EXPLICIT_CAST)
+	if (call->funcformat != COERCE_IMPLICIT_CAST &&
+		call->funcformat != COERCE_EXPLICIT_CAST)
 		return false;
 	result = get_func_signature(call->funcid, &types, &ntypes);
 	Assert(ntypes > 0);
-	row = SearchSysCache2(CASTSOURCETARGET, ObjectIdGetDatum(types[0]), ObjectIdGetDatum(result));
+	row = SearchSysCache2(CASTSOURCETARGET, ObjectIdGetDatum(types[0]),
+						  ObjectIdGetDatum(result));
 	if (!HeapTupleIsValid(row))
 		return false;
 	is_built_in = ((Form_pg_cast) GETSTRUCT(row))->oid < FirstUnpinnedObjectId &&
@@ -207,13 +222,17 @@ IsBuiltInCast(FuncExpr *call)
 	return is_built_in;
 }
 
-/* Look for what is not on our list, and collect the calls that must not be folded. */
+/*
+ * Look for what is not on our list, and collect the calls that must not be
+ * folded.
+ */
 static bool
 HasUnsafeNode(Node *node, List **calls)
 {
 	if (node == NULL)
 		return false;
-	if (TreeIsTooDeep() || check_functions_in_node(node, IsUnsafeFunction, NULL))
+	if (TreeIsTooDeep() ||
+		check_functions_in_node(node, IsUnsafeFunction, NULL))
 		return true;
 
 	switch (nodeTag(node))
@@ -254,8 +273,8 @@ HasUnsafeNode(Node *node, List **calls)
 }
 
 /*
- * Plan a constraint, and remember the result if it folded only built-in casts.  To
- * count the calls would not do, since the planner can make two out of one.
+ * Plan a constraint, and remember the result if it folded only built-in casts.
+ * To count the calls would not do, since the planner can make two out of one.
  */
 static Expr *
 PlanConstraint(StoredExpression *entry)
@@ -270,7 +289,8 @@ PlanConstraint(StoredExpression *entry)
 	if (!HasUnsafeNode(parsed, &calls_before))
 	{
 		planned = expression_planner((Expr *) parsed);
-		if (!HasUnsafeNode((Node *) planned, &calls_after) && equal(calls_after, calls_before))
+		if (!HasUnsafeNode((Node *) planned, &calls_after) &&
+			equal(calls_after, calls_before))
 		{
 			if (equal(planned, entry->planned))
 				remembered = entry->planned;
@@ -283,13 +303,17 @@ PlanConstraint(StoredExpression *entry)
 	return planned;
 }
 
-/* Return a copy of the parsed or the planned tree, or NULL to leave it to stock. */
+/*
+ * Return a copy of the parsed or the planned tree, or NULL to leave it to
+ * stock.
+ */
 static void *
 Recall(const char *source, bool planned)
 {
 	void	   *volatile tree = NULL;
 
-	if (!cache_enabled || cache_item.pins > 0 || !IsNormalProcessingMode() || StackIsDeep())
+	if (!cache_enabled || cache_item.pins > 0 || !IsNormalProcessingMode() ||
+		StackIsDeep())
 		return NULL;
 
 	/* Any allocation can make the caches give way. */
@@ -300,7 +324,8 @@ Recall(const char *source, bool planned)
 
 		if (entry != NULL && !planned)
 			tree = copyObject(entry->parsed);
-		else if (entry != NULL && entry->planned_version != abreast_catalog_versions.functions)
+		else if (entry != NULL &&
+				 entry->planned_version != abreast_catalog_versions.functions)
 			tree = PlanConstraint(entry);
 		else if (entry != NULL && entry->planned != NULL)
 		{
@@ -308,7 +333,8 @@ Recall(const char *source, bool planned)
 			tree = copyObject(entry->planned);
 
 			/* planning reads the catalogs, which could take in invalidations */
-			Assert(AbreastInvalidationsArePending() || equal(tree, expression_planner(stringToNode(source))));
+			Assert(AbreastInvalidationsArePending() ||
+				   equal(tree, expression_planner(stringToNode(source))));
 		}
 	}
 	PG_FINALLY();
@@ -330,8 +356,9 @@ AbreastReadStoredExpression(const char *source)
 }
 
 /*
- * Compile a CHECK constraint in the current context, or return NULL to leave that
- * to stock.  Compiling checks the privileges and calls the hooks, as in stock.
+ * Compile a CHECK constraint in the current context, or return NULL to leave
+ * that to stock.  Compiling checks the privileges and calls the hooks, as in
+ * stock.
  */
 ExprState *
 AbreastCompileStoredConstraint(TupleDesc table, const char *source)

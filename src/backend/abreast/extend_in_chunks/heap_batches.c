@@ -60,7 +60,8 @@ HeapBatchDefineSettings(void)
  * caller can add "limit".
  */
 uint32
-AbreastHeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 limit)
+AbreastHeapBatchPages(Relation relation, bool use_fsm, uint32 wanted,
+					  uint32 limit)
 {
 	BlockNumber size;
 	uint32		batch;
@@ -69,7 +70,8 @@ AbreastHeapBatchPages(Relation relation, bool use_fsm, uint32 wanted, uint32 lim
 	 * A batch changes where later rows go, so their order must not show
 	 * (EXTEND_IN_CHUNKS-3).
 	 */
-	if (!extend_in_batches || !use_fsm || relation->rd_rel->relkind != RELKIND_TOASTVALUE)
+	if (!extend_in_batches || !use_fsm ||
+		relation->rd_rel->relkind != RELKIND_TOASTVALUE)
 		return wanted;
 
 	/*

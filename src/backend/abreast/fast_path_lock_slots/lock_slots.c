@@ -57,12 +57,14 @@ AbreastChooseLockSlotGroups(void)
 void
 AbreastCountSharedWeakLock(bool group_is_full)
 {
-	AbreastCount(&LockSlotCounters, group_is_full ? LOCKSLOTS_GROUP_FULL : LOCKSLOTS_BESIDE_STRONG_LOCK);
+	AbreastCount(&LockSlotCounters, group_is_full ? LOCKSLOTS_GROUP_FULL :
+				 LOCKSLOTS_BESIDE_STRONG_LOCK);
 }
 
 /*
- * The self-check of a backend that holds no lock: it uses no slot, and believes
- * so too (FAST_PATH_LOCK_SLOTS-3).  Others only clear our slots, so this needs no lock.
+ * The self-check of a backend that holds no lock: it uses no slot, and
+ * believes so too (FAST_PATH_LOCK_SLOTS-3).  Others only clear our slots, so
+ * this needs no lock.
  */
 bool
 AbreastLockSlotsAreEmpty(const int *use_counts)
@@ -82,7 +84,8 @@ LockSlotsDefineSettings(void)
 							"Sets the least number of slots that each backend has for weak relation locks.",
 							"0 leaves the number to \"max_locks_per_transaction\".",
 							&fast_path_lock_slots,
-							2048, 0, FP_LOCK_GROUPS_PER_BACKEND_MAX * FP_LOCK_SLOTS_PER_GROUP,
+							2048, 0,
+							FP_LOCK_GROUPS_PER_BACKEND_MAX * FP_LOCK_SLOTS_PER_GROUP,
 							PGC_POSTMASTER, 0,
 							NULL, NULL, NULL);
 }

@@ -70,7 +70,8 @@ AnnouncementsShmemInit(void)
 {
 	bool		found;
 
-	slots = ShmemInitStructAligned("Abreast Hot Page Readers", AnnouncementsShmemSize(),
+	slots = ShmemInitStructAligned("Abreast Hot Page Readers",
+								   AnnouncementsShmemSize(),
 								   PG_CACHE_LINE_SIZE, &found);
 	for (int i = 0; i < NUM_READER_SLOTS && !found; i++)
 		ClearSlot(&slots[i]);
@@ -100,7 +101,8 @@ DropDisownedPin(BufferDesc *buf)
 
 /*
  * The self-check: whatever we have announced, code that knows nothing of
- * announcements must see the buffer pinned, and unable to be locked (HOT_PAGES-2).
+ * announcements must see the buffer pinned, and unable to be locked
+ * (HOT_PAGES-2).
  */
 static inline void
 AssertCovered(BufferDesc *buf, bool locked)
@@ -115,7 +117,9 @@ AssertCovered(BufferDesc *buf, bool locked)
 #endif
 }
 
-/* The word of ours that has this pin, or with zero a free word, or else NULL. */
+/*
+ * The word of ours that has this pin, or with zero a free word, or else NULL.
+ */
 static inline pg_atomic_uint32 *
 FindWord(BufferDesc *buf, uint32 pin)
 {
@@ -130,8 +134,8 @@ FindWord(BufferDesc *buf, uint32 pin)
 }
 
 /*
- * The rest of PinByAnnouncing().  The buffer may have got another page since the
- * caller chose it, as it may before a real pin.
+ * The rest of PinByAnnouncing().  The buffer may have got another page since
+ * the caller chose it, as it may before a real pin.
  */
 bool
 AbreastAnnouncePin(BufferDesc *buf)
@@ -182,8 +186,8 @@ AbreastAnnouncePin(BufferDesc *buf)
  * caller ensures that a real pin and shared lock are held meanwhile.
  *
  * The counts rise before the word changes, because from then on its owner may
- * lower them (HOT_PAGES-4).  The owner may also lock or unlock at any moment, so
- * both are taken, and what turns out to be spare is given back.
+ * lower them (HOT_PAGES-4).  The owner may also lock or unlock at any moment,
+ * so both are taken, and what turns out to be spare is given back.
  */
 static void
 HandOver(BufferDesc *buf, pg_atomic_uint32 *word)
@@ -194,7 +198,8 @@ HandOver(BufferDesc *buf, pg_atomic_uint32 *word)
 
 	AddDisownedPin(buf);
 	if (!AbreastLWLockShareDisowned(lock))
-		elog(PANIC, "hot page in buffer %d is locked exclusively", BufferDescriptorGetBuffer(buf));
+		elog(PANIC, "hot page in buffer %d is locked exclusively",
+			 BufferDescriptorGetBuffer(buf));
 
 	seen = pg_atomic_read_u32(word);
 	INJECTION_POINT_CACHED("abreast-hot-before-handover", NULL);
@@ -265,9 +270,9 @@ AbreastWithdrawPin(BufferDesc *buf)
 }
 
 /*
- * Share the content lock of a buffer that we have pinned.  While an announced pin
- * has not been made real, the bias's lock is still held, so the flag need not be
- * looked at (HOT_PAGES-2).
+ * Share the content lock of a buffer that we have pinned.  While an announced
+ * pin has not been made real, the bias's lock is still held, so the flag need
+ * not be looked at (HOT_PAGES-2).
  */
 void
 AbreastAnnounceOrAcquireLock(BufferDesc *buf)
@@ -276,7 +281,8 @@ AbreastAnnounceOrAcquireLock(BufferDesc *buf)
 	uint32		pin = PinOf(buf);
 	pg_atomic_uint32 *word = FindWord(buf, pin);
 
-	if (word != NULL && pg_atomic_read_u32(word) == pin && AbreastLWLockRememberShared(lock))
+	if (word != NULL && pg_atomic_read_u32(word) == pin &&
+		AbreastLWLockRememberShared(lock))
 	{
 		INJECTION_POINT_CACHED("abreast-hot-before-lock", NULL);
 		if (pg_atomic_compare_exchange_u32(word, &pin, pin | IS_LOCKED))
@@ -290,14 +296,17 @@ AbreastAnnounceOrAcquireLock(BufferDesc *buf)
 	LWLockAcquire(lock, LW_SHARED);
 }
 
-/* The word that announces this lock of ours, which need not be a content lock. */
+/*
+ * The word that announces this lock of ours, which need not be a content lock.
+ */
 static inline pg_atomic_uint32 *
 FindLockedWord(LWLock *lock)
 {
 	BufferDesc *buf;
 	pg_atomic_uint32 *word;
 
-	if ((uintptr_t) lock - (uintptr_t) BufferDescriptors >= NBuffers * sizeof(BufferDescPadded))
+	if ((uintptr_t) lock - (uintptr_t) BufferDescriptors >=
+		NBuffers * sizeof(BufferDescPadded))
 		return NULL;
 	buf = BufferOfContentLock(lock);
 	word = FindWord(buf, PinOf(buf));
@@ -324,7 +333,8 @@ AbreastWithdrawLock(LWLock *lock)
 void
 AbreastMakeLockReal(LWLock *lock)
 {
-	pg_atomic_uint32 *word = abreast_num_announced_locks > 0 ? FindLockedWord(lock) : NULL;
+	pg_atomic_uint32 *word = abreast_num_announced_locks > 0 ?
+	FindLockedWord(lock) : NULL;
 
 	if (word == NULL)
 		return;

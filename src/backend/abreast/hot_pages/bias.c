@@ -3,8 +3,8 @@
  * bias.c
  *	  Gives a page a bias and revokes it, and limits how many pages have one.
  *
- * A bias is a real pin and a real shared lock that belong to no process, and a flag
- * in the content lock.  The README has the invariants.
+ * A bias is a real pin and a real shared lock that belong to no process, and a
+ * flag in the content lock.  The README has the invariants.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -30,8 +30,9 @@
 #define MAX_HEAT		3
 
 /*
- * After a revocation, the page and the revoker rest for so many times its length,
- * and the whole server for less.  The limit is for a revoker that lost the CPU.
+ * After a revocation, the page and the revoker rest for so many times its
+ * length, and the whole server for less.  The limit is for a revoker that lost
+ * the CPU.
  */
 #define REST_FACTOR		200
 #define SERVER_REST_FACTOR 40
@@ -82,7 +83,8 @@ static int64 my_rest_ends;
 Size
 BiasShmemSize(void)
 {
-	return add_size(offsetof(BiasShared, sets), mul_size(NUM_SETS, sizeof(SeatSet)));
+	return add_size(offsetof(BiasShared, sets),
+					mul_size(NUM_SETS, sizeof(SeatSet)));
 }
 
 void
@@ -90,7 +92,8 @@ BiasShmemInit(void)
 {
 	bool		found;
 
-	shared = ShmemInitStructAligned("Abreast Hot Pages", BiasShmemSize(), PG_CACHE_LINE_SIZE, &found);
+	shared = ShmemInitStructAligned("Abreast Hot Pages", BiasShmemSize(),
+									PG_CACHE_LINE_SIZE, &found);
 	sets = shared->sets;
 	if (found)
 		return;
@@ -155,8 +158,9 @@ LeaveSeat(BufferDesc *buf, int64 free_at)
 
 /*
  * End a buffer's bias, and return whether it was we who did.  This waits for
- * nothing but spinlocks and raises no error, so it may be called with any LWLocks
- * held and in a critical section (HOT_PAGES-4).  The caller needs no pin.
+ * nothing but spinlocks and raises no error, so it may be called with any
+ * LWLocks held and in a critical section (HOT_PAGES-4).  The caller needs no
+ * pin.
  */
 static bool
 Revoke(BufferDesc *buf, HotPageCounter reason)
@@ -254,8 +258,9 @@ AbreastRevokeColdBiases(void)
 }
 
 /*
- * Take a seat for a buffer, unless it has one that is taken or is resting at the
- * given time.  In a full set, cool a page instead, and name it if it is cold.
+ * Take a seat for a buffer, unless it has one that is taken or is resting at
+ * the given time.  In a full set, cool a page instead, and name it if it is
+ * cold.
  */
 static bool
 TakeSeat(BufferDesc *buf, int64 now, Buffer *cold)
@@ -293,7 +298,9 @@ TakeSeat(BufferDesc *buf, int64 now, Buffer *cold)
 	return taken;
 }
 
-/* Give a bias to a buffer that we have pinned, unless that would need a wait. */
+/*
+ * Give a bias to a buffer that we have pinned, unless that would need a wait.
+ */
 static bool
 InstallBias(BufferDesc *buf)
 {
@@ -306,7 +313,8 @@ InstallBias(BufferDesc *buf)
 	 * A process that wants a cleanup lock sleeps with no lock.  But it marks
 	 * the buffer under the exclusive lock, so not while we look (HOT_PAGES-6).
 	 */
-	if ((pg_atomic_read_u32(&buf->state) & (BM_VALID | BM_PIN_COUNT_WAITER)) == BM_VALID)
+	if ((pg_atomic_read_u32(&buf->state) & (BM_VALID | BM_PIN_COUNT_WAITER)) ==
+		BM_VALID)
 	{
 		AddDisownedPin(buf);
 		INJECTION_POINT_CACHED("abreast-hot-before-bias", NULL);

@@ -33,7 +33,9 @@
 
 #define NUM_TALLIES		2048
 
-/* Both numbers are cut short, which at worst gives a page an undeserved vote. */
+/*
+ * Both numbers are cut short, which at worst gives a page an undeserved vote.
+ */
 typedef struct Tally
 {
 	uint16		sampled_in;		/* the local transaction of its last sample */
@@ -83,7 +85,8 @@ AbreastSamplePin(BufferDesc *buf)
 	/* a fixed interval could keep step with a statement, and miss a page */
 	static pg_prng_state intervals = {1, UINT64CONST(0x9E3779B97F4A7C15)};
 
-	abreast_pins_until_sample = force_hot_pages ? 1 : 1 + pg_prng_uint32(&intervals) % (2 * SAMPLE_INTERVAL);
+	abreast_pins_until_sample = force_hot_pages ? 1 :
+		1 + pg_prng_uint32(&intervals) % (2 * SAMPLE_INTERVAL);
 
 	/* in single-user mode, nobody would share a page or age it */
 	if (!HotPagesEnabled() || !IsUnderPostmaster)
@@ -107,7 +110,8 @@ AbreastAgeHotPages(void)
 
 	/* the clock may have been set back */
 	now = GetCurrentTimestamp();
-	if (now < last_aged || TimestampDifferenceExceeds(last_aged, now, idle_time))
+	if (now < last_aged ||
+		TimestampDifferenceExceeds(last_aged, now, idle_time))
 	{
 		AbreastRevokeColdBiases();
 		last_aged = now;
@@ -149,7 +153,8 @@ HotPagesDefineSettings(void)
 static const char *
 HotPagesObstacle(void)
 {
-	return HAVE_NATIVE_U64_ATOMICS ? NULL : _("this platform has no 8-byte atomic operations");
+	return HAVE_NATIVE_U64_ATOMICS ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 static Size

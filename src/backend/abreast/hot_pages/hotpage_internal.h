@@ -33,8 +33,8 @@ typedef enum HotPageCounter
 
 /*
  * Keep a load from passing the store of the atomic operation before it.
- * port/atomics.h says that the operation does so itself, but with the compiler's
- * builtins it does not on POWER, nor on ARM before version 8.1.
+ * port/atomics.h says that the operation does so itself, but with the
+ * compiler's builtins it does not on POWER, nor on ARM before version 8.1.
  */
 static inline void
 BarrierAfterAtomic(void)
@@ -67,7 +67,8 @@ extern void PruneRosterIfDue(int listed, int64 now,
 
 /*
  * The caller has written an announcement and passed a full barrier.  Have its
- * slot listed until that is withdrawn (HOT_PAGES-10).  As a rule this only reads.
+ * slot listed until that is withdrawn (HOT_PAGES-10).  As a rule this only
+ * reads.
  */
 static inline void
 StayOnRoster(void)

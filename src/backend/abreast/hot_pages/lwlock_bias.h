@@ -3,8 +3,9 @@
  * lwlock_bias.h
  *	  What a bias needs of an LWLock.
  *
- * This is a part of lwlock.c, which includes it after its own declarations.  It
- * needs that file's flags and its list of held locks.  No other file may include it.
+ * This is a part of lwlock.c, which includes it after its own declarations.
+ * It needs that file's flags and its list of held locks.  No other file may
+ * include it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -24,8 +25,9 @@ static bool LWLockAttemptLock(LWLock *lock, LWLockMode mode);
 
 /*
  * An attempt to lock has failed on this state.  If a bias was in the way, end
- * that and say so.  A waiter's last attempt comes after it has joined the queue,
- * so it never sleeps behind a bias that nobody is revoking (HOT_PAGES-5).
+ * that and say so.  A waiter's last attempt comes after it has joined the
+ * queue, so it never sleeps behind a bias that nobody is revoking
+ * (HOT_PAGES-5).
  */
 static inline bool
 LWLockRevokedBias(LWLock *lock, uint32 state)
@@ -54,7 +56,8 @@ AbreastLWLockSetBiased(LWLock *lock)
 
 	while (!(state & (LW_FLAG_HAS_WAITERS | LW_FLAG_BIASED)))
 	{
-		if (pg_atomic_compare_exchange_u32(&lock->state, &state, state | LW_FLAG_BIASED))
+		if (pg_atomic_compare_exchange_u32(&lock->state, &state,
+										   state | LW_FLAG_BIASED))
 			return true;
 	}
 	return false;

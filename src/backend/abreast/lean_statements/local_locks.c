@@ -34,7 +34,8 @@ FastPathLocalLock *AbreastFastPathKeptLocks[FAST_PATH_KEPT_LOCKS];
  * strong one has a shared count that its removal must take back.
  */
 LOCALLOCK *
-AbreastFastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
+AbreastFastPathEnterLockByHash(HTAB *table, const LOCALLOCKTAG *tag,
+							   bool *found)
 {
 	FastPathLocalLock *entry = hash_search(table, tag, HASH_ENTER, found);
 	FastPathLocalLock **slot = FastPathSlotForLock(tag);

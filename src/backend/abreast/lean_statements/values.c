@@ -4,7 +4,8 @@
  *	  Reads parameters and sends columns of the commonest types directly.
  *
  * These go by the OID of a built-in function, for which the function manager
- * never asks the catalogs, calls a hook or keeps statistics (LEAN_STATEMENTS-7).
+ * never asks the catalogs, calls a hook or keeps statistics
+ * (LEAN_STATEMENTS-7).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -72,7 +73,8 @@ SendDigits(StringInfo message, int64 value)
 {
 	if (!EncodingsAgree())
 		return false;
-	return EndColumn(message, pg_lltoa(value, BeginColumn(message, MAXINT8LEN + 1)));
+	return EndColumn(message,
+					 pg_lltoa(value, BeginColumn(message, MAXINT8LEN + 1)));
 }
 
 static inline bool
@@ -150,7 +152,8 @@ FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary,
 
 	same = message->len - start == sizeof(size) + size &&
 		memcmp(column, &length_word, sizeof(size)) == 0 &&
-		memcmp(column + sizeof(size), binary ? VARDATA(result) : result, size) == 0;
+		memcmp(column + sizeof(size), binary ? VARDATA(result) : result,
+			   size) == 0;
 	pfree(result);
 	return same;
 }

@@ -3,10 +3,10 @@
  * buffer_hints.c
  *	  Hints, which find shared buffers without the mapping locks.
  *
- * The mapping table and its locks remain the truth.  In front of them is a lossy
- * table of hints, with one cache line a set.  This file maintains it,
- * abreast/sweep_partitions.h reads it, and buffer_pin.h follows a hint.  The README has the
- * invariants and the argument for them.
+ * The mapping table and its locks remain the truth.  In front of them is a
+ * lossy table of hints, with one cache line a set.  This file maintains it,
+ * abreast/sweep_partitions.h reads it, and buffer_pin.h follows a hint.  The
+ * README has the invariants and the argument for them.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -53,7 +53,8 @@ BufferHintsDefineSettings(void)
 static Size
 BufferHintsShmemSize(void)
 {
-	return mul_size(NBuffers / BUFFERS_PER_SET, HINTS_PER_SET * sizeof(pg_atomic_uint64));
+	return mul_size(NBuffers / BUFFERS_PER_SET,
+					HINTS_PER_SET * sizeof(pg_atomic_uint64));
 }
 
 static void
@@ -62,14 +63,16 @@ BufferHintsShmemInit(void)
 	bool		found;
 
 	AbreastNumBufferHintSets = NBuffers / BUFFERS_PER_SET;
-	AbreastBufferHints = ShmemInitStructAligned("Abreast Buffer Hints", BufferHintsShmemSize(),
+	AbreastBufferHints = ShmemInitStructAligned("Abreast Buffer Hints",
+												BufferHintsShmemSize(),
 										 PG_CACHE_LINE_SIZE, &found);
 	if (!found)
 	{
 		for (uint64 i = 0; i < AbreastNumBufferHintSets * HINTS_PER_SET; i++)
 			pg_atomic_init_u64(&AbreastBufferHints[i], 0);
 	}
-	AbreastNoteHotArray("Abreast Buffer Hints", HINTS_PER_SET * sizeof(pg_atomic_uint64));
+	AbreastNoteHotArray("Abreast Buffer Hints",
+						HINTS_PER_SET * sizeof(pg_atomic_uint64));
 }
 
 /*
@@ -98,8 +101,8 @@ ChooseHintToReplace(pg_atomic_uint64 *set)
 
 /*
  * Note that the mapping table has this tag in this buffer.  The caller holds
- * the tag's mapping lock (LOCKFREE_LOOKUP-5), but others may be writing the same set.  If one
- * of them overwrites our hint, the next lookup puts it back.
+ * the tag's mapping lock (LOCKFREE_LOOKUP-5), but others may be writing the
+ * same set.  If one of them overwrites our hint, the next lookup puts it back.
  */
 void
 AbreastBufferHintRemember(const BufferTag *tag, int buf_id)
@@ -179,7 +182,8 @@ AbreastAssertBufferIsMapped(BufferDesc *buf)
 static const char *
 BufferHintsObstacle(void)
 {
-	return BufferHintsEnabled() ? NULL : _("this platform has no 8-byte atomic operations");
+	return BufferHintsEnabled() ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_lockfree_lookup_descriptor = {

@@ -3,9 +3,9 @@
  * buffer_pin.h
  *	  Pins the buffer that a hint names.
  *
- * This is a part of bufmgr.c, which includes it after its own declarations.  It
- * needs that file's private reference counts, and must be inline there.  No other
- * file may include it.
+ * This is a part of bufmgr.c, which includes it after its own declarations.
+ * It needs that file's private reference counts, and must be inline there.  No
+ * other file may include it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -22,13 +22,14 @@
 
 /*
  * Add a pin to a buffer that this process has not pinned, unless the buffer is
- * not valid (LOCKFREE_LOOKUP-2).  The usage count rises as it does in PinBuffer().  Success is
- * a full barrier.
+ * not valid (LOCKFREE_LOOKUP-2).  The usage count rises as it does in
+ * PinBuffer().  Success is a full barrier.
  */
 static inline bool
 BufferPinIfValid(BufferDesc *buf, BufferAccessStrategy strategy)
 {
-	uint32		max_usage = (strategy ? 1 : BM_MAX_USAGE_COUNT) * BUF_USAGECOUNT_ONE;
+	uint32		max_usage = (strategy ? 1 :
+							 BM_MAX_USAGE_COUNT) * BUF_USAGECOUNT_ONE;
 	uint32		state = pg_atomic_read_u32(&buf->state);
 
 	for (;;)
@@ -99,11 +100,12 @@ PinHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy)
 }
 
 /*
- * BufferAlloc() for a page that has a good hint.  For any other, it returns NULL
- * and does not set *found.
+ * BufferAlloc() for a page that has a good hint.  For any other, it returns
+ * NULL and does not set *found.
  */
 static pg_attribute_always_inline BufferDesc *
-AllocHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy, bool *found)
+AllocHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy,
+				  bool *found)
 {
 	BufferDesc *buf = PinHintedBuffer(tag, strategy);
 
@@ -112,7 +114,9 @@ AllocHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy, bool *fou
 	return buf;
 }
 
-/* BufferAlloc() has found a page under its mapping lock, which it still holds. */
+/*
+ * BufferAlloc() has found a page under its mapping lock, which it still holds.
+ */
 static inline void
 NoteBufferWithoutHint(const BufferTag *tag, int buf_id)
 {
@@ -121,8 +125,8 @@ NoteBufferWithoutHint(const BufferTag *tag, int buf_id)
 }
 
 /*
- * ReadBuffer(), which need not set up a read if the page has a good hint.  P_NEW
- * never has one.
+ * ReadBuffer(), which need not set up a read if the page has a good hint.
+ * P_NEW never has one.
  */
 static pg_attribute_always_inline Buffer
 ReadBufferByHint(Relation rel, BlockNumber block)
@@ -138,11 +142,15 @@ ReadBufferByHint(Relation rel, BlockNumber block)
 		buf = PinHintedBuffer(&tag, NULL);
 		if (buf != NULL)
 		{
-			TRACE_POSTGRESQL_BUFFER_READ_START(MAIN_FORKNUM, block, tag.spcOid, tag.dbOid,
-											   tag.relNumber, INVALID_PROC_NUMBER);
+			TRACE_POSTGRESQL_BUFFER_READ_START(MAIN_FORKNUM, block, tag.spcOid,
+											   tag.dbOid,
+											   tag.relNumber,
+											   INVALID_PROC_NUMBER);
 			CountBufferHits(rel, 1);
-			TRACE_POSTGRESQL_BUFFER_READ_DONE(MAIN_FORKNUM, block, tag.spcOid, tag.dbOid,
-											  tag.relNumber, INVALID_PROC_NUMBER, true);
+			TRACE_POSTGRESQL_BUFFER_READ_DONE(MAIN_FORKNUM, block, tag.spcOid,
+											  tag.dbOid,
+											  tag.relNumber,
+											  INVALID_PROC_NUMBER, true);
 			return BufferDescriptorGetBuffer(buf);
 		}
 	}

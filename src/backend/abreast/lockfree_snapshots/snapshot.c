@@ -49,13 +49,17 @@ static AbreastCounterGroup SnapshotCounters = {
 	}
 };
 
-/* A reader takes the lock after this many failed attempts (LOCKFREE_SNAPSHOTS-7). */
+/*
+ * A reader takes the lock after this many failed attempts
+ * (LOCKFREE_SNAPSHOTS-7).
+ */
 #define MAX_FAILURES		3
 #define SPINS_PER_ATTEMPT	64
 
 /*
- * After this many failed attempts in a row, a reader goes straight to the lock for
- * one rebuild.  Each further one doubles that, up to a limit (LOCKFREE_SNAPSHOTS-9).
+ * After this many failed attempts in a row, a reader goes straight to the lock
+ * for one rebuild.  Each further one doubles that, up to a limit
+ * (LOCKFREE_SNAPSHOTS-9).
  */
 #define BACKOFF_AFTER		(2 * MAX_FAILURES)
 #define MAX_DOUBLINGS		6
@@ -64,7 +68,10 @@ static AbreastCounterGroup SnapshotCounters = {
 #define LockFreeEnabled() \
 	(HAVE_WHOLE_8BYTE_LOADS && abreast_lockfree_snapshots && !AbreastSnapshotCheckHoldsLock)
 
-/* This is set in xactCompletionCount while a transaction ends (LOCKFREE_SNAPSHOTS-8). */
+/*
+ * This is set in xactCompletionCount while a transaction ends
+ * (LOCKFREE_SNAPSHOTS-8).
+ */
 #define COMPLETING	(UINT64CONST(1) << 63)
 
 typedef union SnapshotLine
@@ -86,7 +93,10 @@ static pg_atomic_uint64 *sequence;
  */
 static SnapshotLine *attempts;
 
-/* These are private, so that backing off shares no cache line (LOCKFREE_SNAPSHOTS-9). */
+/*
+ * These are private, so that backing off shares no cache line
+ * (LOCKFREE_SNAPSHOTS-9).
+ */
 static int	failures;			/* for the snapshot that is being built */
 static int	failures_in_a_row;
 static int	rebuilds_to_lock;
@@ -106,7 +116,8 @@ SnapshotDefineSettings(void)
 static Size
 SnapshotShmemSize(void)
 {
-	return mul_size(1 + MaxBackends + NUM_AUXILIARY_PROCS, sizeof(SnapshotLine));
+	return mul_size(1 + MaxBackends + NUM_AUXILIARY_PROCS,
+					sizeof(SnapshotLine));
 }
 
 static void
@@ -165,7 +176,8 @@ AbreastSnapshotSequenceClose(void)
 }
 
 /*
- * Open a bracket around a change to what a snapshot reads (LOCKFREE_SNAPSHOTS-1).
+ * Open a bracket around a change to what a snapshot reads
+ * (LOCKFREE_SNAPSHOTS-1).
  */
 void
 AbreastProcArrayChangeBegin(void)
@@ -225,10 +237,11 @@ AbreastProcArrayCompletionEnd(void)
 
 /*
  * Protect a snapshot that was right at the given completion count, or return
- * false, with nothing changed, if it is right no longer (LOCKFREE_SNAPSHOTS-3, LOCKFREE_SNAPSHOTS-4).
+ * false, with nothing changed, if it is right no longer (LOCKFREE_SNAPSHOTS-3,
+ * LOCKFREE_SNAPSHOTS-4).
  *
- * Others may be waiting for the attempt to end, so nothing in it may take a lock
- * or process an interrupt (LOCKFREE_SNAPSHOTS-6).
+ * Others may be waiting for the attempt to end, so nothing in it may take a
+ * lock or process an interrupt (LOCKFREE_SNAPSHOTS-6).
  */
 static pg_attribute_always_inline bool
 InstallXmin(TransactionId xmin, uint64 completions)
@@ -280,7 +293,8 @@ InstallXmin(TransactionId xmin, uint64 completions)
 }
 
 /*
- * Return a backend's xmin, but never one that it stored too late (LOCKFREE_SNAPSHOTS-6).
+ * Return a backend's xmin, but never one that it stored too late
+ * (LOCKFREE_SNAPSHOTS-6).
  *
  * The caller holds ProcArrayLock, so the completion count stands still, and an
  * attempt for that count has the xmin that a locked reader would install.  An
@@ -365,7 +379,8 @@ NoteFailure(void)
 	AbreastCount(&SnapshotCounters, SNAPSHOTS_RETRIED);
 	failures++;
 
-	failures_in_a_row = Min(failures_in_a_row + 1, BACKOFF_AFTER + MAX_DOUBLINGS);
+	failures_in_a_row = Min(failures_in_a_row + 1,
+							BACKOFF_AFTER + MAX_DOUBLINGS);
 	if (failures_in_a_row >= BACKOFF_AFTER)
 	{
 		rebuilds_to_lock = 1 << (failures_in_a_row - BACKOFF_AFTER);
@@ -405,7 +420,8 @@ AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 		{
 			scan->sequence = pg_atomic_read_u64(sequence);
 			scan->completions = CompletionCount();
-			if (likely(scan->sequence % 2 == 0 && (scan->completions & COMPLETING) == 0))
+			if (likely(scan->sequence % 2 == 0 &&
+					   (scan->completions & COMPLETING) == 0))
 			{
 				pg_read_barrier();
 
@@ -428,8 +444,9 @@ AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 }
 
 /*
- * Has nothing that a scan reads changed since it began (LOCKFREE_SNAPSHOTS-2)?  The end of
- * recovery is such a change, and has no bracket (LOCKFREE_STANDBY_SNAPSHOTS-4).
+ * Has nothing that a scan reads changed since it began (LOCKFREE_SNAPSHOTS-2)?
+ * The end of recovery is such a change, and has no bracket
+ * (LOCKFREE_STANDBY_SNAPSHOTS-4).
  */
 static bool
 SnapshotScanIsCurrent(const SnapshotScan *scan)
@@ -445,7 +462,8 @@ SnapshotScanIsCurrent(const SnapshotScan *scan)
  * caller begin again.
  */
 bool
-AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 completions)
+AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin,
+							uint64 completions)
 {
 	Assert(!scan->locked);
 
@@ -465,7 +483,8 @@ AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin, uint64 compl
 static const char *
 SnapshotObstacle(void)
 {
-	return LockFreeEnabled() ? NULL : _("this platform has no 8-byte atomic operations");
+	return LockFreeEnabled() ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_lockfree_snapshots_descriptor = {

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * snapshot_check.c
- *	  Compares each lock-free snapshot with a locked one, in assert-enabled builds.
+ *	  Compares each lock-free snapshot with a locked one, in assert-enabled
+ *	  builds.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -38,7 +39,8 @@ AllAmong(const TransactionId *xids, int nxids,
 	{
 		if (TransactionIdPrecedes(xids[i], xmax) &&
 			xids[i] != MyProc->xid &&
-			!pg_lfind32(xids[i], MyProc->subxids.xids, MyProc->subxidStatus.count) &&
+			!pg_lfind32(xids[i], MyProc->subxids.xids,
+						MyProc->subxidStatus.count) &&
 			!pg_lfind32(xids[i], others, nothers))
 			return false;
 	}
@@ -57,13 +59,15 @@ static bool
 AgreeOnPrimary(Snapshot snapshot, Snapshot locked)
 {
 	return locked->xmin == snapshot->xmin && locked->xmax == snapshot->xmax &&
-		RunningXidsAmong(snapshot, locked) && RunningXidsAmong(locked, snapshot);
+		RunningXidsAmong(snapshot, locked) &&
+		RunningXidsAmong(locked, snapshot);
 }
 
 /*
  * Two things change in recovery with no bracket, and can have come between the
  * two scans.  Replay appends xids that the primary never logged, and promotion
- * moves xmax forward (LOCKFREE_STANDBY_SNAPSHOTS-2, LOCKFREE_STANDBY_SNAPSHOTS-4).  Either only lengthens the list.
+ * moves xmax forward (LOCKFREE_STANDBY_SNAPSHOTS-2,
+ * LOCKFREE_STANDBY_SNAPSHOTS-4).  Either only lengthens the list.
  */
 static bool
 AgreeInRecovery(Snapshot snapshot, Snapshot locked)
@@ -124,8 +128,10 @@ AbreastSnapshotCheck(Snapshot snapshot, const SnapshotScan *scan)
 	PG_END_TRY();
 
 	if (snapshot->takenDuringRecovery ?
-		!AgreeInRecovery(snapshot, &locked) : !AgreeOnPrimary(snapshot, &locked))
-		elog(PANIC, "lock-free snapshot %u:%u with %u running differs from locked snapshot %u:%u with %u running",
+		!AgreeInRecovery(snapshot, &locked) :
+		!AgreeOnPrimary(snapshot, &locked))
+		elog(PANIC,
+			 "lock-free snapshot %u:%u with %u running differs from locked snapshot %u:%u with %u running",
 			 snapshot->xmin, snapshot->xmax, snapshot->xcnt + snapshot->subxcnt,
 			 locked.xmin, locked.xmax, locked.xcnt + locked.subxcnt);
 }

@@ -23,10 +23,14 @@ typedef struct ChangePoints
 } ChangePoints;
 
 static const ChangePoints injection_points[] = {
-	[STANDBY_ASSIGNMENT] = {"abreast-standby-before-assignment", "abreast-standby-in-assignment"},
-	[STANDBY_COMPRESSION] = {"abreast-standby-before-compression", "abreast-standby-in-compression"},
-	[STANDBY_PRUNING] = {"abreast-standby-before-pruning", "abreast-standby-in-pruning"},
-	[STANDBY_RESET] = {"abreast-standby-before-reset", "abreast-standby-in-reset"},
+	[STANDBY_ASSIGNMENT] = {"abreast-standby-before-assignment",
+							"abreast-standby-in-assignment"},
+	[STANDBY_COMPRESSION] = {"abreast-standby-before-compression",
+							 "abreast-standby-in-compression"},
+	[STANDBY_PRUNING] = {"abreast-standby-before-pruning",
+						 "abreast-standby-in-pruning"},
+	[STANDBY_RESET] = {"abreast-standby-before-reset",
+					   "abreast-standby-in-reset"},
 };
 
 /*

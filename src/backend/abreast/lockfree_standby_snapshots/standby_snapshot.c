@@ -79,7 +79,8 @@ StandbyDefineSettings(void)
 static const char *
 StandbyObstacle(void)
 {
-	return HAVE_WHOLE_8BYTE_LOADS ? NULL : _("this platform has no 8-byte atomic operations");
+	return HAVE_WHOLE_8BYTE_LOADS ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_lockfree_standby_snapshots_descriptor = {

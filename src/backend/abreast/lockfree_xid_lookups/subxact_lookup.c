@@ -44,7 +44,9 @@ static AbreastCounterGroup LookupCounters = {
 	}
 };
 
-/* PostgreSQL gives an SLRU at most this many buffers, if it is left to choose. */
+/*
+ * PostgreSQL gives an SLRU at most this many buffers, if it is left to choose.
+ */
 #define MAX_AUTOTUNED_BUFFERS	1024
 
 /* A status in pg_xact has two bits. */
@@ -95,7 +97,8 @@ MaxBuffers(int setting)
 static Size
 LookupShmemSize(void)
 {
-	return mul_size(MaxBuffers(subtransaction_buffers) + MaxBuffers(transaction_buffers),
+	return mul_size(MaxBuffers(subtransaction_buffers) +
+					MaxBuffers(transaction_buffers),
 					sizeof(pg_atomic_uint64));
 }
 
@@ -106,14 +109,16 @@ LookupShmemInit(void)
 
 	parents.stats_index = pgstat_get_slru_index("subtransaction");
 	parents.max_buffers = MaxBuffers(subtransaction_buffers);
-	parents.versions = ShmemInitStructAligned("Abreast Xid Lookups", LookupShmemSize(),
+	parents.versions = ShmemInitStructAligned("Abreast Xid Lookups",
+											  LookupShmemSize(),
 											  PG_CACHE_LINE_SIZE, &found);
 
 	statuses.stats_index = pgstat_get_slru_index("transaction");
 	statuses.max_buffers = MaxBuffers(transaction_buffers);
 	statuses.versions = parents.versions + parents.max_buffers;
 
-	for (int i = 0; i < parents.max_buffers + statuses.max_buffers && !found; i++)
+	for (int i = 0; i < parents.max_buffers + statuses.max_buffers && !found;
+		 i++)
 		pg_atomic_init_u64(&parents.versions[i], 0);
 }
 
@@ -127,13 +132,14 @@ BufferVersion(SlruCtl ctl, int slotno)
 	if (index != slru->stats_index)
 		return NULL;
 	if (slotno >= slru->max_buffers)
-		elog(PANIC, "\"%s\" has more than %d buffers", ctl->Dir, slru->max_buffers);
+		elog(PANIC, "\"%s\" has more than %d buffers", ctl->Dir,
+			 slru->max_buffers);
 	return &slru->versions[slotno];
 }
 
 /*
- * Spoil every lookup that overlaps a buffer's refill (LOCKFREE_XID_LOOKUPS-1).  The version
- * is odd already if the last refill ended in an error.
+ * Spoil every lookup that overlaps a buffer's refill (LOCKFREE_XID_LOOKUPS-1).
+ * The version is odd already if the last refill ended in an error.
  */
 void
 AbreastSlruRefillBegin(SlruCtl ctl, int slotno)
@@ -181,7 +187,8 @@ BufferHoldsPage(SlruShared shared, int slotno, int64 pageno)
  * trust nothing until LookupIsValid() returns true (LOCKFREE_XID_LOOKUPS-2).
  */
 static pg_attribute_always_inline bool
-LookupBegin(Lookup *lookup, const VersionedSlru *slru, SlruCtl ctl, int64 pageno)
+LookupBegin(Lookup *lookup, const VersionedSlru *slru, SlruCtl ctl,
+			int64 pageno)
 {
 	SlruShared	shared = ctl->shared;
 	int			bank_size = shared->num_slots / ctl->nbanks;
@@ -208,7 +215,8 @@ LookupBegin(Lookup *lookup, const VersionedSlru *slru, SlruCtl ctl, int64 pageno
 		return Decline(LOOKUP_SPOILED);
 
 	/* only a lookup under the lock keeps a page from eviction (LOCKFREE_XID_LOOKUPS-5) */
-	age = (uint32) shared->bank_cur_lru_count[bankno] - (uint32) shared->page_lru_count[slotno];
+	age = (uint32) shared->bank_cur_lru_count[bankno] -
+	(uint32) shared->page_lru_count[slotno];
 	if (age >= bank_size)
 		return Decline(LOOKUP_AGED);
 
@@ -245,9 +253,9 @@ StatusInBuffer(SlruCtl ctl, int slotno, int byteno, int shift)
 
 #ifdef USE_ASSERT_CHECKING
 /*
- * For the self-checks: lock a page's bank, and return the page's buffer.  Return
- * -1, with no lock, if that would mean waiting or reading.  Stock's own function
- * would count a second hit, and would hide that a page has aged.
+ * For the self-checks: lock a page's bank, and return the page's buffer.
+ * Return -1, with no lock, if that would mean waiting or reading.  Stock's own
+ * function would count a second hit, and would hide that a page has aged.
  */
 static int
 LockResidentPage(SlruCtl ctl, int64 pageno)
@@ -282,7 +290,8 @@ CheckParent(SlruCtl ctl, int64 pageno, int entryno, TransactionId parent)
 
 	/* a parent can have been recorded since, but never changes */
 	if (parent != locked && TransactionIdIsValid(parent))
-		elog(PANIC, "lock-free lookup found parent %u, but a locked one found %u",
+		elog(PANIC,
+			 "lock-free lookup found parent %u, but a locked one found %u",
 			 parent, locked);
 }
 
@@ -298,7 +307,8 @@ CheckStatus(SlruCtl ctl, int64 pageno, int byteno, int shift, XidStatus status)
 	LWLockRelease(SimpleLruGetBankLock(ctl, pageno));
 
 	if (status != locked)
-		elog(PANIC, "lock-free lookup found status %d, but a locked one found %d",
+		elog(PANIC,
+			 "lock-free lookup found status %d, but a locked one found %d",
 			 status, locked);
 }
 #else
@@ -310,7 +320,8 @@ CheckStatus(SlruCtl ctl, int64 pageno, int byteno, int shift, XidStatus status)
  * Read an entry of pg_subtrans.
  */
 bool
-AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno, TransactionId *parent)
+AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
+						   TransactionId *parent)
 {
 	Lookup		lookup;
 
@@ -346,7 +357,8 @@ AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 		return Decline(LOOKUP_SPOILED);
 
 	/* its tree may be half marked; the lock waits for the rest (LOCKFREE_XID_LOOKUPS-3) */
-	if (*status != TRANSACTION_STATUS_COMMITTED && *status != TRANSACTION_STATUS_ABORTED)
+	if (*status != TRANSACTION_STATUS_COMMITTED &&
+		*status != TRANSACTION_STATUS_ABORTED)
 		return Decline(LOOKUP_UNFINISHED);
 
 	CheckStatus(ctl, pageno, byteno, shift, *status);
@@ -356,7 +368,8 @@ AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 static const char *
 LookupObstacle(void)
 {
-	return HAVE_WHOLE_8BYTE_LOADS ? NULL : _("this platform has no 8-byte atomic operations");
+	return HAVE_WHOLE_8BYTE_LOADS ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_lockfree_xid_lookups_descriptor = {

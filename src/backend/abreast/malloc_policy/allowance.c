@@ -79,7 +79,8 @@ RequestAllowance(int64 wanted, int64 server_limit)
 		others = total - my_kb;
 		granted = Min(wanted / 1024, Max(server_limit / 1024 - others, 0));
 	} while (granted != my_kb &&
-			 !pg_atomic_compare_exchange_u32(server_kb, &total, others + granted));
+			 !pg_atomic_compare_exchange_u32(server_kb, &total,
+											 others + granted));
 
 	my_kb = granted;
 	return (int64) granted * 1024;

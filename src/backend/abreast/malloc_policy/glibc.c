@@ -48,7 +48,8 @@ TunesMalloc(const char *entry)
 		return false;
 	if (strncmp(entry, "GLIBC_TUNABLES=", strlen("GLIBC_TUNABLES=")) == 0)
 		return strstr(equals, "glibc.malloc.") != NULL;
-	return strncmp(entry, "MALLOC_", strlen("MALLOC_")) == 0 && equals[-1] == '_';
+	return strncmp(entry, "MALLOC_", strlen("MALLOC_")) == 0 &&
+	equals[-1] == '_';
 }
 
 /* The address of the library that defines a function, or NULL. */
@@ -58,7 +59,8 @@ LibraryOf(const char *function)
 	Dl_info		info;
 	void	   *address = dlsym(RTLD_NEXT, function);
 
-	return address != NULL && dladdr(address, &info) != 0 ? info.dli_fbase : NULL;
+	return address != NULL && dladdr(address, &info) != 0 ? info.dli_fbase :
+		NULL;
 }
 
 /*
@@ -70,7 +72,8 @@ MallocIsGlibcs(void)
 {
 	struct mallinfo2 info = mallinfo2();
 
-	return LibraryOf("malloc") == LibraryOf("gnu_get_libc_version") && info.arena + info.hblkhd > 0;
+	return LibraryOf("malloc") == LibraryOf("gnu_get_libc_version") &&
+	info.arena + info.hblkhd > 0;
 }
 
 /* Why malloc is not ours to tune, or NULL (MALLOC_POLICY-6). */
@@ -121,7 +124,8 @@ bool
 GlibcAdjustLevel(int64 freed, int64 keep_limit)
 {
 	int64		ceiling = keep_limit / 2;
-	int64		wanted = Max(level, Min((int64) work_mem * 1024, GLIBC_TOP_LEVEL));
+	int64		wanted = Max(level,
+							 Min((int64) work_mem * 1024, GLIBC_TOP_LEVEL));
 
 	if (freed > wanted)
 		wanted = (int64) pg_nextpower2_64(freed);

@@ -44,7 +44,10 @@ static AbreastCounterGroup MallocCounters = {
 /* Less than this is not worth giving back. */
 #define WORTH_RELEASING		(MEGABYTE / 2)
 
-/* A statement that has not moved its memory for this long is taken to be stuck. */
+/*
+ * A statement that has not moved its memory for this long is taken to be
+ * stuck.
+ */
 #define STALL_MS			200
 
 #define MAX_KEEP_LIMIT_KB	(2 * 1024 * 1024)
@@ -67,7 +70,9 @@ static const char *obstacle;
 /* What memory contexts held at the last step. */
 static int64 in_use = 0;
 
-/* The highest in_use since the last release.  malloc may hold the difference. */
+/*
+ * The highest in_use since the last release.  malloc may hold the difference.
+ */
 static int64 peak = 0;
 
 /* How much of that difference the process may keep between statements. */
@@ -76,7 +81,10 @@ static int64 allowance = 0;
 /* About the largest block that was freed and that glibc would learn from. */
 static int64 largest_block = 0;
 
-/* Since when there has been no step, in milliseconds, as far as we have looked. */
+/*
+ * Since when there has been no step, in milliseconds, as far as we have
+ * looked.
+ */
 static int64 still_since = NEVER;
 
 /* The last time that we settled: when, what was spare, and what was in use. */
@@ -90,7 +98,9 @@ typedef struct Settlement
 
 static Settlement settled;
 
-/* The current period of an allowance: when it began, and the range of in_use. */
+/*
+ * The current period of an allowance: when it began, and the range of in_use.
+ */
 static int64 period_start = NEVER;
 static int64 period_peak = 0;
 static int64 period_low = 0;
@@ -135,7 +145,8 @@ MallocDefineSettings(void)
 static bool
 PolicyApplies(void)
 {
-	return policy_enabled && obstacle == NULL && IsNormalProcessingMode() && MyProc != NULL;
+	return policy_enabled && obstacle == NULL && IsNormalProcessingMode() &&
+	MyProc != NULL;
 }
 
 static int64
@@ -169,7 +180,8 @@ AdjustLevel(void)
 
 /*
  * Memory in use has moved by a step or more.  We may be in the middle of any
- * allocation, so we must not palloc(), report or change errno (MALLOC_POLICY-7).
+ * allocation, so we must not palloc(), report or change errno
+ * (MALLOC_POLICY-7).
  */
 void
 AbreastMallocPolicyStep(void)
@@ -198,7 +210,9 @@ AbreastMallocPolicyStep(void)
 	errno = save_errno;
 }
 
-/* Linux's coarse clock is out by a few milliseconds, and takes no system call. */
+/*
+ * Linux's coarse clock is out by a few milliseconds, and takes no system call.
+ */
 static int64
 Milliseconds(void)
 {
@@ -242,8 +256,10 @@ static void
 Settle(int64 now)
 {
 	int64		spare = Spare();
-	int64		lately = now - settled.time < release_delay_ms ? settled.spare : 0;
-	int64		wanted = Min(Min(spare, peak - settled.in_use), 2 * Max(allowance, lately));
+	int64		lately = now - settled.time < release_delay_ms ? settled.spare :
+		0;
+	int64		wanted = Min(Min(spare, peak - settled.in_use),
+							 2 * Max(allowance, lately));
 
 	wanted = Min(Max(wanted, allowance), KeepLimit());
 	if (wanted < WORTH_RELEASING || !PolicyApplies())
@@ -257,7 +273,8 @@ Settle(int64 now)
 	 * A process that the server's limit refuses must not fare worse than on
 	 * stock, where glibc keeps up to twice the largest block (MALLOC_POLICY-4).
 	 */
-	if (OverAllowance() && (spare - wanted >= WORTH_RELEASING || spare > 2 * largest_block))
+	if (OverAllowance() &&
+		(spare - wanted >= WORTH_RELEASING || spare > 2 * largest_block))
 		Release();
 
 	settled.time = now;
@@ -266,12 +283,16 @@ Settle(int64 now)
 	settled.current = true;
 }
 
-/* Give back what the period that has just ended had no use for (MALLOC_POLICY-5). */
+/*
+ * Give back what the period that has just ended had no use for
+ * (MALLOC_POLICY-5).
+ */
 static void
 EndPeriod(void)
 {
 	int64		needed = period_peak - period_low;
-	int64		wanted = Min(needed < allowance / 2 ? needed : allowance, KeepLimit());
+	int64		wanted = Min(needed < allowance / 2 ? needed : allowance,
+							 KeepLimit());
 
 	if (wanted < WORTH_RELEASING || !PolicyApplies())
 		wanted = 0;
@@ -283,7 +304,10 @@ EndPeriod(void)
 	period_start = NEVER;
 }
 
-/* Start, go on with or end a period.  Returns its remaining milliseconds, or -1. */
+/*
+ * Start, go on with or end a period.  Returns its remaining milliseconds, or
+ * -1.
+ */
 static long
 ReviewPeriod(int64 now)
 {

@@ -16,11 +16,13 @@
 
 /* The slow path of WaitReleasingMemory(). */
 int
-AbreastWaitInStages(WaitEventSet *set, long timeout, WaitEvent *event, uint32 wait_event_info)
+AbreastWaitInStages(WaitEventSet *set, long timeout, WaitEvent *event,
+					uint32 wait_event_info)
 {
 	long		stage;
 
-	while ((stage = MallocReleaseIfDue()) >= 0 && (timeout < 0 || stage < timeout))
+	while ((stage = MallocReleaseIfDue()) >= 0 &&
+		   (timeout < 0 || stage < timeout))
 	{
 		if (WaitEventSetWait(set, stage, event, 1, wait_event_info) > 0)
 			return 1;

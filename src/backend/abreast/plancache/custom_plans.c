@@ -146,7 +146,8 @@ GetPlan(CachedPlanSource *source, Shape *shape, ParamListInfo params,
 }
 
 static CachedPlan *
-PreparedPlan(CachedPlanSource *source, ParamListInfo params, ResourceOwner owner)
+PreparedPlan(CachedPlanSource *source, ParamListInfo params,
+			 ResourceOwner owner)
 {
 	Choice		choice = {.needs_cost = ChoiceIsClose(source)};
 	Shape	   *shape;

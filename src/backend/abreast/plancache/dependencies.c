@@ -1,10 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * dependencies.c
- *	  What entries and classes rest on in the catalogs, and how a change reaches them.
+ *	  What entries and classes rest on in the catalogs, and how a change
+ *	  reaches them.
  *
- * A dependency is a 32-bit key, made from a relation's OID or from the hash of a
- * row in a system cache.  A change to any catalog that is not named here
+ * A dependency is a 32-bit key, made from a relation's OID or from the hash of
+ * a row in a system cache.  A change to any catalog that is not named here
  * invalidates everything (PLANCACHE-1).
  *
  * Every session hears of every change in its database, and a migration makes
@@ -114,8 +115,10 @@ DependOnType(List *keys, Oid type)
 		return keys;
 
 	/* if the key was there already, so are those of the type's parts */
-	keys = DependOnRow(keys, TYPEOID, GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
-	if (list_length(keys) == known || (tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type))) == NULL)
+	keys = DependOnRow(keys, TYPEOID,
+					   GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
+	if (list_length(keys) == known ||
+		(tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type))) == NULL)
 		return keys;
 
 	form = (Form_pg_type) GETSTRUCT(tuple);
@@ -133,7 +136,9 @@ DependOnColumnTypes(List *keys, Oid relid)
 	Relation	relation = relation_open(relid, NoLock);
 
 	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-		keys = DependOnType(keys, TupleDescAttr(RelationGetDescr(relation), i)->atttypid);
+		keys = DependOnType(keys,
+							TupleDescAttr(RelationGetDescr(relation),
+										  i)->atttypid);
 	relation_close(relation, NoLock);
 	return keys;
 }
@@ -151,15 +156,18 @@ DependOnNode(Node *node, List **keys)
 			{
 				if (OidIsValid(rte->relid))
 					*keys = DependOnRelation(*keys, rte->relid);
-				if (OidIsValid(rte->relid) && rte->rellockmode == RowExclusiveLock)
+				if (OidIsValid(rte->relid) &&
+					rte->rellockmode == RowExclusiveLock)
 					*keys = DependOnColumnTypes(*keys, rte->relid);
 			}
-			return query_tree_walker((Query *) node, DependOnNode, keys, QTW_IGNORE_JOINALIASES);
+			return query_tree_walker((Query *) node, DependOnNode, keys,
+									 QTW_IGNORE_JOINALIASES);
 
 		case T_OnConflictExpr:
 			if (OidIsValid(((OnConflictExpr *) node)->constraint))
 				*keys = DependOnRow(*keys, CONSTROID,
-									GetSysCacheHashValue1(CONSTROID, ObjectIdGetDatum(((OnConflictExpr *) node)->constraint)));
+									GetSysCacheHashValue1(CONSTROID,
+														  ObjectIdGetDatum(((OnConflictExpr *) node)->constraint)));
 			break;
 
 		case T_Var:
@@ -491,7 +499,8 @@ WatchDatabaseOwner(void)
 	if (unlikely(database_changed))
 	{
 		uint64		changes = CatalogChanges;
-		HeapTuple	tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+		HeapTuple	tuple = SearchSysCache1(DATABASEOID,
+											ObjectIdGetDatum(MyDatabaseId));
 		Oid			owner;
 
 		if (tuple == NULL)

@@ -34,7 +34,8 @@ StateId(void)
 }
 
 void
-AbreastPlanCacheBeforeExplain(Query *query, ParamListInfo params, ExplainState *es)
+AbreastPlanCacheBeforeExplain(Query *query, ParamListInfo params,
+							  ExplainState *es)
 {
 	Explained  *explained;
 
@@ -48,7 +49,8 @@ AbreastPlanCacheBeforeExplain(Query *query, ParamListInfo params, ExplainState *
 }
 
 static Reason
-TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock, PlanLevel *level)
+TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock,
+		PlanLevel *level)
 {
 	Environment environment;
 	PartitionRoute route = {0};
@@ -63,7 +65,8 @@ TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock, PlanLevel *level
 		return REASON_NOT_ONE_PARTITION;
 
 	ObserveInputs(shape, values, true);
-	while ((reason = LearnClass(shape, values, &route, stock, &class)) == REASON_LEARNING)
+	while ((reason = LearnClass(shape, values, &route, stock, &class)) ==
+		   REASON_LEARNING)
 		continue;
 	if (reason == REASON_NONE)
 		*level = class->level;
@@ -88,7 +91,8 @@ Judge(Explained *explained, PlannedStmt *stock, const char *text,
 	if (strlen(text) >= MAX_TEXT_LENGTH)
 		return REASON_CACHE_LIMIT;
 	if ((reason = GetAnalysisEnvironment(&environment)) != REASON_NONE ||
-		(reason = ShapeForExplain(&shape, text, query, nparams, &values)) != REASON_NONE)
+		(reason = ShapeForExplain(&shape, text, query, nparams, &values)) !=
+		REASON_NONE)
 		return reason;
 
 	*level = LEVEL_ANALYSIS;

@@ -239,7 +239,8 @@ MayReplan(CachedPlanSource *source)
 	return replan_generic && abreast_plan_cache_entries > 0 &&
 		plan_cache_mode == PLAN_CACHE_MODE_AUTO && source->is_saved &&
 		source->is_valid && source->query_context != NULL &&
-		!(source->cursor_options & (CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_CUSTOM_PLAN)) &&
+		!(source->cursor_options &
+		  (CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_CUSTOM_PLAN)) &&
 		list_length(source->query_list) == 1 &&
 		linitial_node(Query, source->query_list)->commandType != CMD_UTILITY;
 }

@@ -120,7 +120,8 @@ RunGuarded(GuardedWork work, void *arg, bool keep_locks)
 	/* nobody plans while holding one of these */
 	if (!succeeded)
 		LWLockReleaseAll();
-	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, succeeded, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, succeeded,
+						 false);
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS,
 						 succeeded && keep_locks, false);
 	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, succeeded, false);

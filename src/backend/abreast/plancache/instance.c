@@ -122,7 +122,8 @@ FillNode(Node *node, Instance *instance)
 
 	if (instance->values != NULL || instance->numbers != NULL)
 		found = InputOf(instance->shape, node);
-	if (found >= 0 && instance->numbers != NULL && instance->numbers[found] != 0)
+	if (found >= 0 && instance->numbers != NULL &&
+		instance->numbers[found] != 0)
 	{
 		Param		param = {
 			{T_Param}, PARAM_EXTERN, instance->numbers[found],

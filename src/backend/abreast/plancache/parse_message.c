@@ -150,7 +150,8 @@ GiveSourceItsQuery(CachedPlanSource *source)
 
 /* Stands in for pg_analyze_and_rewrite_varparams(), for any Parse message. */
 List *
-AbreastPlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types, int *ntypes,
+AbreastPlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types,
+						int *ntypes,
 				 bool is_named)
 {
 	bool		involved = missed && !is_named;

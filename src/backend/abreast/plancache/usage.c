@@ -103,7 +103,8 @@ UsageShmemSize(void)
 	if (abreast_plan_cache_tracked == 0)
 		return 0;
 	pool.slots_per_backend = abreast_plan_cache_tracked;
-	return add_size(TableSize(), CACHELINEALIGN(AbreastSlotPoolShmemSize(&pool)));
+	return add_size(TableSize(),
+					CACHELINEALIGN(AbreastSlotPoolShmemSize(&pool)));
 }
 
 void
@@ -280,7 +281,10 @@ CountUsage(int64 query_id, PlanLevel level, Reason reason)
 	}
 }
 
-/* Count one execution.  It has a reason if it is planned.  The shape may be NULL. */
+/*
+ * Count one execution.  It has a reason if it is planned.  The shape may be
+ * NULL.
+ */
 void
 CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 {

@@ -3,10 +3,10 @@
  * scan_filter.c
  *	  Lets a sequential scan pass over rows that its first condition rejects.
  *
- * A small table is read sequentially even for a lookup by key.  Storing each row in
- * a slot and interpreting the condition costs ten times as much as comparing the
- * column where it lies.  We only ever pass over a row; stock's code decides about
- * all the others.
+ * A small table is read sequentially even for a lookup by key.  Storing each
+ * row in a slot and interpreting the condition costs ten times as much as
+ * comparing the column where it lies.  We only ever pass over a row; stock's
+ * code decides about all the others.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -87,7 +87,8 @@ ReadText(FilterKind kind, const char *datum, FilterValue *value)
 		return false;
 	value->bytes = VARDATA_ANY(datum);
 	value->number = VARSIZE_ANY_EXHDR(datum);
-	while (kind == FILTER_PADDED_TEXT && value->number > 0 && value->bytes[value->number - 1] == ' ')
+	while (kind == FILTER_PADDED_TEXT && value->number > 0 &&
+		   value->bytes[value->number - 1] == ' ')
 		value->number--;
 	return true;
 }
@@ -113,7 +114,8 @@ ReadOperand(FilteredScan *filter, FilterValue *value)
 	}
 	else
 	{
-		if (params == NULL || params->paramFetch != NULL || params->paramCompile != NULL ||
+		if (params == NULL || params->paramFetch != NULL ||
+			params->paramCompile != NULL ||
 			param->paramid < 1 || param->paramid > params->numParams ||
 			params->params[param->paramid - 1].ptype != param->paramtype ||
 			params->params[param->paramid - 1].isnull)
@@ -122,9 +124,11 @@ ReadOperand(FilteredScan *filter, FilterValue *value)
 	}
 
 	if (filter->kind != FILTER_INTEGER)
-		return ReadText(filter->kind, DatumGetPointer(datum), value) && value->number <= filter->max_bytes;
+		return ReadText(filter->kind, DatumGetPointer(datum), value) &&
+		value->number <= filter->max_bytes;
 	value->number = filter->operand_type == INT4OID ? DatumGetInt32(datum) :
-		filter->operand_type == INT8OID ? DatumGetInt64(datum) : DatumGetInt16(datum);
+		filter->operand_type == INT8OID ? DatumGetInt64(datum) :
+			DatumGetInt16(datum);
 	return true;
 }
 
@@ -137,10 +141,12 @@ Differs(FilteredScan *filter, HeapTupleHeader row, const FilterValue *operand)
 	FilterValue value;
 
 	if (HeapTupleHeaderGetNatts(row) < filter->column ||
-		((row->t_infomask & HEAP_HASNULL) && (row->t_bits[0] & present) != present))
+		((row->t_infomask & HEAP_HASNULL) &&
+		 (row->t_bits[0] & present) != present))
 		return false;
 
-	data += att_pointer_alignby(filter->offset, filter->alignment, filter->length, data + filter->offset);
+	data += att_pointer_alignby(filter->offset, filter->alignment,
+								filter->length, data + filter->offset);
 	switch (filter->length)
 	{
 		case sizeof(int16):
@@ -151,12 +157,16 @@ Differs(FilteredScan *filter, HeapTupleHeader row, const FilterValue *operand)
 			return *(const int64 *) data != operand->number;
 		default:
 			return ReadText(filter->kind, data, &value) &&
-				(value.number != operand->number || memcmp(value.bytes, operand->bytes, value.number) != 0);
+				(value.number != operand->number ||
+				 memcmp(value.bytes, operand->bytes, value.number) != 0);
 	}
 }
 
 #ifdef USE_ASSERT_CHECKING
-/* Does stock's code reject the row too?  The scan's slot is about to be refilled. */
+/*
+ * Does stock's code reject the row too?  The scan's slot is about to be
+ * refilled.
+ */
 static bool
 StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 {
@@ -165,16 +175,22 @@ StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 	ExprContext econtext = *node->ps.ps_ExprContext;
 	bool		passes;
 
-	row.t_data = (HeapTupleHeader) PageGetItem(BufferGetPage(scan->rs_cbuf), item);
+	row.t_data = (HeapTupleHeader) PageGetItem(BufferGetPage(scan->rs_cbuf),
+											   item);
 	row.t_len = ItemIdGetLength(item);
-	econtext.ecxt_scantuple = ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
+	econtext.ecxt_scantuple =
+	ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
 	passes = ExecQualAndReset(filter->qual, &econtext);
-	ExecStoreBufferHeapTuple(&scan->rs_ctup, node->ss_ScanTupleSlot, scan->rs_cbuf);
+	ExecStoreBufferHeapTuple(&scan->rs_ctup, node->ss_ScanTupleSlot,
+							 scan->rs_cbuf);
 	return !passes;
 }
 #endif
 
-/* Move past the page's next visible rows, for as long as they differ (SCAN_FILTER-1). */
+/*
+ * Move past the page's next visible rows, for as long as they differ
+ * (SCAN_FILTER-1).
+ */
 static pg_noinline int
 SkipRows(FilteredScan *filter, HeapScanDesc scan)
 {
@@ -185,9 +201,12 @@ SkipRows(FilteredScan *filter, HeapScanDesc scan)
 	uint32		next = scan->rs_cindex + 1;
 	int			skipped;
 
-	if (!filter_enabled || !scan->rs_inited || !(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) ||
-		scan->rs_base.rs_nkeys != 0 || !ScanDirectionIsForward(node->state->es_direction) ||
-		node->instrument != NULL || node->qual != filter->qual || !ReadOperand(filter, &operand))
+	if (!filter_enabled || !scan->rs_inited ||
+		!(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) ||
+		scan->rs_base.rs_nkeys != 0 ||
+		!ScanDirectionIsForward(node->state->es_direction) ||
+		node->instrument != NULL || node->qual != filter->qual ||
+		!ReadOperand(filter, &operand))
 		return 0;
 
 	page = BufferGetPage(scan->rs_cbuf);
@@ -195,7 +214,8 @@ SkipRows(FilteredScan *filter, HeapScanDesc scan)
 	{
 		ItemId		item = PageGetItemId(page, scan->rs_vistuples[next]);
 
-		if (!Differs(filter, (HeapTupleHeader) PageGetItem(page, item), &operand))
+		if (!Differs(filter, (HeapTupleHeader) PageGetItem(page, item),
+					 &operand))
 			break;
 		Assert(StockRejects(filter, scan, item));
 	}
@@ -222,7 +242,8 @@ FilteredNext(ScanState *node)
 		else
 		{
 			filter->paced.rest = filter->paced.next_rest;
-			filter->paced.next_rest = Min(filter->paced.next_rest + 1, MAX_REST);
+			filter->paced.next_rest = Min(filter->paced.next_rest + 1,
+										  MAX_REST);
 		}
 	}
 	return SeqNext(&filter->paced.scan);
@@ -231,7 +252,8 @@ FilteredNext(ScanState *node)
 static TupleTableSlot *
 ExecFilteredScan(PlanState *node)
 {
-	return ExecScanExtended((ScanState *) node, FilteredNext, NULL, NULL, node->qual, node->ps_ProjInfo);
+	return ExecScanExtended((ScanState *) node, FilteredNext, NULL, NULL,
+							node->qual, node->ps_ProjInfo);
 }
 
 static Node *
@@ -251,8 +273,11 @@ TakeOperand(FilteredScan *filter, Node *operand)
 
 	filter->max_bytes = INT_MAX;
 	if (IsA(cast, FuncExpr) &&
-		cast->funcid == (filter->kind == FILTER_PADDED_TEXT ? F_BPCHAR_BPCHAR_INT4_BOOL : F_VARCHAR_VARCHAR_INT4_BOOL) &&
-		exprIsLengthCoercion(operand, &typmod) && IsA(lthird(cast->args), Const) &&
+		cast->funcid == (filter->kind == FILTER_PADDED_TEXT ?
+						 F_BPCHAR_BPCHAR_INT4_BOOL :
+						 F_VARCHAR_VARCHAR_INT4_BOOL) &&
+		exprIsLengthCoercion(operand, &typmod) &&
+		IsA(lthird(cast->args), Const) &&
 		!((Const *) lthird(cast->args))->constisnull)
 	{
 		filter->max_bytes = typmod - VARHDRSZ;
@@ -260,7 +285,8 @@ TakeOperand(FilteredScan *filter, Node *operand)
 	}
 	filter->operand = operand;
 	if (IsA(operand, Param))
-		return ((Param *) operand)->paramkind == PARAM_EXTERN || ((Param *) operand)->paramkind == PARAM_EXEC;
+		return ((Param *) operand)->paramkind == PARAM_EXTERN ||
+		((Param *) operand)->paramkind == PARAM_EXEC;
 	return IsA(operand, Const) && !((Const *) operand)->constisnull;
 }
 
@@ -278,13 +304,16 @@ TakeColumn(FilteredScan *filter, Var *column)
 		attribute = TupleDescCompactAttr(desc, i);
 		if (attribute->attlen <= 0)
 			return false;
-		filter->offset = att_nominal_alignby(filter->offset, attribute->attalignby) + attribute->attlen;
+		filter->offset = att_nominal_alignby(filter->offset,
+											 attribute->attalignby) +
+											 attribute->attlen;
 	}
 	attribute = TupleDescCompactAttr(desc, column->varattno - 1);
 	filter->column = column->varattno;
 	filter->length = attribute->attlen;
 	filter->alignment = attribute->attalignby;
-	return !attribute->attisdropped && TupleDescAttr(desc, column->varattno - 1)->atttypid == column->vartype;
+	return !attribute->attisdropped &&
+	TupleDescAttr(desc, column->varattno - 1)->atttypid == column->vartype;
 }
 
 static bool
@@ -325,11 +354,13 @@ TakeCondition(FilteredScan *filter, OpExpr *condition)
 	}
 	filter->operand_type = exprType(operand);
 	column = WithoutRelabeling(column);
-	if (!IsA(column, Var) || !TakeOperand(filter, WithoutRelabeling(operand)) || !TakeColumn(filter, (Var *) column))
+	if (!IsA(column, Var) || !TakeOperand(filter, WithoutRelabeling(operand)) ||
+		!TakeColumn(filter, (Var *) column))
 		return false;
 
 	/* any other collation would have to be looked up (SCAN_FILTER-3) */
-	return filter->kind == FILTER_INTEGER || condition->inputcollid == DEFAULT_COLLATION_OID ||
+	return filter->kind == FILTER_INTEGER ||
+	condition->inputcollid == DEFAULT_COLLATION_OID ||
 		condition->inputcollid == C_COLLATION_OID;
 }
 
@@ -340,14 +371,17 @@ AbreastMakeFilterableScan(void)
 	return (SeqScanState *) newNode(sizeof(FilteredScan), T_SeqScanState);
 }
 
-/* Give a node that has been built a filter, if its first condition allows one. */
+/*
+ * Give a node that has been built a filter, if its first condition allows one.
+ */
 void
 AbreastFilterScan(SeqScanState *scan)
 {
 	FilteredScan *filter = (FilteredScan *) scan;
 	PlanState  *node = &scan->ss.ps;
 
-	if (filter_enabled && node->qual != NULL && node->state->es_epq_active == NULL &&
+	if (filter_enabled && node->qual != NULL &&
+		node->state->es_epq_active == NULL &&
 		IsA(linitial(node->plan->qual), OpExpr) &&
 		scan->ss.ss_currentRelation->rd_tableam == GetHeapamTableAmRoutine() &&
 		TakeCondition(filter, linitial(node->plan->qual)))

@@ -3,8 +3,9 @@
  * cache_lines.c
  *	  Keeps what different backends write on different cache lines.
  *
- * The patches space PostgreSQL's per-backend arrays out with the inline functions
- * of abreast/separate_cache_lines.h.  This file has the setting, and what cannot be inline.
+ * The patches space PostgreSQL's per-backend arrays out with the inline
+ * functions of abreast/separate_cache_lines.h.  This file has the setting, and
+ * what cannot be inline.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -36,12 +37,14 @@ static AbreastCounterGroup AlignmentCounters = {
 	}
 };
 
-/* A parallel context has about one chunk for each key.  Allow for a few more. */
+/*
+ * A parallel context has about one chunk for each key.  Allow for a few more.
+ */
 #define UNKEYED_CHUNKS			8
 
 /*
- * A padded type must not outgrow its padding (SEPARATE_CACHE_LINES-2).  PostgreSQL does not
- * pad descriptors where pointers are 32 bits wide.
+ * A padded type must not outgrow its padding (SEPARATE_CACHE_LINES-2).
+ * PostgreSQL does not pad descriptors where pointers are 32 bits wide.
  */
 #if SIZEOF_VOID_P == 8
 StaticAssertDecl(sizeof(BufferDesc) <= BUFFERDESC_PAD_TO_SIZE,
@@ -72,14 +75,18 @@ AlignmentDefineSettings(void)
 static void
 NoteStrides(void)
 {
-	Size		fast_path_size = MAXALIGN(FastPathLockGroupsPerBackend * sizeof(uint64)) +
+	Size		fast_path_size =
+	MAXALIGN(FastPathLockGroupsPerBackend * sizeof(uint64)) +
 		MAXALIGN(FastPathLockSlotsPerBackend() * sizeof(Oid));
 
 	AbreastNoteHotArray("Buffer Descriptors", sizeof(BufferDescPadded));
 	AbreastNoteHotArray("PGPROC structures", sizeof(PGPROC));
-	AbreastNoteHotArray("Fast-Path Lock Array", BackendSlotStride(fast_path_size));
-	AbreastNoteHotArray("Backend Status Array", BackendSlotStride(sizeof(PgBackendStatus)));
-	AbreastNoteHotArray("Backend Activity Buffer", BackendSlotStride(pgstat_track_activity_query_size));
+	AbreastNoteHotArray("Fast-Path Lock Array",
+						BackendSlotStride(fast_path_size));
+	AbreastNoteHotArray("Backend Status Array",
+						BackendSlotStride(sizeof(PgBackendStatus)));
+	AbreastNoteHotArray("Backend Activity Buffer",
+						BackendSlotStride(pgstat_track_activity_query_size));
 }
 
 /*
@@ -97,8 +104,8 @@ AbreastSpreadBackendSlots(void *array, Size size, int count)
 }
 
 /*
- * The bytes to add to a parallel context's segment for AbreastShmTocPadding() to
- * spend.  Extensions have the estimate macros compiled in, so the padding
+ * The bytes to add to a parallel context's segment for AbreastShmTocPadding()
+ * to spend.  Extensions have the estimate macros compiled in, so the padding
  * cannot be counted there.
  */
 Size

@@ -21,8 +21,9 @@
 #define MIN_HASH_FREELISTS 32
 
 /*
- * How many freelists a hash table with so many partitions gets (SEPARATE_CACHE_LINES-1).  The
- * number of partitions is a power of 2, and so is the result.
+ * How many freelists a hash table with so many partitions gets
+ * (SEPARATE_CACHE_LINES-1).  The number of partitions is a power of 2, and so
+ * is the result.
  */
 int
 AbreastHashFreeListCount(long partitions)
@@ -41,8 +42,11 @@ AbreastHashFreeListCount(long partitions)
 Size
 AbreastMappingTableSpareSize(void)
 {
-	Size		entries = (Size) (5 * sqrt((double) NBuffers / NUM_BUFFER_PARTITIONS)) + 64;
-	Size		entry_size = MAXALIGN(sizeof(HASHELEMENT)) + MAXALIGN(sizeof(BufferTag) + sizeof(int));
+	Size		entries =
+	(Size) (5 * sqrt((double) NBuffers / NUM_BUFFER_PARTITIONS)) + 64;
+	Size		entry_size = MAXALIGN(sizeof(HASHELEMENT)) +
+	MAXALIGN(sizeof(BufferTag) + sizeof(int));
 
-	return abreast_separate_cache_lines ? NUM_BUFFER_PARTITIONS * entries * entry_size : 0;
+	return abreast_separate_cache_lines ?
+	NUM_BUFFER_PARTITIONS * entries * entry_size : 0;
 }

@@ -112,7 +112,8 @@ typedef struct SizeLookup
 
 /*
  * The buckets in which a prepared transaction's process withheld sizes
- * (SIZE_CACHE_ENTRIES-10).  Only the process that has locked the transaction uses this.
+ * (SIZE_CACHE_ENTRIES-10).  Only the process that has locked the transaction
+ * uses this.
  */
 #define MAX_PREPARED_BUCKETS	30
 
@@ -144,19 +145,24 @@ static uint32 nbuckets;			/* zero if the cache is off */
 static SizeDirectory *directory;
 static PreparedBuckets *prepared;	/* max_prepared_xacts of them */
 
-/* The state in which this process has a bracket open, or NULL (SIZE_CACHE_ENTRIES-7). */
+/*
+ * The state in which this process has a bracket open, or NULL
+ * (SIZE_CACHE_ENTRIES-7).
+ */
 static pg_atomic_uint64 *my_bracket;
 
 /*
- * This is nbuckets once this process has found that it may believe entries, and
- * otherwise zero.  So a hit needs no test of its own for that (SIZE_CACHE_ENTRIES-8).
+ * This is nbuckets once this process has found that it may believe entries,
+ * and otherwise zero.  So a hit needs no test of its own for that
+ * (SIZE_CACHE_ENTRIES-8).
  */
 static uint32 trusted_buckets;
 static bool set_aside;
 
 /*
  * The numbers of the buckets in which it withholds sizes, by one more bracket,
- * or NULL if there are none.  Or it may have one round all (SIZE_CACHE_ENTRIES-9).
+ * or NULL if there are none.  Or it may have one round all
+ * (SIZE_CACHE_ENTRIES-9).
  */
 static HTAB *withheld;
 static bool withholding_all;
@@ -199,7 +205,8 @@ SizeCacheShmemSize(void)
 {
 	if (AbreastSizeCacheBuckets() == 0)
 		return 0;
-	return add_size(add_size(mul_size(AbreastSizeCacheBuckets(), sizeof(PaddedSizeBucket)),
+	return add_size(add_size(mul_size(AbreastSizeCacheBuckets(),
+									  sizeof(PaddedSizeBucket)),
 							 DirectorySize(AbreastSizeCacheBuckets())),
 					mul_size(max_prepared_xacts, sizeof(PreparedBuckets)));
 }
@@ -278,7 +285,10 @@ BeginRead(SizeBucket *bucket)
 	return state;
 }
 
-/* Have the entries stayed as they were, from BeginRead() until now (SIZE_CACHE_ENTRIES-4)? */
+/*
+ * Have the entries stayed as they were, from BeginRead() until now
+ * (SIZE_CACHE_ENTRIES-4)?
+ */
 static inline bool
 ReadIsValid(SizeBucket *bucket, uint64 state)
 {
@@ -299,7 +309,8 @@ LookUp(SizeBucket *bucket, RelFileLocator locator, ForkNumber fork)
 		seen.state = BeginRead(bucket);
 		seen.way = FindWay(bucket, locator, fork);
 		SIZE_INJECTION_POINT("abreast-size-found");
-		seen.nblocks = seen.way < 0 ? InvalidBlockNumber : bucket->entries[seen.way].nblocks;
+		seen.nblocks = seen.way < 0 ? InvalidBlockNumber :
+			bucket->entries[seen.way].nblocks;
 		if (likely(ReadIsValid(bucket, seen.state)))
 			return seen;
 		SPIN_DELAY();
@@ -307,7 +318,9 @@ LookUp(SizeBucket *bucket, RelFileLocator locator, ForkNumber fork)
 	return unreadable;
 }
 
-/* The lock is a spinlock: its holder runs a few instructions that cannot fail. */
+/*
+ * The lock is a spinlock: its holder runs a few instructions that cannot fail.
+ */
 static void
 LockBucket(SizeBucket *bucket)
 {
@@ -417,8 +430,8 @@ ChooseWay(SizeBucket *bucket)
 
 /*
  * Store a size that the kernel gave after a lookup had found no entry in this
- * state, if the size is sure to be right still (SIZE_CACHE_ENTRIES-3).  The directory's
- * state is from before the kernel was asked too.
+ * state, if the size is sure to be right still (SIZE_CACHE_ENTRIES-3).  The
+ * directory's state is from before the kernel was asked too.
  */
 static bool
 TryFill(SizeBucket *bucket, uint64 state, uint64 directory_state,
@@ -486,7 +499,9 @@ Miss(SMgrRelation reln, ForkNumber fork, SizeBucket *bucket, SizeLookup seen)
 	return nblocks;
 }
 
-/* A lookup by a process that may not believe entries, or has yet to find out. */
+/*
+ * A lookup by a process that may not believe entries, or has yet to find out.
+ */
 static pg_noinline BlockNumber
 LookUpWithoutTrust(SMgrRelation reln, ForkNumber fork)
 {
@@ -506,7 +521,10 @@ LookUpWithoutTrust(SMgrRelation reln, ForkNumber fork)
 	return Miss(reln, fork, bucket, LookUp(bucket, locator, fork));
 }
 
-/* Is each segment with a block open (SIZE_CACHE_ENTRIES-6)?  An empty fork needs its first. */
+/*
+ * Is each segment with a block open (SIZE_CACHE_ENTRIES-6)?  An empty fork
+ * needs its first.
+ */
 static inline bool
 SegmentsAreOpen(SMgrRelation reln, ForkNumber fork, BlockNumber nblocks)
 {
@@ -515,15 +533,18 @@ SegmentsAreOpen(SMgrRelation reln, ForkNumber fork, BlockNumber nblocks)
 
 /* Check that a hit gave the size that the files have (SIZE_CACHE_ENTRIES-1). */
 static inline void
-CheckHit(SizeBucket *bucket, SizeLookup seen, RelFileLocator locator, ForkNumber fork)
+CheckHit(SizeBucket *bucket, SizeLookup seen, RelFileLocator locator,
+		 ForkNumber fork)
 {
 #ifdef USE_ASSERT_CHECKING
 	BlockNumber on_disk = ForkBlocksOnDisk(locator, fork);
 
-	if (on_disk == seen.nblocks || (on_disk == InvalidBlockNumber && errno != ENOENT))
+	if (on_disk == seen.nblocks ||
+		(on_disk == InvalidBlockNumber && errno != ENOENT))
 		return;
 	if (ReadIsValid(bucket, seen.state))
-		elog(PANIC, "size cache has %u blocks for \"%s\", but the files have %d",
+		elog(PANIC,
+			 "size cache has %u blocks for \"%s\", but the files have %d",
 			 seen.nblocks, relpathperm(locator, fork).str, (int) on_disk);
 #endif
 }
@@ -566,7 +587,8 @@ NoteBracket(pg_atomic_uint64 *state)
 }
 
 /*
- * Open a bracket round something that may change a fork's size (SIZE_CACHE_ENTRIES-2).
+ * Open a bracket round something that may change a fork's size
+ * (SIZE_CACHE_ENTRIES-2).
  */
 void
 AbreastSizeChangeBegin(RelFileLocatorBackend rlocator, ForkNumber fork)
@@ -615,7 +637,8 @@ PurgeBucket(SizeBucket *bucket, Oid database)
 	for (int way = 0; way < SIZES_PER_BUCKET; way++)
 	{
 		if (WayIsUsed(bucket, way) &&
-			(!OidIsValid(database) || bucket->entries[way].locator.dbOid == database))
+			(!OidIsValid(database) ||
+			 bucket->entries[way].locator.dbOid == database))
 			Invalidate(bucket, way);
 	}
 	UnlockBucket(bucket, 0);
@@ -671,7 +694,8 @@ AbreastSizeCacheForgetDatabase(Oid database)
 }
 
 /*
- * Have this process ask the kernel for every size, until AbreastSizeCacheResume().
+ * Have this process ask the kernel for every size, until
+ * AbreastSizeCacheResume().
  */
 void
 AbreastSizeCacheSetAside(void)
@@ -733,7 +757,8 @@ AbreastSizeCacheResume(void)
 
 		hash_seq_init(&scan, withheld);
 		while ((number = hash_seq_search(&scan)) != NULL)
-			pg_atomic_fetch_sub_u64(&buckets[*number].bucket.state, ONE_BRACKET);
+			pg_atomic_fetch_sub_u64(&buckets[*number].bucket.state,
+									ONE_BRACKET);
 		hash_destroy(withheld);
 		withheld = NULL;
 	}
@@ -772,8 +797,8 @@ AbreastSizeCacheRecordPrepared(int slot, TransactionId xid)
 }
 
 /*
- * Drop the entries of the files that a prepared transaction has locked.  With no
- * record of them, as after a restart, drop all those of our database.
+ * Drop the entries of the files that a prepared transaction has locked.  With
+ * no record of them, as after a restart, drop all those of our database.
  */
 void
 AbreastSizeCacheForgetPrepared(int slot, TransactionId xid)
@@ -860,7 +885,8 @@ AbreastSizeCacheIsWrong(CachedSize *size, BlockNumber *on_disk)
 static const char *
 SizeCacheObstacle(void)
 {
-	return AbreastSizeCacheBuckets() > 0 ? NULL : _("this platform has no 8-byte atomic operations");
+	return AbreastSizeCacheBuckets() > 0 ? NULL :
+		_("this platform has no 8-byte atomic operations");
 }
 
 const AbreastDescriptor abreast_size_cache_entries_descriptor = {

@@ -39,7 +39,8 @@ AbreastNBlocksBeforeExtension(SMgrRelation reln, ForkNumber fork)
 }
 
 /*
- * unlink() for the first segment of a dropped relation, which a checkpoint removes.
+ * unlink() for the first segment of a dropped relation, which a checkpoint
+ * removes.
  */
 int
 AbreastUnlinkFirstSegment(const char *path, RelFileLocator locator)

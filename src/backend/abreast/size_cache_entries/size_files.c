@@ -68,11 +68,13 @@ ForkBlocksOnDisk(RelFileLocator locator, ForkNumber fork)
  * empty one cannot: truncation leaves any number of those behind.
  */
 bool
-ForkHasBlocksOnDisk(RelFileLocator locator, ForkNumber fork, BlockNumber nblocks)
+ForkHasBlocksOnDisk(RelFileLocator locator, ForkNumber fork,
+					BlockNumber nblocks)
 {
 	BlockNumber in_last = nblocks % RELSEG_SIZE;
 
 	if (in_last == 0)
 		return ForkBlocksOnDisk(locator, fork) == nblocks;
-	return SegmentBlocks(relpathperm(locator, fork).str, nblocks / RELSEG_SIZE) == in_last;
+	return SegmentBlocks(relpathperm(locator, fork).str,
+						 nblocks / RELSEG_SIZE) == in_last;
 }

@@ -4,8 +4,8 @@
  *	  Keeps the size cache out of the way of those who hold strong locks.
  *
  * Whoever truncates, rewrites or indexes a relation first takes a lock that
- * ordinary statements do not take.  So does a tool that appends to a file behind
- * the storage manager.  The README explains what follows from that.
+ * ordinary statements do not take.  So does a tool that appends to a file
+ * behind the storage manager.  The README explains what follows from that.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -31,30 +31,41 @@
 #include "utils/syscache.h"
 
 /*
- * The LOCALLOCKTAGs of the locks for which this process has set the cache aside,
- * or NULL if there are none.  Some of them may have been released since.
+ * The LOCALLOCKTAGs of the locks for which this process has set the cache
+ * aside, or NULL if there are none.  Some of them may have been released
+ * since.
  */
 static HTAB *noted_locks;
 
-/* Might its holder truncate, rewrite, index or copy a relation (SIZE_CACHE_ENTRIES-8)? */
+/*
+ * Might its holder truncate, rewrite, index or copy a relation
+ * (SIZE_CACHE_ENTRIES-8)?
+ */
 static bool
 AllowsMaintenance(const LOCKTAG *tag, LOCKMODE mode)
 {
 	return mode >= ShareUpdateExclusiveLock &&
 		(tag->locktag_type == LOCKTAG_RELATION ||
-		 (tag->locktag_type == LOCKTAG_OBJECT && tag->locktag_field2 == DatabaseRelationId));
+		 (tag->locktag_type == LOCKTAG_OBJECT &&
+		  tag->locktag_field2 == DatabaseRelationId));
 }
 
-/* Does it keep writers out, so that its holder might append (SIZE_CACHE_ENTRIES-9)? */
+/*
+ * Does it keep writers out, so that its holder might append
+ * (SIZE_CACHE_ENTRIES-9)?
+ */
 static bool
 AllowsAppending(const LOCKTAG *tag, LOCKMODE mode)
 {
 	return mode >= ShareLock && tag->locktag_type == LOCKTAG_RELATION;
 }
 
-/* At the end of a transaction, go back to the cache if no noted lock remains. */
+/*
+ * At the end of a transaction, go back to the cache if no noted lock remains.
+ */
 static void
-ForgetReleasedLocks(ResourceReleasePhase phase, bool isCommit, bool isTopLevel, void *arg)
+ForgetReleasedLocks(ResourceReleasePhase phase, bool isCommit, bool isTopLevel,
+					void *arg)
 {
 	HASH_SEQ_STATUS scan;
 	LOCALLOCKTAG *noted;
@@ -98,7 +109,8 @@ NoteLock(const LOCALLOCKTAG *lock)
 	/* The callback is there only when needed, so others' commits skip it. */
 	if (noted_locks == NULL)
 	{
-		HASHCTL		info = {.keysize = sizeof(LOCALLOCKTAG),.entrysize = sizeof(LOCALLOCKTAG)};
+		HASHCTL		info = {.keysize = sizeof(LOCALLOCKTAG),.entrysize =
+							sizeof(LOCALLOCKTAG)};
 		HTAB	   *locks = hash_create("Abreast size cache locks", 16, &info,
 										HASH_ELEM | HASH_BLOBS);
 
@@ -138,10 +150,12 @@ WithholdRelation(Oid database, Oid relid)
 		return;
 
 	row = (Form_pg_class) GETSTRUCT(tuple);
-	locator.spcOid = OidIsValid(row->reltablespace) ? row->reltablespace : MyDatabaseTableSpace;
+	locator.spcOid = OidIsValid(row->reltablespace) ? row->reltablespace :
+		MyDatabaseTableSpace;
 	locator.dbOid = database;
 	locator.relNumber = row->relfilenode;
-	is_cached = RELKIND_HAS_STORAGE(row->relkind) && row->relpersistence != RELPERSISTENCE_TEMP;
+	is_cached = RELKIND_HAS_STORAGE(row->relkind) &&
+	row->relpersistence != RELPERSISTENCE_TEMP;
 	ReleaseSysCache(tuple);
 
 	if (is_cached)
@@ -155,7 +169,8 @@ WithholdRelation(Oid database, Oid relid)
 void
 AbreastSizeCacheLockGranted(const LOCALLOCKTAG *lock)
 {
-	if (!AllowsMaintenance(&lock->lock, lock->mode) || InRecovery || AbreastSizeCacheBuckets() == 0)
+	if (!AllowsMaintenance(&lock->lock, lock->mode) || InRecovery ||
+		AbreastSizeCacheBuckets() == 0)
 		return;
 
 	NoteLock(lock);
@@ -170,7 +185,8 @@ AbreastSizeCacheLockGranted(const LOCALLOCKTAG *lock)
 void
 AbreastSizeCacheFileCreated(RelFileLocatorBackend rlocator, ForkNumber fork)
 {
-	if (noted_locks != NULL && fork == MAIN_FORKNUM && !RelFileLocatorBackendIsTemp(rlocator))
+	if (noted_locks != NULL && fork == MAIN_FORKNUM &&
+		!RelFileLocatorBackendIsTemp(rlocator))
 		AbreastSizeCacheWithhold(rlocator.locator);
 	else
 		AbreastSizeCacheForget(rlocator, fork);
@@ -191,8 +207,9 @@ AbreastSizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
 }
 
 /*
- * A prepared transaction is about to release a lock.  No process has withheld a
- * size for it since PREPARE, and the catalogs cannot be read here (SIZE_CACHE_ENTRIES-10).
+ * A prepared transaction is about to release a lock.  No process has withheld
+ * a size for it since PREPARE, and the catalogs cannot be read here
+ * (SIZE_CACHE_ENTRIES-10).
  */
 void
 AbreastSizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,

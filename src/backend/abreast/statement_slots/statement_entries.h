@@ -4,7 +4,8 @@
  *	  Joins the slots to the entries of pg_stat_statements.
  *
  * This is a part of pg_stat_statements.c, which includes it after its own
- * declarations.  It needs that file's private types.  No other file may include it.
+ * declarations.  It needs that file's private types.  No other file may
+ * include it.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -17,8 +18,12 @@
 
 #include "abreast/statement_slots.h"
 
-/* A new counter in the module must get a column in the slots, or keep its statements out of them. */
-StaticAssertDecl(sizeof(Counters) == 46 * sizeof(int64), "the counters of pg_stat_statements have changed");
+/*
+ * A new counter in the module must get a column in the slots, or keep its
+ * statements out of them.
+ */
+StaticAssertDecl(sizeof(Counters) == 46 * sizeof(int64),
+				 "the counters of pg_stat_statements have changed");
 
 /* Combine two sets of times.  The variance follows Chan, Golub and LeVeque. */
 static void
@@ -28,13 +33,15 @@ AddSlotTimes(Counters *sums, const StatementSlot *slot)
 	double		earlier = sums->calls[kind];
 	double		share = slot->calls / (earlier + slot->calls);
 	double		distance = slot->mean_time - sums->mean_time[kind];
-	bool		range_was_reset = sums->min_time[kind] == 0 && sums->max_time[kind] == 0;
+	bool		range_was_reset = sums->min_time[kind] == 0 &&
+	sums->max_time[kind] == 0;
 
 	sums->calls[kind] += slot->calls;
 	sums->total_time[kind] += slot->total_time;
 	sums->mean_time[kind] += distance * share;
 	sums->sum_var_time[kind] += slot->squares + distance * distance * earlier * share;
-	sums->min_time[kind] = range_was_reset ? slot->min_time : Min(sums->min_time[kind], slot->min_time);
+	sums->min_time[kind] = range_was_reset ? slot->min_time :
+		Min(sums->min_time[kind], slot->min_time);
 	sums->max_time[kind] = Max(sums->max_time[kind], slot->max_time);
 }
 
@@ -89,12 +96,16 @@ MergeSlot(const void *taken, ProcNumber owner)
 static void
 LinkToEntry(pgssEntry *entry, pgssStoreKind kind)
 {
-	StatementKey key = {entry->key.queryid, entry->key.userid, entry->key.dbid, entry->key.toplevel, kind};
+	StatementKey key = {entry->key.queryid, entry->key.userid, entry->key.dbid,
+						entry->key.toplevel, kind};
 
 	AbreastLinkStatement(&key, entry);
 }
 
-/* The self-check: an intact link leads to the entry that the module would find (STATEMENT_SLOTS-1). */
+/*
+ * The self-check: an intact link leads to the entry that the module would find
+ * (STATEMENT_SLOTS-1).
+ */
 static inline void
 CheckLink(const StatementKey *key)
 {
@@ -111,7 +122,8 @@ CheckLink(const StatementKey *key)
 	wanted.dbid = key->dbid;
 	wanted.toplevel = key->toplevel;
 	linked = AbreastLinkedStatementEntry(key);
-	Assert(linked == NULL || linked == hash_search(pgss_hash, &wanted, HASH_FIND, NULL));
+	Assert(linked == NULL ||
+		   linked == hash_search(pgss_hash, &wanted, HASH_FIND, NULL));
 	LWLockRelease(pgss->lock);
 #endif
 }
@@ -123,7 +135,8 @@ CheckLink(const StatementKey *key)
  */
 static inline bool
 StoreInSlot(int64 queryid, pgssStoreKind kind, double time, uint64 rows,
-			const BufferUsage *buffers, const WalUsage *wal, bool compiled_or_parallel)
+			const BufferUsage *buffers, const WalUsage *wal,
+			bool compiled_or_parallel)
 {
 	StatementKey key = {queryid, GetUserId(), MyDatabaseId, nesting_level == 0,
 	kind == PGSS_INVALID ? PGSS_EXEC : kind};
@@ -131,10 +144,14 @@ StoreInSlot(int64 queryid, pgssStoreKind kind, double time, uint64 rows,
 	CheckLink(&key);
 	if (kind == PGSS_INVALID)
 		return AbreastLinkedStatementEntry(&key) != NULL;
-	return !compiled_or_parallel && AbreastCountStatementInSlot(&key, time, rows, buffers, wal);
+	return !compiled_or_parallel &&
+	AbreastCountStatementInSlot(&key, time, rows, buffers, wal);
 }
 
-/* Leave no link and no slot that leads to these entries, which are about to be evicted. */
+/*
+ * Leave no link and no slot that leads to these entries, which are about to be
+ * evicted.
+ */
 static void
 ReleaseVictims(pgssEntry **victims, int count)
 {

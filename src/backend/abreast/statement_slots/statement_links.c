@@ -34,9 +34,11 @@ CreateStatementLinks(int count)
 	if (links != NULL)
 		return;
 	num_links = count;
-	links = MemoryContextAllocZero(TopMemoryContext, count * sizeof(StatementLink));
+	links = MemoryContextAllocZero(TopMemoryContext,
+								   count * sizeof(StatementLink));
 	bucket_mask = pg_nextpower2_32(count) - 1;
-	buckets = MemoryContextAllocZero(TopMemoryContext, (bucket_mask + 1) * sizeof(slist_head));
+	buckets = MemoryContextAllocZero(TopMemoryContext,
+									 (bucket_mask + 1) * sizeof(slist_head));
 }
 
 static slist_head *
@@ -55,8 +57,10 @@ FindStatementLink(const StatementKey *key)
 	{
 		StatementLink *link = slist_container(StatementLink, node, iter.cur);
 
-		if (link->key.queryid == key->queryid && link->key.userid == key->userid &&
-			link->key.dbid == key->dbid && link->key.toplevel == key->toplevel &&
+		if (link->key.queryid == key->queryid &&
+			link->key.userid == key->userid &&
+			link->key.dbid == key->dbid &&
+			link->key.toplevel == key->toplevel &&
 			link->key.kind == key->kind)
 			return link;
 	}

@@ -28,7 +28,10 @@ typedef struct StatementLink
 	uint64		round;			/* zero is never the present round */
 } StatementLink;
 
-/* Another module may supply the query ids, so their bits cannot be trusted to be mixed. */
+/*
+ * Another module may supply the query ids, so their bits cannot be trusted to
+ * be mixed.
+ */
 static inline uint32
 HashQueryId(int64 queryid)
 {

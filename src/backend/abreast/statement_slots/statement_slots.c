@@ -104,7 +104,10 @@ AbreastLinkedStatementEntry(const StatementKey *key)
 	return link && LinkIsIntact(link) ? link->entry : NULL;
 }
 
-/* A slot has no columns for temporary files, or for the time of local buffers' I/O. */
+/*
+ * A slot has no columns for temporary files, or for the time of local buffers'
+ * I/O.
+ */
 static bool
 SlotCanHold(const BufferUsage *buffers)
 {
@@ -170,7 +173,10 @@ AddUsage(StatementSlot *slot, const BufferUsage *buffers, const WalUsage *wal)
 	slot->wal.wal_buffers_full += wal->wal_buffers_full;
 }
 
-/* Count one execution or planning.  If this returns false, the caller counts it in the entry. */
+/*
+ * Count one execution or planning.  If this returns false, the caller counts
+ * it in the entry.
+ */
 bool
 AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 					 const BufferUsage *buffers, const WalUsage *wal)
@@ -203,7 +209,8 @@ AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
 
 /*
  * The caller has just counted in this entry.  Remember it, so that the next
- * count can go to a slot.  The module's lock keeps the version still (STATEMENT_SLOTS-1).
+ * count can go to a slot.  The module's lock keeps the version still
+ * (STATEMENT_SLOTS-1).
  */
 void
 AbreastLinkStatement(const StatementKey *key, void *entry)
@@ -227,7 +234,9 @@ AbreastLinkStatement(const StatementKey *key, void *entry)
 	link->round = 0;
 }
 
-/* Move into the entries all that any backend had counted when this was called. */
+/*
+ * Move into the entries all that any backend had counted when this was called.
+ */
 void
 AbreastDrainStatementSlots(void)
 {
@@ -238,8 +247,9 @@ AbreastDrainStatementSlots(void)
 }
 
 /*
- * Stop all backends from counting this query id in slots, or any query id if it
- * is zero.  After a drain its entries may then be reset or removed (STATEMENT_SLOTS-3).
+ * Stop all backends from counting this query id in slots, or any query id if
+ * it is zero.  After a drain its entries may then be reset or removed
+ * (STATEMENT_SLOTS-3).
  */
 void
 AbreastBreakStatementLinks(int64 queryid)
@@ -251,11 +261,15 @@ AbreastBreakStatementLinks(int64 queryid)
 	else
 	{
 		for (int i = 0; i < NUM_VERSIONS; i++)
-			pg_atomic_write_u32(&versions[i], pg_atomic_read_u32(&versions[i]) + 1);
+			pg_atomic_write_u32(&versions[i],
+								pg_atomic_read_u32(&versions[i]) + 1);
 	}
 }
 
-/* An immediate shutdown may have left any lock held, so this takes none (STATEMENT_SLOTS-6). */
+/*
+ * An immediate shutdown may have left any lock held, so this takes none
+ * (STATEMENT_SLOTS-6).
+ */
 void
 AbreastDrainStatementSlotsAtShutdown(SlotMerger merger)
 {

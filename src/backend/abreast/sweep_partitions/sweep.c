@@ -3,10 +3,10 @@
  * sweep.c
  *	  The partitioned clock sweep.
  *
- * The pool is cut into ranges, each with a hand and a freelist on cache lines of
- * their own.  A process claims several ticks of a hand at once and counts its
- * allocations by itself, so most evictions write nothing here that is shared.
- * The README has the invariants and the argument for them.
+ * The pool is cut into ranges, each with a hand and a freelist on cache lines
+ * of their own.  A process claims several ticks of a hand at once and counts
+ * its allocations by itself, so most evictions write nothing here that is
+ * shared.  The README has the invariants and the argument for them.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -103,7 +103,10 @@ static int	claim_partition;
 static int	claim_next;
 static int	claim_end;
 
-/* How many ticks to claim next, and where the last claim was (SWEEP_PARTITIONS-3). */
+/*
+ * How many ticks to claim next, and where the last claim was
+ * (SWEEP_PARTITIONS-3).
+ */
 static int	claim_size = 1;
 static uint64 last_claim_stripe;
 
@@ -179,9 +182,11 @@ AbreastSweepTakeFreeList(void)
 	for (int i = 0; i < AbreastNumSweepPartitions; i++)
 	{
 		sweep->lists[i].free.first = partition_start[i];
-		GetBufferDescriptor(partition_start[i + 1] - 1)->freeNext = FREENEXT_END_OF_LIST;
+		GetBufferDescriptor(partition_start[i + 1] - 1)->freeNext =
+		FREENEXT_END_OF_LIST;
 	}
-	pg_atomic_write_u32(&sweep->nonempty.bits, (1U << AbreastNumSweepPartitions) - 1);
+	pg_atomic_write_u32(&sweep->nonempty.bits,
+						(1U << AbreastNumSweepPartitions) - 1);
 	return FREENEXT_END_OF_LIST;
 }
 
@@ -194,9 +199,11 @@ PartitionSize(int partno)
 static int
 PartitionOf(int buf_id)
 {
-	int			partno = (int) ((((int64) buf_id + 1) * AbreastNumSweepPartitions - 1) / NBuffers);
+	int			partno =
+	(int) ((((int64) buf_id + 1) * AbreastNumSweepPartitions - 1) / NBuffers);
 
-	Assert(partition_start[partno] <= buf_id && buf_id < partition_start[partno + 1]);
+	Assert(partition_start[partno] <= buf_id &&
+		   buf_id < partition_start[partno + 1]);
 	return partno;
 }
 
@@ -212,12 +219,13 @@ StripeLength(int partno, int stripe)
 static inline int
 HandOffset(uint64 hand)
 {
-	return (int) (HandTurns(hand) % stripes_per_pass) * STRIPE_BUFFERS + HandTicks(hand);
+	return (int) (HandTurns(hand) % stripes_per_pass) * STRIPE_BUFFERS +
+	HandTicks(hand);
 }
 
 /*
- * Whose turn is it (SWEEP_PARTITIONS-1)?  Hands only advance, so if the one that we return
- * still has the value in *hand, the answer is still right.
+ * Whose turn is it (SWEEP_PARTITIONS-1)?  Hands only advance, so if the one
+ * that we return still has the value in *hand, the answer is still right.
  */
 static int
 PartitionInTurn(uint64 *hand)
@@ -235,7 +243,8 @@ PartitionInTurn(uint64 *hand)
 }
 
 /*
- * Size the next claim, given how many stripes the sweep has now passed (SWEEP_PARTITIONS-3).
+ * Size the next claim, given how many stripes the sweep has now passed
+ * (SWEEP_PARTITIONS-3).
  */
 static void
 AdaptClaimSize(uint64 stripe)
@@ -264,15 +273,19 @@ ClaimTicks(void)
 		int			left;
 
 		partno = PartitionInTurn(&hand);
-		left = StripeLength(partno, HandTurns(hand) % stripes_per_pass) - HandTicks(hand);
+		left = StripeLength(partno, HandTurns(hand) % stripes_per_pass) -
+		HandTicks(hand);
 		ticks = Min(claim_size, left);
-		advanced = ticks < left ? hand + ticks : (HandTurns(hand) + 1) << TICK_BITS;
+		advanced = ticks < left ? hand + ticks :
+			(HandTurns(hand) + 1) << TICK_BITS;
 		INJECTION_POINT("abreast-sweep-before-claim", NULL);
-	} while (!pg_atomic_compare_exchange_u64(&sweep->hands[partno].hand, &hand, advanced));
+	} while (!pg_atomic_compare_exchange_u64(&sweep->hands[partno].hand, &hand,
+											 advanced));
 
 	/* the hand before this one had finished its turn (SWEEP_PARTITIONS-1) */
 	Assert(partno == 0 ||
-		   HandTurns(pg_atomic_read_u64(&sweep->hands[partno - 1].hand)) > HandTurns(hand));
+		   HandTurns(pg_atomic_read_u64(&sweep->hands[partno - 1].hand)) >
+		   HandTurns(hand));
 
 	claim_partition = partno;
 	claim_next = partition_start[partno] + HandOffset(hand);
@@ -320,7 +333,8 @@ Allocated(BufferDesc *buf, int partno)
 }
 
 /*
- * Unlink the head of a list that has one, or return NULL if none has (SWEEP_PARTITIONS-4).
+ * Unlink the head of a list that has one, or return NULL if none has
+ * (SWEEP_PARTITIONS-4).
  */
 static BufferDesc *
 PopFreeBuffer(void)
@@ -330,7 +344,8 @@ PopFreeBuffer(void)
 	while ((nonempty = pg_atomic_read_u32(&sweep->nonempty.bits)) != 0)
 	{
 		/* processes start their search at different lists */
-		uint32		preferred = nonempty & (~0U << (MyProcNumber % AbreastNumSweepPartitions));
+		uint32		preferred = nonempty &
+		(~0U << (MyProcNumber % AbreastNumSweepPartitions));
 		int			partno = pg_rightmost_one_pos32(preferred ? preferred : nonempty);
 		FreeList   *list = &sweep->lists[partno].free;
 		BufferDesc *buf = NULL;
@@ -387,8 +402,8 @@ AbreastSweepHaveFreeBuffer(void)
 
 /*
  * Every tick that we were dealt found a pinned buffer, but other processes may
- * have been dealt the rest.  Go over the whole pool without the hands (SWEEP_PARTITIONS-5).
- * Hot pages give up their pins before we give up.
+ * have been dealt the rest.  Go over the whole pool without the hands
+ * (SWEEP_PARTITIONS-5).  Hot pages give up their pins before we give up.
  */
 static pg_noinline BufferDesc *
 ScanWholePool(uint32 *buf_state)
@@ -465,9 +480,9 @@ CountAllocations(int first_partno, int end_partno)
 }
 
 /*
- * StrategySyncStart() for the one clock that the hands make up (SWEEP_PARTITIONS-2).  The
- * result is a position, for AbreastSweepBufferAt().  Only the background writer may
- * ask for the allocations.
+ * StrategySyncStart() for the one clock that the hands make up
+ * (SWEEP_PARTITIONS-2).  The result is a position, for AbreastSweepBufferAt().
+ * Only the background writer may ask for the allocations.
  */
 int
 AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
@@ -478,7 +493,8 @@ AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
 	{
 		uint64		hand = pg_atomic_read_u64(&sweep->hands[i].hand);
 
-		ticks += HandTurns(hand) / stripes_per_pass * PartitionSize(i) + HandOffset(hand);
+		ticks += HandTurns(hand) / stripes_per_pass * PartitionSize(i) +
+		HandOffset(hand);
 	}
 	if (complete_passes)
 		*complete_passes = (uint32) (ticks / NBuffers);
@@ -493,7 +509,8 @@ AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
 }
 
 /*
- * The id of the buffer that the hands reach at a position of each pass (SWEEP_PARTITIONS-2).
+ * The id of the buffer that the hands reach at a position of each pass
+ * (SWEEP_PARTITIONS-2).
  */
 int
 AbreastSweepBufferAt(int position)
@@ -543,7 +560,8 @@ AbreastSweepDescribePartition(int partno, SweepPartitionInfo *info)
 static const char *
 SweepObstacle(void)
 {
-	return SweepIsPartitioned() ? NULL : HAVE_NATIVE_U64_ATOMICS ? _("\"shared_buffers\" is too small to divide") :
+	return SweepIsPartitioned() ? NULL : HAVE_NATIVE_U64_ATOMICS ?
+	_("\"shared_buffers\" is too small to divide") :
 		_("this platform has no 8-byte atomic operations");
 }
 

@@ -49,13 +49,15 @@ static int	skips_left;
 static bool buffer_was_filled;	/* by the last read, so more may be there */
 
 /*
- * recv(), except that it may report an empty socket without looking.  The caller
- * then waits until the socket is readable, and calls again (WAIT_BEFORE_READ-1).
+ * recv(), except that it may report an empty socket without looking.  The
+ * caller then waits until the socket is readable, and calls again
+ * (WAIT_BEFORE_READ-1).
  */
 ssize_t
 AbreastReceiveFromClient(Port *port, void *buffer, size_t size)
 {
-	bool		expect_wait = AbreastClientWasAnswered && enabled && !port->noblock && !buffer_was_filled;
+	bool		expect_wait = AbreastClientWasAnswered && enabled &&
+	!port->noblock && !buffer_was_filled;
 	ssize_t		received;
 
 	/* so the call after the wait does read (WAIT_BEFORE_READ-2) */

@@ -54,7 +54,8 @@ test_shmem_allocate(PG_FUNCTION_ARGS)
 
 	if (name[0] == '\0')
 		PG_RETURN_INT64((uintptr_t) ShmemAllocAligned(size, alignment));
-	PG_RETURN_INT64((uintptr_t) ShmemInitStructAligned(name, size, alignment, &found));
+	PG_RETURN_INT64((uintptr_t) ShmemInitStructAligned(name, size, alignment,
+													   &found));
 }
 
 /*

@@ -31,7 +31,8 @@ static bool
 must_fail(bool from_malloc)
 {
 	/* PostgreSQL itself cannot survive a failure in these places */
-	if (!IsTransactionState() || CritSectionCount > 0 || CurrentMemoryContext == ErrorContext)
+	if (!IsTransactionState() || CritSectionCount > 0 ||
+		CurrentMemoryContext == ErrorContext)
 		return false;
 
 	/* an error between two messages would have a reply of its own */
@@ -55,7 +56,8 @@ must_fail(bool from_malloc)
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
-	abreast_allocation_fault_hook = armed && event == XACT_EVENT_COMMIT ? must_fail : NULL;
+	abreast_allocation_fault_hook = armed && event == XACT_EVENT_COMMIT ?
+	must_fail : NULL;
 	if (event != XACT_EVENT_PRE_COMMIT)
 		armed = false;
 }

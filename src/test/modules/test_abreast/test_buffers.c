@@ -30,7 +30,8 @@ VisitBlock(Oid relid, BlockNumber block, bool for_cleanup)
 	Buffer		buffer = ReadBuffer(rel, block);
 
 	if (BufferGetBlockNumber(buffer) != block ||
-		!BufTagMatchesRelFileLocator(&GetBufferDescriptor(buffer - 1)->tag, &rel->rd_locator))
+		!BufTagMatchesRelFileLocator(&GetBufferDescriptor(buffer - 1)->tag,
+									 &rel->rd_locator))
 		elog(ERROR, "buffer %d has another page", buffer);
 
 	if (for_cleanup)
@@ -64,7 +65,8 @@ test_free_buffer(PG_FUNCTION_ARGS)
 	Buffer		buffer = PG_GETARG_INT32(0);
 	bool		flushed;
 
-	if (buffer < 1 || buffer > NBuffers || !EvictUnpinnedBuffer(buffer, &flushed))
+	if (buffer < 1 || buffer > NBuffers ||
+		!EvictUnpinnedBuffer(buffer, &flushed))
 		elog(ERROR, "could not evict buffer %d", buffer);
 	StrategyFreeBuffer(GetBufferDescriptor(buffer - 1));
 	PG_RETURN_VOID();

@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * test_executor.c
- *	  Watches the executor as an extension would, for the tests of kept executors.
+ *	  Watches the executor as an extension would, for the tests of kept
+ *	  executors.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -35,9 +36,11 @@ note(const char *event)
 }
 
 static bool
-watch_permissions(List *rangeTable, List *rtePermInfos, bool ereport_on_violation)
+watch_permissions(List *rangeTable, List *rtePermInfos,
+				  bool ereport_on_violation)
 {
-	note(strncmp(CurrentMemoryContext->name, "Executor", 8) == 0 ? "permissions" : "elsewhere");
+	note(strncmp(CurrentMemoryContext->name, "Executor", 8) == 0 ?
+		 "permissions" : "elsewhere");
 
 	/* as if the hook had run a statement of its own */
 	InvokeFunctionExecuteHook(F_MD5_TEXT);
@@ -45,7 +48,8 @@ watch_permissions(List *rangeTable, List *rtePermInfos, bool ereport_on_violatio
 }
 
 static void
-watch_functions(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+watch_functions(ObjectAccessType access, Oid classId, Oid objectId, int subId,
+				void *arg)
 {
 	if (access == OAT_FUNCTION_EXECUTE)
 		note(get_func_name(objectId));
@@ -62,12 +66,15 @@ watch_start(QueryDesc *queryDesc, int eflags)
 {
 	MemoryContextCallback *callback;
 
-	(next_start_hook ? next_start_hook : standard_ExecutorStart) (queryDesc, eflags);
+	(next_start_hook ? next_start_hook :
+	 standard_ExecutorStart) (queryDesc, eflags);
 	note("started");
 
-	callback = MemoryContextAllocZero(queryDesc->estate->es_query_cxt, sizeof(*callback));
+	callback = MemoryContextAllocZero(queryDesc->estate->es_query_cxt,
+									  sizeof(*callback));
 	callback->func = watch_memory;
-	MemoryContextRegisterResetCallback(queryDesc->estate->es_query_cxt, callback);
+	MemoryContextRegisterResetCallback(queryDesc->estate->es_query_cxt,
+									   callback);
 }
 
 PG_FUNCTION_INFO_V1(test_watch_executor);
@@ -105,16 +112,21 @@ test_call_number(PG_FUNCTION_ARGS)
 	FmgrInfo   *function = fcinfo->flinfo;
 
 	if (function->fn_extra == NULL)
-		function->fn_extra = MemoryContextAllocZero(function->fn_mcxt, sizeof(int));
+		function->fn_extra = MemoryContextAllocZero(function->fn_mcxt,
+													sizeof(int));
 	PG_RETURN_INT32(++*(int *) function->fn_extra);
 }
 
-/* Returns the sum of its arguments, and then spoils all that it was called with. */
+/*
+ * Returns the sum of its arguments, and then spoils all that it was called
+ * with.
+ */
 PG_FUNCTION_INFO_V1(test_spoil_frame);
 Datum
 test_spoil_frame(PG_FUNCTION_ARGS)
 {
-	int32		sum = PG_GET_COLLATION() + (fcinfo->flinfo->fn_expr == NULL ? 1000 : 0);
+	int32		sum = PG_GET_COLLATION() +
+	(fcinfo->flinfo->fn_expr == NULL ? 1000 : 0);
 
 	for (int i = 0; i < PG_NARGS(); i++)
 	{
@@ -140,7 +152,8 @@ hash_lists(Node *node, void *context)
 }
 
 static PlannedStmt *
-plan_with_hashed_lists(Query *query, const char *text, int options, ParamListInfo params)
+plan_with_hashed_lists(Query *query, const char *text, int options,
+					   ParamListInfo params)
 {
 	(void) hash_lists((Node *) query, NULL);
 	return standard_planner(query, text, options, params);
@@ -160,10 +173,14 @@ add_to_executor(QueryDesc *queryDesc, int eflags)
 {
 	standard_ExecutorStart(queryDesc, eflags);
 	(void) GetPerTupleExprContext(queryDesc->estate);
-	queryDesc->estate->es_partition_directory = CreatePartitionDirectory(queryDesc->estate->es_query_cxt, false);
+	queryDesc->estate->es_partition_directory =
+	CreatePartitionDirectory(queryDesc->estate->es_query_cxt, false);
 }
 
-/* From now on, give each executor an ExprContext and a directory that it was not built with. */
+/*
+ * From now on, give each executor an ExprContext and a directory that it was
+ * not built with.
+ */
 PG_FUNCTION_INFO_V1(test_add_to_executors);
 Datum
 test_add_to_executors(PG_FUNCTION_ARGS)
@@ -187,7 +204,8 @@ PG_FUNCTION_INFO_V1(test_sample_memory);
 Datum
 test_sample_memory(PG_FUNCTION_ARGS)
 {
-	peak_bytes = Max(peak_bytes, (int64) MemoryContextMemAllocated(TopMemoryContext, true));
+	peak_bytes = Max(peak_bytes,
+					 (int64) MemoryContextMemAllocated(TopMemoryContext, true));
 	PG_RETURN_BOOL(true);
 }
 
@@ -207,16 +225,19 @@ static ParamFetchHook real_fetch;
 static int64 fetches;
 
 static ParamExternData *
-count_fetch(ParamListInfo params, int paramid, bool speculative, ParamExternData *workspace)
+count_fetch(ParamListInfo params, int paramid, bool speculative,
+			ParamExternData *workspace)
 {
 	fetches++;
 	return real_fetch(params, paramid, speculative, workspace);
 }
 
 static void
-run_and_count_fetches(QueryDesc *queryDesc, ScanDirection direction, uint64 count)
+run_and_count_fetches(QueryDesc *queryDesc, ScanDirection direction,
+					  uint64 count)
 {
-	if (counted_params != NULL || queryDesc->params == NULL || queryDesc->params->paramFetch == NULL)
+	if (counted_params != NULL || queryDesc->params == NULL ||
+		queryDesc->params->paramFetch == NULL)
 	{
 		standard_ExecutorRun(queryDesc, direction, count);
 		return;

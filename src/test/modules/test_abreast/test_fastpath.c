@@ -16,12 +16,16 @@
 #include "utils/resowner.h"
 
 static void
-CountRelease(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *count)
+CountRelease(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
+			 void *count)
 {
 	(*(int *) count)++;
 }
 
-/* How often a callback for resource owners has run since this was first called. */
+/*
+ * How often a callback for resource owners has run since this was first
+ * called.
+ */
 PG_FUNCTION_INFO_V1(test_count_releases);
 Datum
 test_count_releases(PG_FUNCTION_ARGS)

@@ -33,35 +33,43 @@ Datum
 test_buffer_state(PG_FUNCTION_ARGS)
 {
 	BufferDesc *buf = DescriptorOf(PG_GETARG_INT32(0));
-	char	   *state = psprintf("%s %u/%u", BufferIsBiased(buf) ? "hot" : "plain",
+	char	   *state = psprintf("%s %u/%u",
+								 BufferIsBiased(buf) ? "hot" : "plain",
 								 BUF_STATE_GET_REFCOUNT(pg_atomic_read_u32(&buf->state)),
-								 pg_atomic_read_u32(&buf->content_lock.state) & MAX_BACKENDS);
+								 pg_atomic_read_u32(&buf->content_lock.state) &
+								 MAX_BACKENDS);
 
 	PG_RETURN_TEXT_P(cstring_to_text(state));
 }
 
 /*
- * Pin the page that is in a buffer, take some steps, and unpin it.  This reads no
- * catalog, so it reaches the injection points for that page alone.  The steps
- * are letters, and those in capitals go round bufmgr.c, as an extension might.
+ * Pin the page that is in a buffer, take some steps, and unpin it.  This reads
+ * no catalog, so it reaches the injection points for that page alone.  The
+ * steps are letters, and those in capitals go round bufmgr.c, as an extension
+ * might.
  */
 PG_FUNCTION_INFO_V1(test_use_buffer);
 Datum
 test_use_buffer(PG_FUNCTION_ARGS)
 {
 	BufferTag	tag = DescriptorOf(PG_GETARG_INT32(0))->tag;
-	Buffer		buffer = ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag), BufTagGetForkNum(&tag),
-												   tag.blockNum, RBM_NORMAL, NULL, true);
+	Buffer		buffer =
+	ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag),
+							  BufTagGetForkNum(&tag),
+												   tag.blockNum, RBM_NORMAL,
+							  NULL, true);
 	LWLock	   *lock = BufferDescriptorGetContentLock(DescriptorOf(buffer));
 	bool		succeeded = true;
 
-	for (const char *step = text_to_cstring(PG_GETARG_TEXT_PP(1)); *step && succeeded; step++)
+	for (const char *step = text_to_cstring(PG_GETARG_TEXT_PP(1));
+		 *step && succeeded; step++)
 	{
 		switch (*step)
 		{
 			case 's':
 				LockBuffer(buffer, BUFFER_LOCK_SHARE);
-				succeeded = LWLockHeldByMeInMode(lock, LW_SHARED) && !INTERRUPTS_CAN_BE_PROCESSED();
+				succeeded = LWLockHeldByMeInMode(lock, LW_SHARED) &&
+				!INTERRUPTS_CAN_BE_PROCESSED();
 				break;
 			case 'x':
 				LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
@@ -79,7 +87,8 @@ test_use_buffer(PG_FUNCTION_ARGS)
 				LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 				break;
 			case 'l':
-				succeeded = BufferGetLSNAtomic(buffer) == PageGetLSN(BufferGetPage(buffer));
+				succeeded = BufferGetLSNAtomic(buffer) ==
+				PageGetLSN(BufferGetPage(buffer));
 				break;
 			case 'X':
 				LWLockAcquire(lock, LW_EXCLUSIVE);

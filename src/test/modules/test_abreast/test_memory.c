@@ -1,7 +1,8 @@
 /*-------------------------------------------------------------------------
  *
  * test_memory.c
- *	  Allocations of known sizes, for the tests of the malloc policy and the probes.
+ *	  Allocations of known sizes, for the tests of the malloc policy and the
+ *	  probes.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -40,13 +41,16 @@ CreateContext(const char *kind, Size block_size, Size chunk_size)
 	MemoryContext parent = CurrentMemoryContext;
 
 	if (strcmp(kind, "AllocSet") == 0)
-		return AllocSetContextCreate(parent, CONTEXT_NAME, block_size, block_size, block_size);
+		return AllocSetContextCreate(parent, CONTEXT_NAME, block_size,
+									 block_size, block_size);
 	if (strcmp(kind, "Generation") == 0)
-		return GenerationContextCreate(parent, CONTEXT_NAME, 0, block_size, block_size);
+		return GenerationContextCreate(parent, CONTEXT_NAME, 0, block_size,
+									   block_size);
 	if (strcmp(kind, "Slab") == 0)
 		return SlabContextCreate(parent, CONTEXT_NAME, block_size, chunk_size);
 	if (strcmp(kind, "Bump") == 0)
-		return BumpContextCreate(parent, CONTEXT_NAME, 0, block_size, block_size);
+		return BumpContextCreate(parent, CONTEXT_NAME, 0, block_size,
+								 block_size);
 	elog(ERROR, "unknown kind of context \"%s\"", kind);
 }
 
@@ -63,7 +67,8 @@ static void
 CheckContextBytes(int64 expected)
 {
 	if (ContextBytes() != expected)
-		elog(ERROR, "the policy's count is out by " INT64_FORMAT, ContextBytes() - expected);
+		elog(ERROR, "the policy's count is out by " INT64_FORMAT,
+			 ContextBytes() - expected);
 }
 
 /*
@@ -152,16 +157,20 @@ test_malloc_allowance(PG_FUNCTION_ARGS)
 	MallocState state;
 
 	AbreastGetMallocState(&state);
-	PG_RETURN_INT64(PG_GETARG_BOOL(0) ? state.server_allowance : state.session_allowance);
+	PG_RETURN_INT64(PG_GETARG_BOOL(0) ? state.server_allowance :
+					state.session_allowance);
 }
 
-/* Wait on the latch, as a worker does, until freed memory has been given back. */
+/*
+ * Wait on the latch, as a worker does, until freed memory has been given back.
+ */
 Datum
 test_await_release(PG_FUNCTION_ARGS)
 {
 	while (AbreastMallocReleasePending)
 	{
-		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 10, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 10,
+						 PG_WAIT_EXTENSION);
 		CHECK_FOR_INTERRUPTS();
 	}
 	PG_RETURN_VOID();

@@ -76,7 +76,10 @@ test_count_analyses(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(analyses);
 }
 
-/* The conditions that a node tests for each row, with those of the nodes below it. */
+/*
+ * The conditions that a node tests for each row, with those of the nodes below
+ * it.
+ */
 static List *
 plan_conditions(Plan *plan)
 {
@@ -86,11 +89,14 @@ plan_conditions(Plan *plan)
 		return NIL;
 	conditions = list_copy(plan->qual);
 	if (IsA(plan, IndexScan))
-		conditions = list_concat(conditions, ((IndexScan *) plan)->indexqualorig);
+		conditions = list_concat(conditions,
+								 ((IndexScan *) plan)->indexqualorig);
 	else if (IsA(plan, IndexOnlyScan))
-		conditions = list_concat(conditions, ((IndexOnlyScan *) plan)->recheckqual);
+		conditions = list_concat(conditions,
+								 ((IndexOnlyScan *) plan)->recheckqual);
 	else if (IsA(plan, BitmapHeapScan))
-		conditions = list_concat(conditions, ((BitmapHeapScan *) plan)->bitmapqualorig);
+		conditions = list_concat(conditions,
+								 ((BitmapHeapScan *) plan)->bitmapqualorig);
 	else if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
 		conditions = list_concat(conditions, ((Join *) plan)->joinqual);
 	conditions = list_concat(conditions, plan_conditions(outerPlan(plan)));
@@ -111,7 +117,8 @@ report_locations(QueryDesc *queryDesc, int eflags)
 	StringInfoData locations;
 
 	initStringInfo(&locations);
-	append_locations((Node *) plan_conditions(queryDesc->plannedstmt->planTree), &locations);
+	append_locations((Node *) plan_conditions(queryDesc->plannedstmt->planTree),
+					 &locations);
 	elog(NOTICE, "constants at%s", locations.data);
 	standard_ExecutorStart(queryDesc, eflags);
 }
@@ -131,14 +138,16 @@ test_report_locations(PG_FUNCTION_ARGS)
 static bool
 count_hashed_lists(Node *node, int *count)
 {
-	if (node != NULL && IsA(node, ScalarArrayOpExpr) && OidIsValid(((ScalarArrayOpExpr *) node)->hashfuncid))
+	if (node != NULL && IsA(node, ScalarArrayOpExpr) &&
+		OidIsValid(((ScalarArrayOpExpr *) node)->hashfuncid))
 		(*count)++;
 	return expression_tree_walker(node, count_hashed_lists, count);
 }
 
 /*
- * How many lists the conditions of the calling statement's plan search by hash.  A
- * hook could not tell, because the plan cache gives a hook a plan of its own.
+ * How many lists the conditions of the calling statement's plan search by
+ * hash.  A hook could not tell, because the plan cache gives a hook a plan of
+ * its own.
  */
 PG_FUNCTION_INFO_V1(test_hashed_lists);
 Datum
@@ -148,13 +157,14 @@ test_hashed_lists(PG_FUNCTION_ARGS)
 
 	if (ActivePortal == NULL || ActivePortal->queryDesc == NULL)
 		elog(ERROR, "no query is running");
-	count_hashed_lists((Node *) plan_conditions(ActivePortal->queryDesc->plannedstmt->planTree), &count);
+	count_hashed_lists((Node *) plan_conditions(ActivePortal->queryDesc->plannedstmt->planTree),
+					   &count);
 	PG_RETURN_INT32(count);
 }
 
 /*
- * A dictionary that takes each word as it is, and counts it.  That shows how often
- * a built-in function such as to_tsvector() is evaluated.
+ * A dictionary that takes each word as it is, and counts it.  That shows how
+ * often a built-in function such as to_tsvector() is evaluated.
  */
 PG_FUNCTION_INFO_V1(test_lexize);
 Datum
@@ -174,19 +184,26 @@ test_count_words(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(words);
 }
 
-/* The costs by which a prepared statement chooses between generic and custom plans. */
+/*
+ * The costs by which a prepared statement chooses between generic and custom
+ * plans.
+ */
 PG_FUNCTION_INFO_V1(test_plan_costs);
 Datum
 test_plan_costs(PG_FUNCTION_ARGS)
 {
-	CachedPlanSource *source = FetchPreparedStatement(text_to_cstring(PG_GETARG_TEXT_PP(0)), true)->plansource;
+	CachedPlanSource *source =
+	FetchPreparedStatement(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+						   true)->plansource;
 
 	PG_RETURN_TEXT_P(cstring_to_text(psprintf("generic %.4f, custom %.4f",
-											  source->generic_cost, source->total_custom_cost)));
+											  source->generic_cost,
+											  source->total_custom_cost)));
 }
 
 static void
-audit_function(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+audit_function(ObjectAccessType access, Oid classId, Oid objectId, int subId,
+			   void *arg)
 {
 	if (access == OAT_FUNCTION_EXECUTE && objectId >= FirstNormalObjectId)
 		elog(NOTICE, "audit: function %s", get_func_name(objectId));
@@ -195,11 +212,15 @@ audit_function(ObjectAccessType access, Oid classId, Oid objectId, int subId, vo
 static void
 audit_start(QueryDesc *queryDesc, int eflags)
 {
-	elog(NOTICE, "audit: %d parameters", queryDesc->params ? queryDesc->params->numParams : 0);
+	elog(NOTICE, "audit: %d parameters",
+		 queryDesc->params ? queryDesc->params->numParams : 0);
 	standard_ExecutorStart(queryDesc, eflags);
 }
 
-/* A test loads a copy of this library under pgaudit's name, to report what that does. */
+/*
+ * A test loads a copy of this library under pgaudit's name, to report what
+ * that does.
+ */
 void
 test_plancache_init(void)
 {

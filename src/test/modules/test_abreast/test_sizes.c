@@ -3,9 +3,9 @@
  * test_sizes.c
  *	  Direct calls to the storage manager, for the tests of the size cache.
  *
- * test_file() works on files that no catalog knows of, takes no locks and sends
- * no invalidations.  So a test can arrange what is otherwise a rare race, such as
- * a backend that holds the descriptor of a file that has gone.
+ * test_file() works on files that no catalog knows of, takes no locks and
+ * sends no invalidations.  So a test can arrange what is otherwise a rare
+ * race, such as a backend that holds the descriptor of a file that has gone.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -35,7 +35,8 @@ test_file(PG_FUNCTION_ARGS)
 {
 	static const PGIOAlignedBlock page = {0};
 	char	   *action = text_to_cstring(PG_GETARG_TEXT_PP(0));
-	RelFileLocator locator = {MyDatabaseTableSpace, MyDatabaseId, PG_GETARG_OID(1)};
+	RelFileLocator locator = {MyDatabaseTableSpace, MyDatabaseId,
+							  PG_GETARG_OID(1)};
 	BlockNumber n = PG_GETARG_INT32(2);
 	SMgrRelation reln = smgropen(locator, INVALID_PROC_NUMBER);
 
@@ -55,7 +56,9 @@ test_file(PG_FUNCTION_ARGS)
 	else if (strcmp(action, "extend_to") == 0)
 		smgrextend(reln, MAIN_FORKNUM, n - 1, page.data, true);
 	else if (strcmp(action, "add_zeroes") == 0)
-		smgrzeroextend(reln, MAIN_FORKNUM, AbreastNBlocksBeforeExtension(reln, MAIN_FORKNUM), n, true);
+		smgrzeroextend(reln, MAIN_FORKNUM,
+					   AbreastNBlocksBeforeExtension(reln, MAIN_FORKNUM), n,
+					   true);
 	else if (strcmp(action, "write_block") == 0)
 		smgrwrite(reln, MAIN_FORKNUM, n, page.data, true);
 	else if (strcmp(action, "truncate_to") == 0)
@@ -67,7 +70,8 @@ test_file(PG_FUNCTION_ARGS)
 	else if (strcmp(action, "unlink") == 0 || strcmp(action, "unlink_now") == 0)
 	{
 		smgrrelease(reln);
-		mdunlink(reln->smgr_rlocator, MAIN_FORKNUM, strcmp(action, "unlink_now") == 0);
+		mdunlink(reln->smgr_rlocator, MAIN_FORKNUM,
+				 strcmp(action, "unlink_now") == 0);
 	}
 	else
 		elog(ERROR, "unknown action \"%s\"", action);

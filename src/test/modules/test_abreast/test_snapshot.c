@@ -21,7 +21,8 @@
 
 #define POINT	"abreast-snapshot-before-xmin"
 
-extern PGDLLEXPORT void test_spoil_scan(const char *name, const void *private_data, void *arg);
+extern PGDLLEXPORT void test_spoil_scan(const char *name,
+										const void *private_data, void *arg);
 
 /* How many more of this process's scans are to be spoiled */
 static int	scans_to_spoil;

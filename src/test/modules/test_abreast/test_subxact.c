@@ -20,7 +20,9 @@
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 
-/* Use up xids, which leave no trace in the WAL.  So there must be no standby. */
+/*
+ * Use up xids, which leave no trace in the WAL.  So there must be no standby.
+ */
 PG_FUNCTION_INFO_V1(test_use_xids);
 Datum
 test_use_xids(PG_FUNCTION_ARGS)

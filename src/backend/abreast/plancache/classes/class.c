@@ -259,7 +259,8 @@ AdmitClass(PlanClass *class, uint64 interval)
 	}
 	if (rivals >= MAX_CLASSES)
 	{
-		if (victim->has_served && !AbreastCacheMayDisplace(&victim->item, interval))
+		if (victim->has_served &&
+			!AbreastCacheMayDisplace(&victim->item, interval))
 			return REASON_VALUES;
 		EvictClass(&victim->item);
 	}

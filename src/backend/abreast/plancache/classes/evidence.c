@@ -352,7 +352,8 @@ RefuteEvidence(Evidence *evidence, const float *point)
 		Box			box;
 
 		Stretch(evidence, planned, &box);
-		if (!IsInside(point, box.low, box.high, NO_MARGIN, evidence->dimensions))
+		if (!IsInside(point, box.low, box.high, NO_MARGIN,
+					  evidence->dimensions))
 			TakeIn(evidence, planned, evidence->costs[n], &box);
 	}
 	return evidence->npoints > 0;

@@ -42,7 +42,8 @@ InputsFit(PlanClass *class, ParamListInfo values)
 		ParamExternData *value = &values->params[inputs[i].id - 1];
 
 		if (rule->pinned != NULL ?
-			!HasValue(rule->pinned, value->value, value->isnull) : value->isnull)
+			!HasValue(rule->pinned, value->value, value->isnull) :
+			value->isnull)
 			return false;
 		if (rule->twin != i &&
 			!datum_image_eq(value->value,
@@ -212,7 +213,8 @@ FindClass(Shape *shape, Choice *choice)
 	Reason		reason = REASON_LEARNING;
 	dlist_node *next;
 
-	Assert(choice->class == NULL && choice->values->numParams == shape->nvalues);
+	Assert(choice->class == NULL &&
+		   choice->values->numParams == shape->nvalues);
 
 	ReleaseClass();
 	for (dlist_node *node = bucket->head.next; node != &bucket->head;

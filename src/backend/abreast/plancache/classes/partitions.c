@@ -189,7 +189,8 @@ PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition,
 	/* the value may be on either side */
 	if (condition->operand == linitial(equality->args))
 		right = left;
-	function = hashed ? get_opfamily_proc(family, right, right, HASHEXTENDED_PROC) :
+	function = hashed ?
+	get_opfamily_proc(family, right, right, HASHEXTENDED_PROC) :
 		get_opfamily_proc(family, key->partopcintype[i], right, BTORDER_PROC);
 	if (!OidIsValid(function))
 		return false;
@@ -235,7 +236,8 @@ FindLevel(PartitionRoutes *routes, Relation table, MemoryContext context)
 		foreach_ptr(KeyCondition, condition, routes->conditions)
 		{
 			if (condition->column == column && !level->usable)
-				level->usable = PrepareColumn(level, key, i, condition, context);
+				level->usable = PrepareColumn(level, key, i, condition,
+											  context);
 		}
 	}
 

@@ -170,7 +170,8 @@ AbreastPlanCacheNoteAnalysed(Query *query)
 		return;
 	}
 
-	recording->failure = IsTooDeep(query, recording->text) ? REASON_CACHE_LIMIT :
+	recording->failure = IsTooDeep(query, recording->text) ?
+	REASON_CACHE_LIMIT :
 		MakeTemplate(&recording->template, recording->text, query,
 					 recording->modified, false);
 	if (recording->failure != REASON_NONE)

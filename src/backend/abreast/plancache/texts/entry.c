@@ -258,7 +258,8 @@ FindEntry(Request *request, const char *text)
 		request->length = 0;
 		return;
 	}
-	if ((request->reason = GetAnalysisEnvironment(&request->environment)) != REASON_NONE)
+	if ((request->reason = GetAnalysisEnvironment(&request->environment)) !=
+		REASON_NONE)
 		return;
 
 	/* so one text under many users or settings does not run out of variants */

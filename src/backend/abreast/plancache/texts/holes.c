@@ -365,7 +365,8 @@ MakeTemplate(Template *template, const char *text, Query *query,
 	ExamineNode((Node *) query, &search);
 	for (Hole *hole = holes; hole < holes + search.nholes; hole++)
 	{
-		compared |= hole->fixed && hole->unstable && hole->input != F_REGCLASSIN;
+		compared |= hole->fixed && hole->unstable &&
+		hole->input != F_REGCLASSIN;
 		dropped |= hole->kind == HOLE_STRING && hole->learned == NULL;
 	}
 

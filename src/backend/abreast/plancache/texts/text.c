@@ -356,7 +356,8 @@ ReadLiteral(const Hole *hole, const char *token, int length, Datum *value)
 		int64		number;
 		Oid			type = ReadInteger(hole, token, length, &number);
 
-		*value = type == INT4OID ? Int32GetDatum(number) : Int64GetDatum(number);
+		*value = type == INT4OID ? Int32GetDatum(number) :
+			Int64GetDatum(number);
 		return type == hole->learned->consttype;
 	}
 

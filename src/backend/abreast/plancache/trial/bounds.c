@@ -216,7 +216,8 @@ PlanWork(Bounding *bounding, Plan *plan)
 		case T_IndexScan:
 			return ScanWork(bounding, plan, ((IndexScan *) plan)->indexqual);
 		case T_IndexOnlyScan:
-			return ScanWork(bounding, plan, ((IndexOnlyScan *) plan)->indexqual);
+			return ScanWork(bounding, plan,
+							((IndexOnlyScan *) plan)->indexqual);
 		case T_BitmapIndexScan:
 			return ScanWork(bounding, plan,
 							((BitmapIndexScan *) plan)->indexqual);

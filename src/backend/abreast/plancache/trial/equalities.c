@@ -160,7 +160,8 @@ ReadCommonValues(Equality *equality, VariableStatData *column, Oid operator,
 
 		/* the others share what is left, and none is more common than these */
 		equality->other = Max(rest, 0) /
-			Max(get_variable_numdistinct(column, &is_default) - slot.nvalues, 1);
+			Max(get_variable_numdistinct(column, &is_default) - slot.nvalues,
+				1);
 		equality->other = Min(equality->other, slot.numbers[slot.nvalues - 1]);
 	}
 	free_attstatsslot(&slot);
@@ -199,7 +200,8 @@ MakeEqualityEstimate(const Note *note, MemoryContext context,
 		value = BareParam(linitial(ComparedArguments(clause)));
 		operator = get_commutator(operator);
 	}
-	equality.negated = OidIsValid(operator) && get_oprrest(operator) == F_NEQSEL;
+	equality.negated = OidIsValid(operator) &&
+	get_oprrest(operator) == F_NEQSEL;
 	if (equality.negated)
 		operator = get_negator(operator);
 	if (value == NULL || !OidIsValid(operator))

@@ -197,10 +197,12 @@ KeepIndex(IndexOptInfo *index, RelOptInfo *rel)
 
 	kept->rel = rel;
 	kept->indexkeys = CopyArray(index->indexkeys, index->ncolumns, sizeof(int));
-	kept->canreturn = CopyArray(index->canreturn, index->ncolumns, sizeof(bool));
+	kept->canreturn = CopyArray(index->canreturn, index->ncolumns,
+								sizeof(bool));
 	kept->indexcollations = CopyArray(index->indexcollations,
 									  index->nkeycolumns, sizeof(Oid));
-	kept->opfamily = CopyArray(index->opfamily, index->nkeycolumns, sizeof(Oid));
+	kept->opfamily = CopyArray(index->opfamily, index->nkeycolumns,
+							   sizeof(Oid));
 	kept->opcintype = CopyArray(index->opcintype, index->nkeycolumns,
 								sizeof(Oid));
 	kept->sortopfamily = CopyArray(index->sortopfamily, index->nkeycolumns,

@@ -9,8 +9,8 @@
  * result is kept only for the few that are known not to (PLANCACHE-7).
  *
  * FOLDS_NEVER is always a safe answer.  If the planner evaluates such an
- * expression after all, AbreastPlanCacheFold() sees that, and the statement gets no
- * class.
+ * expression after all, AbreastPlanCacheFold() sees that, and the statement
+ * gets no class.
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -109,7 +109,8 @@ ExamineIndexes(PlanClass *class, Oid relid)
 
 	foreach_oid(index, RelationGetIndexList(table))
 	{
-		HeapTuple	tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+		HeapTuple	tuple = SearchSysCache1(INDEXRELID,
+											ObjectIdGetDatum(index));
 		TransactionId xmin;
 
 		if (tuple == NULL)
@@ -265,7 +266,8 @@ MakeEstimates(Learning *learning)
 			 MakeEstimate(note, trial->hints, learning->context, &estimate,
 						  &trial->indexes)))
 		{
-			if (estimate != NULL && IsNewEstimate(learning->estimates, estimate))
+			if (estimate != NULL &&
+				IsNewEstimate(learning->estimates, estimate))
 				learning->estimates = lappend(learning->estimates, estimate);
 		}
 		else
@@ -294,7 +296,8 @@ Try(Learning *learning)
 	PlannedStmt *stmt;
 	Reason		reason;
 
-	Assert(AbreastPlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheIsGuarding &&
+		   CurrentMemoryContext == trial->scratch);
 
 	if ((reason = MakeRules(learning, numbers)) != REASON_NONE)
 		return reason;

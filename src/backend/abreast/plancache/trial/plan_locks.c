@@ -70,7 +70,8 @@ PlanLocks(PlannedStmt *stmt, Query *query)
 	foreach_node(RangeTblEntry, rte, stmt->rtable)
 	{
 		if (rte->rtekind == RTE_RELATION)
-			context.locks = AddLock(context.locks, rte->relid, rte->rellockmode);
+			context.locks = AddLock(context.locks, rte->relid,
+									rte->rellockmode);
 	}
 	VisitPlans(stmt, AddIndexLocks, &context);
 	return list_copy_tail(context.locks, held);

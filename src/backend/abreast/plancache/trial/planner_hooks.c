@@ -61,7 +61,8 @@ static inline bool
 InOwnRun(PlannerInfo *root)
 {
 	return unlikely(AbreastPlanCacheTrial != NULL) && root != NULL &&
-		root->glob != NULL && root->glob->boundParams == AbreastPlanCacheTrial->hints;
+		root->glob != NULL &&
+		root->glob->boundParams == AbreastPlanCacheTrial->hints;
 }
 
 /* And is it to make a class? */
@@ -91,7 +92,8 @@ AbandonTrial(Reason reason)
 
 /*
  * The planner is about to simplify a node.  If this returns true, it starts
- * again on the same node, and gives the result to AbreastPlanCacheAfterFolding().
+ * again on the same node, and gives the result to
+ * AbreastPlanCacheAfterFolding().
  *
  * That gives us each node after its children, with one call in the planner's
  * function and none at each of its many returns.
@@ -168,7 +170,8 @@ AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 	{
 		MemoryContext oldcontext = EnterHook();
 
-		value = FoldInTrial(AbreastPlanCacheTrial, expr, type, typmod, collation);
+		value = FoldInTrial(AbreastPlanCacheTrial, expr, type, typmod,
+							collation);
 		MemoryContextSwitchTo(oldcontext);
 	}
 	if (value != NULL)
@@ -259,7 +262,8 @@ Node *
 AbreastPlanCacheListToHash(Node *array, int threshold)
 {
 	Param	   *list = unlikely(AbreastPlanCacheTrial != NULL) &&
-		!AbreastPlanCacheTrial->plain && array != NULL ? BareParam(array) : NULL;
+		!AbreastPlanCacheTrial->plain && array != NULL ? BareParam(array) :
+			NULL;
 	MemoryContext oldcontext;
 
 	if (list == NULL)
@@ -315,14 +319,16 @@ AbreastPlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
  * for each hit.
  */
 Bitmapset *
-AbreastPlanCachePartitions(PlannerInfo *root, RelOptInfo *rel, PartitionDesc partitions)
+AbreastPlanCachePartitions(PlannerInfo *root, RelOptInfo *rel,
+						   PartitionDesc partitions)
 {
 	if (!InTrial(root))
 		return prune_append_rel_partitions(rel);
 
 	for (int i = 0; i < partitions->nparts; i++)
 	{
-		for (int level = 0; level < AbreastPlanCacheTrial->route->length; level++)
+		for (int level = 0; level < AbreastPlanCacheTrial->route->length;
+			 level++)
 		{
 			if (partitions->oids[i] == AbreastPlanCacheTrial->route->tables[level])
 				return bms_make_singleton(i);
@@ -402,7 +408,8 @@ RunTrial(Trial *trial, Query *query)
 {
 	PlannedStmt *volatile stmt = NULL;
 
-	Assert(AbreastPlanCacheIsGuarding && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheIsGuarding &&
+		   CurrentMemoryContext == trial->scratch);
 
 	/* stock's planning can have loaded a library since the caller looked */
 	if (AbreastPlanCacheTrial != NULL || PlanningIsHooked())

@@ -143,8 +143,10 @@ static int
 ValueSide(Node *clause)
 {
 	List	   *args = ComparedArguments(clause);
-	bool		left = args != NIL && HowFoldable(linitial(args)) != FOLDS_NEVER;
-	bool		right = args != NIL && HowFoldable(lsecond(args)) != FOLDS_NEVER;
+	bool		left = args != NIL &&
+	HowFoldable(linitial(args)) != FOLDS_NEVER;
+	bool		right = args != NIL &&
+	HowFoldable(lsecond(args)) != FOLDS_NEVER;
 
 	return left == right ? -1 : right;
 }
@@ -440,7 +442,8 @@ NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path)
 
 			note.clauses = list_make1(kept);
 			note.index_column = clause->indexcol;
-			if (ContainsExternParam(kept, NULL) && !IsNoted(trial, &note, false))
+			if (ContainsExternParam(kept, NULL) &&
+				!IsNoted(trial, &note, false))
 				AddNote(trial, &note);
 		}
 	}

@@ -71,7 +71,8 @@ OperandExpression(Param *param, void *arg)
 {
 	Operand    *operand = OperandOf(arg, (Node *) param);
 
-	return copyObject(operand != NULL ? (Node *) operand->expr : (Node *) param);
+	return copyObject(operand != NULL ? (Node *) operand->expr :
+					  (Node *) param);
 }
 
 /*
@@ -94,7 +95,8 @@ PinTrialInputs(Trial *trial, Node *expr)
 		return;
 
 	/* another trial is worth making only if it would have more constants */
-	trial->pinned_more |= PinInputsIn(trial->shape, ExpandOperands(trial, expr));
+	trial->pinned_more |= PinInputsIn(trial->shape,
+									  ExpandOperands(trial, expr));
 	trial->failure = REASON_EXPRESSION;
 }
 
@@ -115,7 +117,8 @@ static bool
 PinOperandsIn(Node *node, Trial *trial)
 {
 	if (node != NULL && IsA(node, Param) && OperandOf(trial, node) != NULL)
-		PinOperand(trial, ((Param *) node)->paramid - trial->shape->nvalues - 1);
+		PinOperand(trial,
+				   ((Param *) node)->paramid - trial->shape->nvalues - 1);
 	return expression_tree_walker(node, PinOperandsIn, trial);
 }
 
@@ -262,7 +265,8 @@ ReplaceOperand(Trial *trial, Node *node)
 
 	/* the planner matches these with indexes, and with each other */
 	if (IsA(node, Aggref) || IsA(node, WindowFunc) ||
-		(IsA(node, TargetEntry) && ((TargetEntry *) node)->ressortgroupref != 0))
+		(IsA(node, TargetEntry) &&
+		 ((TargetEntry *) node)->ressortgroupref != 0))
 		PinTrialInputs(trial, node);
 
 	if (BareParam(node) != NULL || HowFoldable(node) != FOLDS_ALWAYS ||
@@ -320,7 +324,8 @@ CompactOperands(Trial *trial, PlannedStmt *stmt)
 	};
 	List	   *needed = NIL;
 
-	Assert(AbreastPlanCacheTrial == NULL && CurrentMemoryContext == trial->scratch);
+	Assert(AbreastPlanCacheTrial == NULL &&
+		   CurrentMemoryContext == trial->scratch);
 
 	if (trial->operands != NIL)
 	{
