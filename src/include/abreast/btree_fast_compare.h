@@ -39,8 +39,8 @@ extern PGDLLIMPORT bool abreast_btree_fast_compare;
 
 extern OffsetNumber AbreastBtreeSearchPage(const BtreeLeadingKey *leading,
 										   Relation rel,
-									BTScanInsert key, Page page,
-									OffsetNumber low, OffsetNumber high);
+										   BTScanInsert key, Page page,
+										   OffsetNumber low, OffsetNumber high);
 
 static inline IndexTuple
 BtreeItemAt(Page page, size_t offnum)
@@ -205,7 +205,10 @@ BtreeCheckKey(const BtreeLeadingKey *equality, IndexScanDesc scan,
 
 #ifdef USE_ASSERT_CHECKING
 	{
-		/* that function must agree (BTREE_FAST_COMPARE-4), and it writes to the state */
+		/*
+		 * that function must agree (BTREE_FAST_COMPARE-4), and it writes to
+		 * the state
+		 */
 		BTReadPageState stock = *pstate;
 
 		Assert(!array_keys &&

@@ -27,8 +27,8 @@
 typedef struct CacheItem
 {
 	/*
-	 * Frees the item, and must call AbreastCacheItemRemove().  It may evict others.
-	 * It never allocates or raises an error.
+	 * Frees the item, and must call AbreastCacheItemRemove().  It may evict
+	 * others. It never allocates or raises an error.
 	 */
 	void		(*evict) (struct CacheItem *item);
 

@@ -12,6 +12,7 @@
 #ifndef ABREAST_EXPRESSION_CACHE_H
 #define ABREAST_EXPRESSION_CACHE_H
 
+#include "abreast/core.h"
 #include "nodes/execnodes.h"
 
 extern void *AbreastReadStoredExpression(const char *source);

@@ -16,6 +16,6 @@
 
 extern uint32 AbreastHeapBatchPages(Relation relation, bool use_fsm,
 									uint32 wanted,
-							 uint32 limit);
+									uint32 limit);
 
 #endif							/* ABREAST_EXTEND_IN_CHUNKS_H */

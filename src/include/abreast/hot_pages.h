@@ -77,7 +77,7 @@ static inline bool
 UnlockByWithdrawing(LWLock *lock)
 {
 	return unlikely(abreast_num_announced_locks > 0) &&
-	AbreastWithdrawLock(lock);
+		AbreastWithdrawLock(lock);
 }
 
 /* bias.c */

@@ -145,7 +145,7 @@ extern PGDLLIMPORT dlist_head AbreastFastPathLocksInUse;
 
 extern LOCALLOCK *AbreastFastPathEnterLockByHash(HTAB *table,
 												 const LOCALLOCKTAG *tag,
-										  bool *found);
+												 bool *found);
 extern bool AbreastFastPathKeepLocalLock(LOCALLOCK *lock);
 #ifdef USE_ASSERT_CHECKING
 extern bool AbreastFastPathLocalLocksAddUp(HTAB *table);
@@ -180,7 +180,10 @@ FastPathEnterLocalLock(HTAB *table, const LOCALLOCKTAG *tag, bool *found)
 	Assert(hash_search(table, tag, HASH_FIND, NULL) == entry);
 	if (entry->idle)
 	{
-		/* it must look new, or invalidations could be missed (LEAN_STATEMENTS-3) */
+		/*
+		 * it must look new, or invalidations could be missed
+		 * (LEAN_STATEMENTS-3)
+		 */
 		Assert(entry->lock.nLocks == 0 && entry->lock.numLockOwners == 0);
 		Assert(!entry->lock.lockCleared);
 		FastPathPutLockInUse(entry);

@@ -44,7 +44,7 @@ static inline bool
 FastPathHasNoPortal(HTAB *table)
 {
 	return AbreastFastPathUnlistedPortal == NULL &&
-	hash_get_num_entries(table) == 0;
+		hash_get_num_entries(table) == 0;
 }
 
 /*

@@ -45,7 +45,7 @@ typedef struct FastPathTypeAnswer
 extern PGDLLIMPORT FastPathTypeAnswer AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
 
 extern void AbreastFastPathAskAboutType(FastPathTypeQuestion question, Oid type,
-								 FastPathTypeAnswer *slot);
+										FastPathTypeAnswer *slot);
 
 /* Any change of pg_type voids all the answers (LEAN_STATEMENTS-6). */
 static inline const FastPathTypeAnswer *

@@ -20,7 +20,7 @@
 extern Datum AbreastFastPathReadParameter(Oid function, char *string,
 										  Oid ioparam);
 extern bool AbreastFastPathSendColumn(StringInfo message, FmgrInfo *function,
-							   int16 format, Datum value);
+									  int16 format, Datum value);
 
 /*
  * The context in which a row's output functions run.  If all columns are sent

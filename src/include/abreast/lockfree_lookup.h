@@ -68,10 +68,10 @@ static inline pg_atomic_uint64 *
 BufferHintSet(const BufferTag *tag, uint32 *check)
 {
 	uint64		hash = ((uint64) tag->dbOid << 32 | tag->spcOid) +
-	((uint64) tag->forkNum << 30);
+		((uint64) tag->forkNum << 30);
 
 	hash = hash * UINT64CONST(0xD6E8FEB86659FD93) +
-	((uint64) tag->relNumber << 32 | tag->blockNum);
+		((uint64) tag->relNumber << 32 | tag->blockNum);
 	hash *= UINT64CONST(0x9E3779B97F4A7C15);
 	*check = (uint32) (hash ^ (hash >> 31)) | 1;
 	return &AbreastBufferHints[((hash >> 32) *
@@ -98,7 +98,7 @@ BufferHintFind(const BufferTag *tag)
 
 		if (HintCheck(hint) == check)
 			return BufferTagsEqual(&HintDescriptor(hint)->tag, tag) ?
-			HintDescriptor(hint) : NULL;
+				HintDescriptor(hint) : NULL;
 	}
 	return NULL;
 }

@@ -55,7 +55,7 @@ extern void AbreastSnapshotSequenceClose(void);
 extern bool AbreastSnapshotTryReuse(Snapshot snapshot);
 extern void AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot);
 extern bool AbreastSnapshotScanValidate(SnapshotScan *scan, TransactionId xmin,
-								 uint64 completions);
+										uint64 completions);
 
 /* snapshot_check.c */
 #ifdef USE_ASSERT_CHECKING

@@ -41,7 +41,7 @@ extern PGDLLIMPORT bool abreast_lockfree_standby_snapshots;
 extern PGDLLIMPORT AbreastCounterGroup AbreastStandbyCounters;
 
 extern bool AbreastStandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
-								   XLogRecPtr record);
+										  XLogRecPtr record);
 
 /* standby_replay.c */
 extern void AbreastStandbyChangeBegin(StandbyChange change);

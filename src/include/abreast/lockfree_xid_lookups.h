@@ -22,10 +22,10 @@ extern void AbreastSlruRefillEnd(SlruCtl ctl, int slotno);
 
 /* If one of these returns false, the caller must look under the lock. */
 extern bool AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
-								TransactionId *parent);
+									   TransactionId *parent);
 extern bool AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno,
 									   int shift,
-								int lsn_group, XidStatus *status,
+									   int lsn_group, XidStatus *status,
 									   XLogRecPtr *lsn);
 
 /*

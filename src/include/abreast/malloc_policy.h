@@ -61,7 +61,7 @@ extern void AbreastGetMallocState(MallocState *state);
 /* wait.c */
 extern int	AbreastWaitInStages(WaitEventSet *set, long timeout,
 								WaitEvent *event,
-						 uint32 wait_event_info);
+								uint32 wait_event_info);
 
 /* Call this when a memory context has got memory from malloc(). */
 static inline void

@@ -37,16 +37,16 @@ extern ParamListInfo AbreastPlanCacheServePortal(struct PortalData *portal);
 
 /* parse_message.c, for the unnamed statement */
 extern CachedPlanSource *AbreastPlanCacheUnnamed(const char *text, Oid *types,
-										  int ntypes);
+												 int ntypes);
 extern List *AbreastPlanCacheAnalyze(struct RawStmt *raw, const char *text,
-							  Oid **types, int *ntypes, bool is_named);
+									 Oid **types, int *ntypes, bool is_named);
 extern void AbreastPlanCacheBeforeReanalysis(CachedPlanSource *source);
 
 /* custom_plans.c, for GetCachedPlan() */
 extern PGDLLIMPORT CachedPlanSource *AbreastPlanCacheUnnamedSource;
 extern CachedPlan *AbreastPlanCacheCustomPlan(CachedPlanSource *source,
-									   ParamListInfo params, bool custom,
-									   ResourceOwner owner);
+											  ParamListInfo params, bool custom,
+											  ResourceOwner owner);
 
 /* generic_plans.c */
 extern PGDLLIMPORT int AbreastPlanCacheDoubts;
@@ -107,22 +107,22 @@ extern bool AbreastPlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *AbreastPlanCacheAfterFolding(Node *node);
 extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root,
 										 bool estimate,
-								  struct Expr *expr, Oid type, int32 typmod,
-								  Oid collation);
+										 struct Expr *expr, Oid type, int32 typmod,
+										 Oid collation);
 extern void AbreastPlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
-								int varRelid);
+									   int varRelid);
 extern void AbreastPlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
-								 int varRelid);
+										int varRelid);
 extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
 									  struct IndexPath *path);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
 extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
 									 struct RelOptInfo *rel,
-							  struct RangeTblEntry *rte);
+									 struct RangeTblEntry *rte);
 extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
-									  struct RelOptInfo *rel,
-									  PartitionDesc partitions);
+											 struct RelOptInfo *rel,
+											 PartitionDesc partitions);
 
 /* guard.c, for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;
@@ -150,9 +150,9 @@ extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 /* explain_level.c */
 extern void AbreastPlanCacheBeforeExplain(struct Query *query,
 										  ParamListInfo params,
-								   struct ExplainState *es);
+										  struct ExplainState *es);
 extern void AbreastPlanCacheExplain(struct PlannedStmt *stmt, const char *text,
-							 struct ExplainState *es);
+									struct ExplainState *es);
 
 /* The rest is for the extension's views. */
 

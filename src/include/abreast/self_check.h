@@ -23,7 +23,7 @@ typedef void (*BlockVisitor) (char *start, char *end, void *arg);
 
 extern void AbreastAllocSetVisitBlocks(MemoryContext context,
 									   BlockVisitor visit,
-								void *arg);
+									   void *arg);
 extern bool AbreastInvalidationsArePending(void);
 
 static inline bool

@@ -33,7 +33,7 @@ extern BlockNumber AbreastSizeCacheNBlocks(SMgrRelation reln, ForkNumber fork);
 extern void AbreastSizeChangeBegin(RelFileLocatorBackend rlocator,
 								   ForkNumber fork);
 extern void AbreastSizeChangeBeginWrite(SMgrRelation reln, ForkNumber fork,
-								 BlockNumber end);
+										BlockNumber end);
 extern void AbreastSizeChangeBeginDatabase(Oid database);
 extern void AbreastSizeChangeEnd(void);
 extern void AbreastSizeCacheForget(RelFileLocatorBackend rlocator,

@@ -17,6 +17,6 @@
 extern void AbreastSizeCacheLockGranted(const LOCALLOCKTAG *lock);
 extern void AbreastSizeCacheLocksPrepared(TransactionId xid, PGPROC *proc);
 extern void AbreastSizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
-									  const LOCKTAG *tag, LOCKMODE mode);
+											 const LOCKTAG *tag, LOCKMODE mode);
 
 #endif							/* ABREAST_SIZE_CACHE_ENTRIES_LOCKS_H */

@@ -28,7 +28,7 @@ StackUseExceeds(int parts)
 
 	restore_stack_base(base);
 	return base != NULL && (base > here ? base - here : here - base) >
-	(ssize_t) max_stack_depth * 1024 / parts;
+		(ssize_t) max_stack_depth * 1024 / parts;
 }
 
 /* Is this no place to start a walk?  The same tree may come again higher up. */

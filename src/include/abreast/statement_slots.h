@@ -67,7 +67,7 @@ extern void AbreastInitStatementSlots(LWLock *module_lock, SlotMerger merger);
 extern void *AbreastLinkedStatementEntry(const StatementKey *key);
 extern bool AbreastCountStatementInSlot(const StatementKey *key, double time,
 										uint64 rows,
-								 const BufferUsage *buffers,
+										const BufferUsage *buffers,
 										const WalUsage *wal);
 
 /* With the module's lock, in either mode */

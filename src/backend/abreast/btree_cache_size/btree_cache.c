@@ -198,7 +198,7 @@ RoomLeft(void)
 {
 	Size		limit = (Size) cache.size * 1024;
 	Size		used = MemoryContextMemAllocated(cache.context, false) +
-	CONTEXT_BLOCK_SIZE;
+		CONTEXT_BLOCK_SIZE;
 
 	return limit > used ? limit - used : 0;
 }
@@ -239,9 +239,9 @@ AddIndex(const RelFileLocator *locator)
 	if (cache.buckets == NULL)
 	{
 		cache.bucket_mask =
-		pg_nextpower2_32(Min(cache.size / 2 + 1, MAX_BUCKETS)) - 1;
+			pg_nextpower2_32(Min(cache.size / 2 + 1, MAX_BUCKETS)) - 1;
 		cache.buckets =
-		AllocateZeroed((cache.bucket_mask + 1) * sizeof(CachedIndex *));
+			AllocateZeroed((cache.bucket_mask + 1) * sizeof(CachedIndex *));
 	}
 	if (cache.buckets != NULL)
 		index = AllocateZeroed(sizeof(CachedIndex));
@@ -362,7 +362,10 @@ DescendFromSharedRoot(CachedIndex *index, const BtreeLeadingKey *leading,
 	if (!BufferIsValid(buf))
 		return InvalidBuffer;
 
-	/* one that has just split could be in a subtree being deleted (BTREE_CACHE_SIZE-2) */
+	/*
+	 * one that has just split could be in a subtree being deleted
+	 * (BTREE_CACHE_SIZE-2)
+	 */
 	opaque = BTPageGetOpaque(BufferGetPage(buf));
 	if (!P_LEFTMOST(opaque) || !P_RIGHTMOST(opaque))
 	{
@@ -390,8 +393,8 @@ Descend(Relation rel, BTScanInsert key)
 		return InvalidBuffer;
 
 	/*
-	 * Copies from before a deletion are void (BTREE_CACHE_SIZE-2).  Locking a page to
-	 * copy it will be a barrier.
+	 * Copies from before a deletion are void (BTREE_CACHE_SIZE-2).  Locking a
+	 * page to copy it will be a barrier.
 	 */
 	deletions = pg_atomic_read_u64(index->deletions);
 	if (unlikely(deletions != index->deletions_seen))
@@ -436,7 +439,10 @@ Descend(Relation rel, BTScanInsert key)
 	_bt_lockbuf(rel, buf, BT_READ);
 	_bt_checkpage(rel, buf);
 
-	/* the block may have been reused (BTREE_CACHE_SIZE-3); locking it was a barrier */
+	/*
+	 * the block may have been reused (BTREE_CACHE_SIZE-3); locking it was a
+	 * barrier
+	 */
 	if (unlikely(pg_atomic_read_u64(index->deletions) != deletions))
 	{
 		_bt_relbuf(rel, buf);
@@ -444,7 +450,10 @@ Descend(Relation rel, BTScanInsert key)
 		return InvalidBuffer;
 	}
 
-	/* the page may have split (BTREE_CACHE_SIZE-4); only corruption changes its level */
+	/*
+	 * the page may have split (BTREE_CACHE_SIZE-4); only corruption changes
+	 * its level
+	 */
 	if (unlikely(BTPageGetOpaque(page)->btpo_level != (*link)->level - 1 ||
 				 !PageCoversKey(&leading, rel, key, page)))
 	{

@@ -30,7 +30,7 @@ BtreeChooseChild(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 	OffsetNumber chosen;
 
 	chosen = AbreastBtreeSearchPage(leading, rel, key, page, first,
-							 PageGetMaxOffsetNumber(page) + 1) - 1;
+									PageGetMaxOffsetNumber(page) + 1) - 1;
 	*block = BTreeTupleGetDownLink(BtreeItemAt(page, chosen));
 	return chosen - first;
 }
@@ -122,7 +122,7 @@ BtreeCopyPage(const BtreeLeadingKey *leading, Relation rel, BTScanInsert key,
 	int			nchildren = PageGetMaxOffsetNumber(page) - P_FIRSTDATAKEY(opaque) + 1;
 	bool		packed = CanPack(leading, rel, key, page);
 	Size		links_size = opaque->btpo_level > 1 ?
-	MAXALIGN(nchildren * sizeof(BtreeCopy *)) : 0;
+		MAXALIGN(nchildren * sizeof(BtreeCopy *)) : 0;
 	Size		size = MAXALIGN(sizeof(BtreeCopy)) + links_size;
 	BtreeCopy  *copy;
 	char	   *space;

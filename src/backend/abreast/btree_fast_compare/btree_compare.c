@@ -97,7 +97,7 @@ Interpolate(BtreeColumnKind kind, const BtreeLeadingKey *leading, Page page,
 	/* unsigned, these cannot overflow, and a key below the lowest is far off */
 	lowest = BtreeLeadingColumn(kind, first_item) ^ leading->flip;
 	span = (uint64) (BtreeLeadingColumn(kind, last_item) ^ leading->flip) -
-	(uint64) lowest;
+		(uint64) lowest;
 	distance = (uint64) leading->value - (uint64) lowest;
 	if (distance > span || span < last - first || span > PG_UINT32_MAX)
 		return 0;
@@ -145,7 +145,7 @@ SearchByKind(BtreeColumnKind kind, BtreeLeadingKey leading, Relation rel,
 OffsetNumber
 AbreastBtreeSearchPage(const BtreeLeadingKey *leading, Relation rel,
 					   BTScanInsert key,
-				Page page, OffsetNumber low, OffsetNumber high)
+					   Page page, OffsetNumber low, OffsetNumber high)
 {
 	BTPageOpaque opaque = BTPageGetOpaque(page);
 

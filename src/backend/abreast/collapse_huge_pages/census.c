@@ -73,7 +73,10 @@ BytesInUse(const CollapsibleMapping *mapping, Size range)
 	Size		size = Min(mapping->range_size, mapping->size - offset);
 	char	   *start = mapping->start + offset;
 
-	/* a filter may kill a process for asking the kernel (COLLAPSE_HUGE_PAGES-6) */
+	/*
+	 * a filter may kill a process for asking the kernel
+	 * (COLLAPSE_HUGE_PAGES-6)
+	 */
 	if (mapping->filtered)
 		return BufferPoolBytes(start, start + size);
 	return KernelResidentBytes(start, size);

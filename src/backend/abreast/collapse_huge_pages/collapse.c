@@ -130,7 +130,10 @@ MustPostpone(Collapser *collapser, int sessions)
 	if (KernelSettingObstacle(collapser->mapping->range_size) != NULL)
 		return true;
 
-	/* the more sessions there are, the longer they would wait (COLLAPSE_HUGE_PAGES-5) */
+	/*
+	 * the more sessions there are, the longer they would wait
+	 * (COLLAPSE_HUGE_PAGES-5)
+	 */
 	if (sessions <= collapse_max_sessions)
 		return false;
 
@@ -162,7 +165,10 @@ ContinuePass(Collapser *collapser, double round_ends)
 		Size		range = collapser->next++;
 		int			sessions;
 
-		/* collapsing commits all of a range, so half must be (COLLAPSE_HUGE_PAGES-2) */
+		/*
+		 * collapsing commits all of a range, so half must be
+		 * (COLLAPSE_HUGE_PAGES-2)
+		 */
 		if (collapser->ranges[range] >= MAX_ATTEMPTS ||
 			collapser->census->in_use[range] < range_size / 2)
 			continue;

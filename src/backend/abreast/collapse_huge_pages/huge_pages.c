@@ -127,7 +127,7 @@ GetCollapsibleMapping(void)
 {
 	/* after a crash the server may have got reserved pages instead */
 	return mapping.start != NULL && huge_pages_status != HUGE_PAGES_ON ?
-	&mapping : NULL;
+		&mapping : NULL;
 }
 
 /*
@@ -167,16 +167,16 @@ AbreastGetHugePagesState(HugePagesState *state)
 	memset(state, 0, sizeof(*state));
 	if (FindObstacle(&state->status) == NULL)
 		state->status = CountDBConnections(InvalidOid) > collapse_max_sessions ?
-		"too many sessions" : "on";
+			"too many sessions" : "on";
 	if (GetCollapsibleMapping() == NULL)
 		return;
 
 	state->page_size = mapping.range_size;
 	state->total_bytes = mapping.size;
 	state->huge_bytes = pg_atomic_read_u32(&mapping.totals->huge) *
-	mapping.range_size;
+		mapping.range_size;
 	state->refused_bytes = pg_atomic_read_u32(&mapping.totals->refused) *
-	mapping.range_size;
+		mapping.range_size;
 
 	/* this is raised first, so it is read last, and includes those above */
 	pg_read_barrier();

@@ -137,7 +137,7 @@ uint64
 AbreastServerCount(AbreastCounterGroup *group, int counter)
 {
 	uint64		at_reset =
-	pg_atomic_read_u64(&Slot(RESET_SLOT)[group->first + counter]);
+		pg_atomic_read_u64(&Slot(RESET_SLOT)[group->first + counter]);
 
 	/* sum afterwards, so that a concurrent reset cannot make this negative */
 	pg_read_barrier();
@@ -149,7 +149,7 @@ uint64
 AbreastSessionCount(AbreastCounterGroup *group, int counter)
 {
 	return pg_atomic_read_u64(&group->mine[counter]) -
-	inherited[group->first + counter];
+		inherited[group->first + counter];
 }
 
 /*

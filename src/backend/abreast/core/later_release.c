@@ -127,7 +127,7 @@ ColumnIsMarked(HeapTuple row, TupleDesc desc)
 	iterator = array_create_iterator(DatumGetArrayTypeP(options), 0, NULL);
 	while (!marked && array_iterate(iterator, &option, &isnull))
 		marked = !isnull &&
-		strncmp(TextDatumGetCString(option), MARK, strlen(MARK)) == 0;
+			strncmp(TextDatumGetCString(option), MARK, strlen(MARK)) == 0;
 	array_free_iterator(iterator);
 	return marked;
 }
@@ -247,7 +247,7 @@ MyDatabaseIsMarked(void)
 		return false;
 
 	abreast_my_database_is_unmarked =
-	!DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
+		!DatabaseIsMarked(MyDatabaseId, MyDatabaseTableSpace);
 	return !abreast_my_database_is_unmarked;
 }
 

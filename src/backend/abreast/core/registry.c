@@ -104,7 +104,7 @@ AbreastMechanismIsTurnedOn(const AbreastMechanism *mechanism)
 
 	snprintf(name, sizeof(name), "abreast.%s", mechanism->setting);
 	return !AbreastWhyLeftOut(mechanism) &&
-	strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
+		strcmp(GetConfigOption(name, false, false), mechanism->off) != 0;
 }
 
 /*

@@ -31,7 +31,7 @@ AbreastLogMechanisms(void)
 	{
 		const char *obstacle = AbreastMechanismObstacle(mechanism);
 		StringInfo	list = AbreastMechanismIsTurnedOn(mechanism) &&
-		obstacle == NULL ? &used : &unused;
+			obstacle == NULL ? &used : &unused;
 
 		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "",
 						 mechanism->setting);

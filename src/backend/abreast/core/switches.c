@@ -67,7 +67,7 @@ AbreastTurnOffByDefault(const AbreastMechanism *mechanism)
 					PGC_S_DEFAULT);
 	if (setting->vartype == PGC_INT)
 		((struct config_int *) setting)->boot_val =
-		((struct config_int *) setting)->reset_val;
+			((struct config_int *) setting)->reset_val;
 	else
 	{
 		Assert(setting->vartype == PGC_BOOL);

@@ -77,7 +77,7 @@ static bool
 IsCurrent(KeptExecutor *kept, CachedPlan *cached, uint64 invalidations)
 {
 	return cached->is_valid && KeptFunctionsAreCurrent(kept) &&
-	SharedInvalidMessageCounter == invalidations;
+		SharedInvalidMessageCounter == invalidations;
 }
 
 /*

@@ -143,7 +143,7 @@ KeptPlanIsReused(PlannedStmt *stmt)
 	KeptPlan   *plan = FindPlan(stmt);
 
 	return plan != NULL &&
-	(plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
+		(plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
 }
 
 /*
@@ -461,7 +461,7 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
 	verdict = plan->verdict == KEPT_ELIGIBLE ?
-	JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
+		JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
 	if (verdict != KEPT_ELIGIBLE)
 		return Decline(verdict);
 	if (!MakeRoom(plan, interval))

@@ -71,7 +71,7 @@ AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es)
 		answer = psprintf("no (%s)", KeptDeclines.counter_names[verdict]);
 	else if (EverythingIsInstrumented())
 		answer =
-		"no (instrumented: auto_explain.log_analyze is on, so lower auto_explain.sample_rate)";
+			"no (instrumented: auto_explain.log_analyze is on, so lower auto_explain.sample_rate)";
 	else if (!KeptPlanIsReused(stmt))
 		answer = "once its generic plan is cached";
 	else

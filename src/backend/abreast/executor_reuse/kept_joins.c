@@ -102,6 +102,6 @@ const KeptNodeKind KeptJoinNodes[] = {
 	{T_HashJoin, sizeof(HashJoinState), JudgeHashJoin, CaptureHashJoin},
 	{T_Hash, sizeof(HashState), NULL, CaptureHash},
 	{T_MergeJoin, sizeof(MergeJoinState), JudgeMergeJoin, CaptureMergeJoin,
-	 ResumeMergeJoin},
+	ResumeMergeJoin},
 	{T_Invalid}
 };

@@ -102,7 +102,7 @@ JudgeNode(Plan *plan)
 	if (below != KEPT_ELIGIBLE)
 		return below;
 	return own == KEPT_ELIGIBLE ?
-	KeptJudgeExpressions(plan->targetlist, plan->qual) : own;
+		KeptJudgeExpressions(plan->targetlist, plan->qual) : own;
 }
 
 /* Return KEPT_ELIGIBLE, or the reason why the plan cannot keep an executor. */

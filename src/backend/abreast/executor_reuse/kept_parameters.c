@@ -54,7 +54,7 @@ CompileStandIn(ParamListInfo params, Param *param, ExprState *state,
 			   Datum *resv, bool *resnull)
 {
 	ExprEvalStep step = {.opcode = EEOP_PARAM_CALLBACK,.resvalue =
-						 resv,.resnull = resnull};
+	resv,.resnull = resnull};
 
 	UseFetchParameter(&step, param);
 	ExprEvalPushStep(state, &step);

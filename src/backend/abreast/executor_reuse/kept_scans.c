@@ -96,7 +96,7 @@ ResumeIndexScan(PlanState *node)
 {
 	OpenTable(node);
 	((IndexScanState *) node)->iss_RelationDesc =
-	OpenIndex(node, ((IndexScan *) node->plan)->indexid);
+		OpenIndex(node, ((IndexScan *) node->plan)->indexid);
 }
 
 static KeptVerdict
@@ -126,7 +126,7 @@ ResumeIndexOnlyScan(PlanState *node)
 {
 	OpenTable(node);
 	((IndexOnlyScanState *) node)->ioss_RelationDesc =
-	OpenIndex(node, ((IndexOnlyScan *) node->plan)->indexid);
+		OpenIndex(node, ((IndexOnlyScan *) node->plan)->indexid);
 }
 
 static KeptVerdict
@@ -158,7 +158,7 @@ ResumeBitmapIndexScan(PlanState *node)
 	BitmapIndexScanState *scan = (BitmapIndexScanState *) node;
 
 	scan->biss_RelationDesc =
-	OpenIndex(node, ((BitmapIndexScan *) node->plan)->indexid);
+		OpenIndex(node, ((BitmapIndexScan *) node->plan)->indexid);
 	scan->biss_ScanDesc = index_beginscan_bitmap(scan->biss_RelationDesc,
 												 node->state->es_snapshot,
 												 &scan->biss_Instrument,
@@ -211,15 +211,15 @@ CaptureValuesScan(KeptExecutor *kept, PlanState *node)
 const KeptNodeKind KeptScanNodes[] = {
 	{T_SeqScan, sizeof(SeqScanState), NULL, ForgetTable, OpenTable},
 	{T_IndexScan, sizeof(IndexScanState), JudgeIndexScan, CaptureIndexScan,
-	 ResumeIndexScan},
+	ResumeIndexScan},
 	{T_IndexOnlyScan, sizeof(IndexOnlyScanState), JudgeIndexOnlyScan,
-	 CaptureIndexOnlyScan, ResumeIndexOnlyScan},
+	CaptureIndexOnlyScan, ResumeIndexOnlyScan},
 	{T_BitmapIndexScan, sizeof(BitmapIndexScanState), JudgeBitmapIndexScan,
-	 CaptureBitmapIndexScan, ResumeBitmapIndexScan},
+	CaptureBitmapIndexScan, ResumeBitmapIndexScan},
 	{T_BitmapAnd, sizeof(BitmapAndState)},
 	{T_BitmapOr, sizeof(BitmapOrState)},
 	{T_BitmapHeapScan, sizeof(BitmapHeapScanState), JudgeBitmapHeapScan,
-	 CaptureBitmapHeapScan, OpenTable},
+	CaptureBitmapHeapScan, OpenTable},
 	{T_ValuesScan, sizeof(ValuesScanState), JudgeValuesScan, CaptureValuesScan},
 	{T_Invalid}
 };

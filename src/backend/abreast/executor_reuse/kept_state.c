@@ -155,7 +155,7 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 	kept->nslots = list_length(estate->es_tupleTable);
 	kept->nexprcontexts = list_length(estate->es_exprcontexts);
 	kept->writes = queryDesc->operation != CMD_SELECT ||
-	estate->es_rowmarks != NULL;
+		estate->es_rowmarks != NULL;
 
 	estate->es_snapshot = estate->es_crosscheck_snapshot = InvalidSnapshot;
 	estate->es_param_list_info = NULL;
@@ -216,7 +216,7 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	estate->es_snapshot = RegisterSnapshot(queryDesc->snapshot);
 	if (queryDesc->crosscheck_snapshot != InvalidSnapshot)
 		estate->es_crosscheck_snapshot =
-		RegisterSnapshot(queryDesc->crosscheck_snapshot);
+			RegisterSnapshot(queryDesc->crosscheck_snapshot);
 	if (kept->writes)
 		BeginWriting(estate, queryDesc->operation, eflags, is_new);
 

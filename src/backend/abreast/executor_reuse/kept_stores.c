@@ -87,8 +87,8 @@ const KeptNodeKind KeptStoreNodes[] = {
 	{T_Sort, sizeof(SortState), NULL, CaptureStore},
 	{T_Material, sizeof(MaterialState), NULL, CaptureStore},
 	{T_IncrementalSort, sizeof(IncrementalSortState), NULL,
-	 CaptureIncrementalSort, ResumeIncrementalSort},
+	CaptureIncrementalSort, ResumeIncrementalSort},
 	{T_Memoize, sizeof(MemoizeState), JudgeMemoize, CaptureMemoize,
-	 ResumeMemoize},
+	ResumeMemoize},
 	{T_Invalid}
 };

@@ -60,10 +60,10 @@ static pg_noinline MemoryContext
 CreateWorkspace(void)
 {
 	MemoryContext scan_memory =
-	GenerationContextCreate(CurrentMemoryContext, "ExecutorScans",
-							SCAN_MEMORY_SIZE,
-														SCAN_MEMORY_SIZE,
-							SCAN_MEMORY_MAX_BLOCK);
+		GenerationContextCreate(CurrentMemoryContext, "ExecutorScans",
+								SCAN_MEMORY_SIZE,
+								SCAN_MEMORY_SIZE,
+								SCAN_MEMORY_MAX_BLOCK);
 
 	return AllocSetContextCreateInternal(scan_memory, AbreastKeptWorkspaceName,
 										 ALLOCSET_DEFAULT_SIZES);

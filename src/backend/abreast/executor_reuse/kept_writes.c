@@ -32,7 +32,7 @@ KeptMayWrite(PlannedStmt *stmt)
 	ModifyTable *plan = (ModifyTable *) stmt->planTree;
 
 	return IsA(plan, ModifyTable) && plan->operation != CMD_MERGE &&
-	plan->canSetTag &&
+		plan->canSetTag &&
 		plan->rootRelation == 0 && list_length(plan->resultRelations) == 1 &&
 		rt_fetch(linitial_int(plan->resultRelations), stmt->rtable)->relkind ==
 		RELKIND_RELATION;
@@ -174,7 +174,7 @@ ResumeModifyTable(PlanState *node)
 	ResultRelInfo *target = modify->resultRelInfo;
 
 	target->ri_RelationDesc =
-	ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
+		ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
 	if (target->ri_TrigDesc != NULL)
 		ExecSetupTransitionCaptureState(modify, node->state);
 
@@ -186,6 +186,6 @@ ResumeModifyTable(PlanState *node)
 const KeptNodeKind KeptWriteNodes[] = {
 	{T_LockRows, sizeof(LockRowsState)},
 	{T_ModifyTable, sizeof(ModifyTableState), JudgeModifyTable,
-	 CaptureModifyTable, ResumeModifyTable},
+	CaptureModifyTable, ResumeModifyTable},
 	{T_Invalid}
 };

@@ -334,7 +334,7 @@ void
 AbreastMakeLockReal(LWLock *lock)
 {
 	pg_atomic_uint32 *word = abreast_num_announced_locks > 0 ?
-	FindLockedWord(lock) : NULL;
+		FindLockedWord(lock) : NULL;
 
 	if (word == NULL)
 		return;

@@ -311,7 +311,8 @@ InstallBias(BufferDesc *buf)
 
 	/*
 	 * A process that wants a cleanup lock sleeps with no lock.  But it marks
-	 * the buffer under the exclusive lock, so not while we look (HOT_PAGES-6).
+	 * the buffer under the exclusive lock, so not while we look
+	 * (HOT_PAGES-6).
 	 */
 	if ((pg_atomic_read_u32(&buf->state) & (BM_VALID | BM_PIN_COUNT_WAITER)) ==
 		BM_VALID)

@@ -22,7 +22,7 @@ FastPathTypeAnswer AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE
  */
 void
 AbreastFastPathAskAboutType(FastPathTypeQuestion question, Oid type,
-					 FastPathTypeAnswer *slot)
+							FastPathTypeAnswer *slot)
 {
 	FastPathTypeAnswer answer = {.type = type};
 

@@ -165,7 +165,7 @@ FunctionAgrees(StringInfo message, int start, FmgrInfo *function, bool binary,
  */
 bool
 AbreastFastPathSendColumn(StringInfo message, FmgrInfo *function, int16 format,
-				   Datum value)
+						  Datum value)
 {
 	int			start PG_USED_FOR_ASSERTS_ONLY = message->len;
 

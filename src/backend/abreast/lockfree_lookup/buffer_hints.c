@@ -65,7 +65,7 @@ BufferHintsShmemInit(void)
 	AbreastNumBufferHintSets = NBuffers / BUFFERS_PER_SET;
 	AbreastBufferHints = ShmemInitStructAligned("Abreast Buffer Hints",
 												BufferHintsShmemSize(),
-										 PG_CACHE_LINE_SIZE, &found);
+												PG_CACHE_LINE_SIZE, &found);
 	if (!found)
 	{
 		for (uint64 i = 0; i < AbreastNumBufferHintSets * HINTS_PER_SET; i++)

@@ -80,8 +80,8 @@ PinHintedBuffer(const BufferTag *tag, BufferAccessStrategy strategy)
 	ref->refcount++;
 
 	/*
-	 * Only the pin holds the tag still (LOCKFREE_LOOKUP-3), and a wrong pin goes at
-	 * once (LOCKFREE_LOOKUP-4).
+	 * Only the pin holds the tag still (LOCKFREE_LOOKUP-3), and a wrong pin
+	 * goes at once (LOCKFREE_LOOKUP-4).
 	 */
 	if (unlikely(!BufferTagsEqual(&buf->tag, tag)))
 	{

@@ -425,7 +425,10 @@ AbreastSnapshotScanBegin(SnapshotScan *scan, Snapshot snapshot)
 			{
 				pg_read_barrier();
 
-				/* the caller is about to overwrite the contents (LOCKFREE_SNAPSHOTS-2) */
+				/*
+				 * the caller is about to overwrite the contents
+				 * (LOCKFREE_SNAPSHOTS-2)
+				 */
 				snapshot->snapXactCompletionCount = 0;
 				return;
 			}

@@ -24,13 +24,13 @@ typedef struct ChangePoints
 
 static const ChangePoints injection_points[] = {
 	[STANDBY_ASSIGNMENT] = {"abreast-standby-before-assignment",
-							"abreast-standby-in-assignment"},
+	"abreast-standby-in-assignment"},
 	[STANDBY_COMPRESSION] = {"abreast-standby-before-compression",
-							 "abreast-standby-in-compression"},
+	"abreast-standby-in-compression"},
 	[STANDBY_PRUNING] = {"abreast-standby-before-pruning",
-						 "abreast-standby-in-pruning"},
+	"abreast-standby-in-pruning"},
 	[STANDBY_RESET] = {"abreast-standby-before-reset",
-					   "abreast-standby-in-reset"},
+	"abreast-standby-in-reset"},
 };
 
 /*

@@ -58,7 +58,7 @@ StillNeedsFlush(const volatile XLogRecPtr *min_recovery_point,
  */
 bool
 AbreastStandbyLockControlFile(const volatile XLogRecPtr *min_recovery_point,
-					   XLogRecPtr record)
+							  XLogRecPtr record)
 {
 	return !StillNeedsFlush(min_recovery_point, record) &&
 		LWLockConditionalAcquire(ControlFileLock, LW_SHARED);

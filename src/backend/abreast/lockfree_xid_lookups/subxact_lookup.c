@@ -58,7 +58,10 @@ typedef struct VersionedSlru
 	int			stats_index;	/* what slru.c knows it by */
 	int			max_buffers;
 
-	/* for each buffer; odd while it is being refilled (LOCKFREE_XID_LOOKUPS-1) */
+	/*
+	 * for each buffer; odd while it is being refilled
+	 * (LOCKFREE_XID_LOOKUPS-1)
+	 */
 	pg_atomic_uint64 *versions;
 } VersionedSlru;
 
@@ -214,9 +217,12 @@ LookupBegin(Lookup *lookup, const VersionedSlru *slru, SlruCtl ctl,
 	if (lookup->began_at % 2 == 1 || !BufferHoldsPage(shared, slotno, pageno))
 		return Decline(LOOKUP_SPOILED);
 
-	/* only a lookup under the lock keeps a page from eviction (LOCKFREE_XID_LOOKUPS-5) */
+	/*
+	 * only a lookup under the lock keeps a page from eviction
+	 * (LOCKFREE_XID_LOOKUPS-5)
+	 */
 	age = (uint32) shared->bank_cur_lru_count[bankno] -
-	(uint32) shared->page_lru_count[slotno];
+		(uint32) shared->page_lru_count[slotno];
 	if (age >= bank_size)
 		return Decline(LOOKUP_AGED);
 
@@ -340,7 +346,7 @@ AbreastSubxactLookUpParent(SlruCtl ctl, int64 pageno, int entryno,
  */
 bool
 AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
-					int lsn_group, XidStatus *status, XLogRecPtr *lsn)
+						   int lsn_group, XidStatus *status, XLogRecPtr *lsn)
 {
 	SlruShared	shared = ctl->shared;
 	volatile XLogRecPtr *lsns = shared->group_lsn;
@@ -356,7 +362,10 @@ AbreastSubxactLookUpStatus(SlruCtl ctl, int64 pageno, int byteno, int shift,
 	if (!LookupIsValid(&lookup))
 		return Decline(LOOKUP_SPOILED);
 
-	/* its tree may be half marked; the lock waits for the rest (LOCKFREE_XID_LOOKUPS-3) */
+	/*
+	 * its tree may be half marked; the lock waits for the rest
+	 * (LOCKFREE_XID_LOOKUPS-3)
+	 */
 	if (*status != TRANSACTION_STATUS_COMMITTED &&
 		*status != TRANSACTION_STATUS_ABORTED)
 		return Decline(LOOKUP_UNFINISHED);

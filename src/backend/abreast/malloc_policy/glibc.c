@@ -49,7 +49,7 @@ TunesMalloc(const char *entry)
 	if (strncmp(entry, "GLIBC_TUNABLES=", strlen("GLIBC_TUNABLES=")) == 0)
 		return strstr(equals, "glibc.malloc.") != NULL;
 	return strncmp(entry, "MALLOC_", strlen("MALLOC_")) == 0 &&
-	equals[-1] == '_';
+		equals[-1] == '_';
 }
 
 /* The address of the library that defines a function, or NULL. */
@@ -73,7 +73,7 @@ MallocIsGlibcs(void)
 	struct mallinfo2 info = mallinfo2();
 
 	return LibraryOf("malloc") == LibraryOf("gnu_get_libc_version") &&
-	info.arena + info.hblkhd > 0;
+		info.arena + info.hblkhd > 0;
 }
 
 /* Why malloc is not ours to tune, or NULL (MALLOC_POLICY-6). */

@@ -146,7 +146,7 @@ static bool
 PolicyApplies(void)
 {
 	return policy_enabled && obstacle == NULL && IsNormalProcessingMode() &&
-	MyProc != NULL;
+		MyProc != NULL;
 }
 
 static int64
@@ -271,7 +271,8 @@ Settle(int64 now)
 
 	/*
 	 * A process that the server's limit refuses must not fare worse than on
-	 * stock, where glibc keeps up to twice the largest block (MALLOC_POLICY-4).
+	 * stock, where glibc keeps up to twice the largest block
+	 * (MALLOC_POLICY-4).
 	 */
 	if (OverAllowance() &&
 		(spare - wanted >= WORTH_RELEASING || spare > 2 * largest_block))

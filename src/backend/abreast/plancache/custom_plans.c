@@ -190,7 +190,7 @@ UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom,
  */
 CachedPlan *
 AbreastPlanCacheCustomPlan(CachedPlanSource *source, ParamListInfo params,
-					bool custom, ResourceOwner owner)
+						   bool custom, ResourceOwner owner)
 {
 	CachedPlan *plan = NULL;
 

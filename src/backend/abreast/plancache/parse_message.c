@@ -152,7 +152,7 @@ GiveSourceItsQuery(CachedPlanSource *source)
 List *
 AbreastPlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types,
 						int *ntypes,
-				 bool is_named)
+						bool is_named)
 {
 	bool		involved = missed && !is_named;
 	List	   *queries;

@@ -125,10 +125,10 @@ ReadOperand(FilteredScan *filter, FilterValue *value)
 
 	if (filter->kind != FILTER_INTEGER)
 		return ReadText(filter->kind, DatumGetPointer(datum), value) &&
-		value->number <= filter->max_bytes;
+			value->number <= filter->max_bytes;
 	value->number = filter->operand_type == INT4OID ? DatumGetInt32(datum) :
 		filter->operand_type == INT8OID ? DatumGetInt64(datum) :
-			DatumGetInt16(datum);
+		DatumGetInt16(datum);
 	return true;
 }
 
@@ -179,7 +179,7 @@ StockRejects(FilteredScan *filter, HeapScanDesc scan, ItemId item)
 											   item);
 	row.t_len = ItemIdGetLength(item);
 	econtext.ecxt_scantuple =
-	ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
+		ExecStoreBufferHeapTuple(&row, node->ss_ScanTupleSlot, scan->rs_cbuf);
 	passes = ExecQualAndReset(filter->qual, &econtext);
 	ExecStoreBufferHeapTuple(&scan->rs_ctup, node->ss_ScanTupleSlot,
 							 scan->rs_cbuf);
@@ -286,7 +286,7 @@ TakeOperand(FilteredScan *filter, Node *operand)
 	filter->operand = operand;
 	if (IsA(operand, Param))
 		return ((Param *) operand)->paramkind == PARAM_EXTERN ||
-		((Param *) operand)->paramkind == PARAM_EXEC;
+			((Param *) operand)->paramkind == PARAM_EXEC;
 	return IsA(operand, Const) && !((Const *) operand)->constisnull;
 }
 
@@ -306,14 +306,14 @@ TakeColumn(FilteredScan *filter, Var *column)
 			return false;
 		filter->offset = att_nominal_alignby(filter->offset,
 											 attribute->attalignby) +
-											 attribute->attlen;
+			attribute->attlen;
 	}
 	attribute = TupleDescCompactAttr(desc, column->varattno - 1);
 	filter->column = column->varattno;
 	filter->length = attribute->attlen;
 	filter->alignment = attribute->attalignby;
 	return !attribute->attisdropped &&
-	TupleDescAttr(desc, column->varattno - 1)->atttypid == column->vartype;
+		TupleDescAttr(desc, column->varattno - 1)->atttypid == column->vartype;
 }
 
 static bool
@@ -360,7 +360,7 @@ TakeCondition(FilteredScan *filter, OpExpr *condition)
 
 	/* any other collation would have to be looked up (SCAN_FILTER-3) */
 	return filter->kind == FILTER_INTEGER ||
-	condition->inputcollid == DEFAULT_COLLATION_OID ||
+		condition->inputcollid == DEFAULT_COLLATION_OID ||
 		condition->inputcollid == C_COLLATION_OID;
 }
 

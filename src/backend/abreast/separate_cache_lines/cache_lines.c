@@ -76,7 +76,7 @@ static void
 NoteStrides(void)
 {
 	Size		fast_path_size =
-	MAXALIGN(FastPathLockGroupsPerBackend * sizeof(uint64)) +
+		MAXALIGN(FastPathLockGroupsPerBackend * sizeof(uint64)) +
 		MAXALIGN(FastPathLockSlotsPerBackend() * sizeof(Oid));
 
 	AbreastNoteHotArray("Buffer Descriptors", sizeof(BufferDescPadded));
@@ -126,7 +126,10 @@ AbreastShmTocPadding(uintptr_t chunk, Size *slack)
 {
 	Size		padding = chunk % PG_CACHE_LINE_SIZE;
 
-	/* spend only slack (SEPARATE_CACHE_LINES-3), and not all: zero would mean "do not ask" */
+	/*
+	 * spend only slack (SEPARATE_CACHE_LINES-3), and not all: zero would mean
+	 * "do not ask"
+	 */
 	if (padding >= *slack)
 	{
 		AbreastCount(&AlignmentCounters, ALIGNMENT_CHUNKS_UNALIGNED);

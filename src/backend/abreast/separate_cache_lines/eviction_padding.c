@@ -43,10 +43,10 @@ Size
 AbreastMappingTableSpareSize(void)
 {
 	Size		entries =
-	(Size) (5 * sqrt((double) NBuffers / NUM_BUFFER_PARTITIONS)) + 64;
+		(Size) (5 * sqrt((double) NBuffers / NUM_BUFFER_PARTITIONS)) + 64;
 	Size		entry_size = MAXALIGN(sizeof(HASHELEMENT)) +
-	MAXALIGN(sizeof(BufferTag) + sizeof(int));
+		MAXALIGN(sizeof(BufferTag) + sizeof(int));
 
 	return abreast_separate_cache_lines ?
-	NUM_BUFFER_PARTITIONS * entries * entry_size : 0;
+		NUM_BUFFER_PARTITIONS * entries * entry_size : 0;
 }

@@ -131,7 +131,10 @@ typedef struct SizeDirectory
 	pg_atomic_uint64 state;
 	char		pad[PG_CACHE_LINE_SIZE - sizeof(pg_atomic_uint64)];
 
-	/* A bit for each bucket with an entry, under its lock (SIZE_CACHE_ENTRIES-11). */
+	/*
+	 * A bit for each bucket with an entry, under its lock
+	 * (SIZE_CACHE_ENTRIES-11).
+	 */
 	pg_atomic_uint64 occupied[FLEXIBLE_ARRAY_MEMBER];
 } SizeDirectory;
 
@@ -278,8 +281,8 @@ BeginRead(SizeBucket *bucket)
 	uint64		state = pg_atomic_read_u64(&bucket->state);
 
 	/*
-	 * The entries must be no older than the state or the caller (SIZE_CACHE_ENTRIES-4,
-	 * SIZE_CACHE_ENTRIES-5).
+	 * The entries must be no older than the state or the caller
+	 * (SIZE_CACHE_ENTRIES-4, SIZE_CACHE_ENTRIES-5).
 	 */
 	pg_read_barrier();
 	return state;
@@ -451,7 +454,10 @@ TryFill(SizeBucket *bucket, uint64 state, uint64 directory_state,
 	/* On ARM without LSE, later stores can pass a compare-and-swap's own. */
 	pg_write_barrier();
 
-	/* either a purge finds this bucket, or we see its bracket (SIZE_CACHE_ENTRIES-11) */
+	/*
+	 * either a purge finds this bucket, or we see its bracket
+	 * (SIZE_CACHE_ENTRIES-11)
+	 */
 	SIZE_INJECTION_POINT("abreast-size-occupying");
 	was_empty = BucketIsEmpty(bucket);
 	if (was_empty)
@@ -653,7 +659,10 @@ AbreastSizeChangeBeginDatabase(Oid database)
 	if (nbuckets == 0)
 		return;
 
-	/* either we find a fill's bucket, or it sees our bracket (SIZE_CACHE_ENTRIES-11) */
+	/*
+	 * either we find a fill's bucket, or it sees our bracket
+	 * (SIZE_CACHE_ENTRIES-11)
+	 */
 	pg_atomic_fetch_add_u64(&directory->state, ONE_VERSION + ONE_BRACKET);
 	pg_memory_barrier();
 	NoteBracket(&directory->state);

@@ -110,7 +110,7 @@ NoteLock(const LOCALLOCKTAG *lock)
 	if (noted_locks == NULL)
 	{
 		HASHCTL		info = {.keysize = sizeof(LOCALLOCKTAG),.entrysize =
-							sizeof(LOCALLOCKTAG)};
+		sizeof(LOCALLOCKTAG)};
 		HTAB	   *locks = hash_create("Abreast size cache locks", 16, &info,
 										HASH_ELEM | HASH_BLOBS);
 
@@ -155,7 +155,7 @@ WithholdRelation(Oid database, Oid relid)
 	locator.dbOid = database;
 	locator.relNumber = row->relfilenode;
 	is_cached = RELKIND_HAS_STORAGE(row->relkind) &&
-	row->relpersistence != RELPERSISTENCE_TEMP;
+		row->relpersistence != RELPERSISTENCE_TEMP;
 	ReleaseSysCache(tuple);
 
 	if (is_cached)
@@ -213,7 +213,7 @@ AbreastSizeCacheLocksPrepared(TransactionId xid, PGPROC *proc)
  */
 void
 AbreastSizeCachePreparedLockEnds(TransactionId xid, PGPROC *proc,
-						  const LOCKTAG *tag, LOCKMODE mode)
+								 const LOCKTAG *tag, LOCKMODE mode)
 {
 	if (AllowsAppending(tag, mode) && AbreastSizeCacheBuckets() > 0)
 		AbreastSizeCacheForgetPrepared(PreparedSlot(proc), xid);

@@ -34,7 +34,7 @@ AddSlotTimes(Counters *sums, const StatementSlot *slot)
 	double		share = slot->calls / (earlier + slot->calls);
 	double		distance = slot->mean_time - sums->mean_time[kind];
 	bool		range_was_reset = sums->min_time[kind] == 0 &&
-	sums->max_time[kind] == 0;
+		sums->max_time[kind] == 0;
 
 	sums->calls[kind] += slot->calls;
 	sums->total_time[kind] += slot->total_time;
@@ -87,7 +87,11 @@ MergeSlot(const void *taken, ProcNumber owner)
 	Assert(hash_search(pgss_hash, &entry->key, HASH_FIND, NULL) == entry);
 
 	SpinLockAcquire(&entry->mutex);
-	/* a link is made only to an entry that has been counted in (STATEMENT_SLOTS-5) */
+
+	/*
+	 * a link is made only to an entry that has been counted in
+	 * (STATEMENT_SLOTS-5)
+	 */
 	Assert(entry->counters.calls[slot->kind] > 0);
 	AddSlotToEntry(slot, owner);
 	SpinLockRelease(&entry->mutex);
@@ -97,7 +101,7 @@ static void
 LinkToEntry(pgssEntry *entry, pgssStoreKind kind)
 {
 	StatementKey key = {entry->key.queryid, entry->key.userid, entry->key.dbid,
-						entry->key.toplevel, kind};
+	entry->key.toplevel, kind};
 
 	AbreastLinkStatement(&key, entry);
 }
@@ -145,7 +149,7 @@ StoreInSlot(int64 queryid, pgssStoreKind kind, double time, uint64 rows,
 	if (kind == PGSS_INVALID)
 		return AbreastLinkedStatementEntry(&key) != NULL;
 	return !compiled_or_parallel &&
-	AbreastCountStatementInSlot(&key, time, rows, buffers, wal);
+		AbreastCountStatementInSlot(&key, time, rows, buffers, wal);
 }
 
 /*

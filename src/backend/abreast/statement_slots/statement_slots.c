@@ -179,7 +179,7 @@ AddUsage(StatementSlot *slot, const BufferUsage *buffers, const WalUsage *wal)
  */
 bool
 AbreastCountStatementInSlot(const StatementKey *key, double time, uint64 rows,
-					 const BufferUsage *buffers, const WalUsage *wal)
+							const BufferUsage *buffers, const WalUsage *wal)
 {
 	StatementLink *link = versions ? FindStatementLink(key) : NULL;
 	StatementSlot *slot;

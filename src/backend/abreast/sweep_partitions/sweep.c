@@ -183,7 +183,7 @@ AbreastSweepTakeFreeList(void)
 	{
 		sweep->lists[i].free.first = partition_start[i];
 		GetBufferDescriptor(partition_start[i + 1] - 1)->freeNext =
-		FREENEXT_END_OF_LIST;
+			FREENEXT_END_OF_LIST;
 	}
 	pg_atomic_write_u32(&sweep->nonempty.bits,
 						(1U << AbreastNumSweepPartitions) - 1);
@@ -200,7 +200,7 @@ static int
 PartitionOf(int buf_id)
 {
 	int			partno =
-	(int) ((((int64) buf_id + 1) * AbreastNumSweepPartitions - 1) / NBuffers);
+		(int) ((((int64) buf_id + 1) * AbreastNumSweepPartitions - 1) / NBuffers);
 
 	Assert(partition_start[partno] <= buf_id &&
 		   buf_id < partition_start[partno + 1]);
@@ -220,7 +220,7 @@ static inline int
 HandOffset(uint64 hand)
 {
 	return (int) (HandTurns(hand) % stripes_per_pass) * STRIPE_BUFFERS +
-	HandTicks(hand);
+		HandTicks(hand);
 }
 
 /*
@@ -274,7 +274,7 @@ ClaimTicks(void)
 
 		partno = PartitionInTurn(&hand);
 		left = StripeLength(partno, HandTurns(hand) % stripes_per_pass) -
-		HandTicks(hand);
+			HandTicks(hand);
 		ticks = Min(claim_size, left);
 		advanced = ticks < left ? hand + ticks :
 			(HandTurns(hand) + 1) << TICK_BITS;
@@ -345,7 +345,7 @@ PopFreeBuffer(void)
 	{
 		/* processes start their search at different lists */
 		uint32		preferred = nonempty &
-		(~0U << (MyProcNumber % AbreastNumSweepPartitions));
+			(~0U << (MyProcNumber % AbreastNumSweepPartitions));
 		int			partno = pg_rightmost_one_pos32(preferred ? preferred : nonempty);
 		FreeList   *list = &sweep->lists[partno].free;
 		BufferDesc *buf = NULL;
@@ -494,7 +494,7 @@ AbreastSweepSyncStart(uint32 *complete_passes, uint32 *num_buf_alloc)
 		uint64		hand = pg_atomic_read_u64(&sweep->hands[i].hand);
 
 		ticks += HandTurns(hand) / stripes_per_pass * PartitionSize(i) +
-		HandOffset(hand);
+			HandOffset(hand);
 	}
 	if (complete_passes)
 		*complete_passes = (uint32) (ticks / NBuffers);
@@ -561,7 +561,7 @@ static const char *
 SweepObstacle(void)
 {
 	return SweepIsPartitioned() ? NULL : HAVE_NATIVE_U64_ATOMICS ?
-	_("\"shared_buffers\" is too small to divide") :
+		_("\"shared_buffers\" is too small to divide") :
 		_("this platform has no 8-byte atomic operations");
 }
 

@@ -57,7 +57,7 @@ ssize_t
 AbreastReceiveFromClient(Port *port, void *buffer, size_t size)
 {
 	bool		expect_wait = AbreastClientWasAnswered && enabled &&
-	!port->noblock && !buffer_was_filled;
+		!port->noblock && !buffer_was_filled;
 	ssize_t		received;
 
 	/* so the call after the wait does read (WAIT_BEFORE_READ-2) */

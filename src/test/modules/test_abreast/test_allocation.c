@@ -57,7 +57,7 @@ static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	abreast_allocation_fault_hook = armed && event == XACT_EVENT_COMMIT ?
-	must_fail : NULL;
+		must_fail : NULL;
 	if (event != XACT_EVENT_PRE_COMMIT)
 		armed = false;
 }

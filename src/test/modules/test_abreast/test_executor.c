@@ -126,7 +126,7 @@ Datum
 test_spoil_frame(PG_FUNCTION_ARGS)
 {
 	int32		sum = PG_GET_COLLATION() +
-	(fcinfo->flinfo->fn_expr == NULL ? 1000 : 0);
+		(fcinfo->flinfo->fn_expr == NULL ? 1000 : 0);
 
 	for (int i = 0; i < PG_NARGS(); i++)
 	{
@@ -174,7 +174,7 @@ add_to_executor(QueryDesc *queryDesc, int eflags)
 	standard_ExecutorStart(queryDesc, eflags);
 	(void) GetPerTupleExprContext(queryDesc->estate);
 	queryDesc->estate->es_partition_directory =
-	CreatePartitionDirectory(queryDesc->estate->es_query_cxt, false);
+		CreatePartitionDirectory(queryDesc->estate->es_query_cxt, false);
 }
 
 /*

@@ -54,10 +54,10 @@ test_use_buffer(PG_FUNCTION_ARGS)
 {
 	BufferTag	tag = DescriptorOf(PG_GETARG_INT32(0))->tag;
 	Buffer		buffer =
-	ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag),
-							  BufTagGetForkNum(&tag),
-												   tag.blockNum, RBM_NORMAL,
-							  NULL, true);
+		ReadBufferWithoutRelcache(BufTagGetRelFileLocator(&tag),
+								  BufTagGetForkNum(&tag),
+								  tag.blockNum, RBM_NORMAL,
+								  NULL, true);
 	LWLock	   *lock = BufferDescriptorGetContentLock(DescriptorOf(buffer));
 	bool		succeeded = true;
 
@@ -69,7 +69,7 @@ test_use_buffer(PG_FUNCTION_ARGS)
 			case 's':
 				LockBuffer(buffer, BUFFER_LOCK_SHARE);
 				succeeded = LWLockHeldByMeInMode(lock, LW_SHARED) &&
-				!INTERRUPTS_CAN_BE_PROCESSED();
+					!INTERRUPTS_CAN_BE_PROCESSED();
 				break;
 			case 'x':
 				LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
@@ -88,7 +88,7 @@ test_use_buffer(PG_FUNCTION_ARGS)
 				break;
 			case 'l':
 				succeeded = BufferGetLSNAtomic(buffer) ==
-				PageGetLSN(BufferGetPage(buffer));
+					PageGetLSN(BufferGetPage(buffer));
 				break;
 			case 'X':
 				LWLockAcquire(lock, LW_EXCLUSIVE);

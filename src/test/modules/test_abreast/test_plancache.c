@@ -193,8 +193,8 @@ Datum
 test_plan_costs(PG_FUNCTION_ARGS)
 {
 	CachedPlanSource *source =
-	FetchPreparedStatement(text_to_cstring(PG_GETARG_TEXT_PP(0)),
-						   true)->plansource;
+		FetchPreparedStatement(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+							   true)->plansource;
 
 	PG_RETURN_TEXT_P(cstring_to_text(psprintf("generic %.4f, custom %.4f",
 											  source->generic_cost,

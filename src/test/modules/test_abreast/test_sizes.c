@@ -36,7 +36,7 @@ test_file(PG_FUNCTION_ARGS)
 	static const PGIOAlignedBlock page = {0};
 	char	   *action = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	RelFileLocator locator = {MyDatabaseTableSpace, MyDatabaseId,
-							  PG_GETARG_OID(1)};
+	PG_GETARG_OID(1)};
 	BlockNumber n = PG_GETARG_INT32(2);
 	SMgrRelation reln = smgropen(locator, INVALID_PROC_NUMBER);
 

@@ -190,7 +190,7 @@ PrepareColumn(Level *level, PartitionKey key, int i, KeyCondition *condition,
 	if (condition->operand == linitial(equality->args))
 		right = left;
 	function = hashed ?
-	get_opfamily_proc(family, right, right, HASHEXTENDED_PROC) :
+		get_opfamily_proc(family, right, right, HASHEXTENDED_PROC) :
 		get_opfamily_proc(family, key->partopcintype[i], right, BTORDER_PROC);
 	if (!OidIsValid(function))
 		return false;

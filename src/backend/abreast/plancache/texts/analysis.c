@@ -95,7 +95,7 @@ AbreastPlanCacheNoteType(List *names, Oid type)
 		char	   *schema = strVal(list_nth(names, list_length(names) - 2));
 
 		AbreastPlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
-						  list_make1_oid(LookupNamespaceNoError(schema)));
+								 list_make1_oid(LookupNamespaceNoError(schema)));
 	}
 	MemoryContextSwitchTo(oldcontext);
 }
@@ -171,7 +171,7 @@ AbreastPlanCacheNoteAnalysed(Query *query)
 	}
 
 	recording->failure = IsTooDeep(query, recording->text) ?
-	REASON_CACHE_LIMIT :
+		REASON_CACHE_LIMIT :
 		MakeTemplate(&recording->template, recording->text, query,
 					 recording->modified, false);
 	if (recording->failure != REASON_NONE)

@@ -366,7 +366,7 @@ MakeTemplate(Template *template, const char *text, Query *query,
 	for (Hole *hole = holes; hole < holes + search.nholes; hole++)
 	{
 		compared |= hole->fixed && hole->unstable &&
-		hole->input != F_REGCLASSIN;
+			hole->input != F_REGCLASSIN;
 		dropped |= hole->kind == HOLE_STRING && hole->learned == NULL;
 	}
 

@@ -201,7 +201,7 @@ MakeEqualityEstimate(const Note *note, MemoryContext context,
 		operator = get_commutator(operator);
 	}
 	equality.negated = OidIsValid(operator) &&
-	get_oprrest(operator) == F_NEQSEL;
+		get_oprrest(operator) == F_NEQSEL;
 	if (equality.negated)
 		operator = get_negator(operator);
 	if (value == NULL || !OidIsValid(operator))

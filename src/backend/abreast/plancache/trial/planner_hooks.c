@@ -147,7 +147,7 @@ FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
 /* Stands in for evaluate_expr(), where the planner folds or estimates. */
 Expr *
 AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
-			  int32 typmod, Oid collation)
+					 int32 typmod, Oid collation)
 {
 	Const	   *value;
 
@@ -263,7 +263,7 @@ AbreastPlanCacheListToHash(Node *array, int threshold)
 {
 	Param	   *list = unlikely(AbreastPlanCacheTrial != NULL) &&
 		!AbreastPlanCacheTrial->plain && array != NULL ? BareParam(array) :
-			NULL;
+		NULL;
 	MemoryContext oldcontext;
 
 	if (list == NULL)

@@ -144,9 +144,9 @@ ValueSide(Node *clause)
 {
 	List	   *args = ComparedArguments(clause);
 	bool		left = args != NIL &&
-	HowFoldable(linitial(args)) != FOLDS_NEVER;
+		HowFoldable(linitial(args)) != FOLDS_NEVER;
 	bool		right = args != NIL &&
-	HowFoldable(lsecond(args)) != FOLDS_NEVER;
+		HowFoldable(lsecond(args)) != FOLDS_NEVER;
 
 	return left == right ? -1 : right;
 }
