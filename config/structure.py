@@ -86,7 +86,7 @@ def rooms(symbols: list[tuple[Path, str, Path]]) -> Iterator[str]:
 
 
 def calls(objects: str) -> Iterator[str]:
-    """Circles of calls between files, and uses of a folder or a room, by a file or a patch, that go against a README."""
+    """Circles of calls between files, and uses of a folder or a room that go against a README."""
     allowed = may_use(SERVER)
     owners: dict[str, tuple[Path, str]] = {}
     needs: list[tuple[Path, str]] = []
@@ -162,5 +162,5 @@ def names() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    faults = {"labels": labels, "names": names, "width": width, "calls": lambda: calls(sys.argv[2])}[sys.argv[1]]()
-    sys.exit("\n".join(faults) or None)
+    checks = {"labels": labels, "names": names, "width": width}
+    sys.exit("\n".join(calls(sys.argv[2]) if sys.argv[1] == "calls" else checks[sys.argv[1]]()) or None)

@@ -85,7 +85,8 @@ ShowStatementUsage(void)
 		appendStringInfo(array,
 						 "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
 						 ", \"bounded\": " INT64_FORMAT ", \"same_estimates\": " INT64_FORMAT
-						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT ", \"reason\": ",
+						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT
+						 ", \"reason\": ",
 						 usage->user, usage->database, usage->query_id,
 						 usage->calls[LEVEL_BOUNDED],
 						 usage->calls[LEVEL_ESTIMATES],

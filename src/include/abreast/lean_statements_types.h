@@ -42,7 +42,8 @@ typedef struct FastPathTypeAnswer
 	bool		is_varlena;
 } FastPathTypeAnswer;
 
-extern PGDLLIMPORT FastPathTypeAnswer AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
+extern PGDLLIMPORT FastPathTypeAnswer
+			AbreastFastPathTypeAnswers[NUM_TYPE_QUESTIONS][FAST_PATH_TYPE_SLOTS];
 
 extern void AbreastFastPathAskAboutType(FastPathTypeQuestion question, Oid type,
 										FastPathTypeAnswer *slot);

@@ -165,9 +165,12 @@ DependOnNode(Node *node, List **keys)
 
 		case T_OnConflictExpr:
 			if (OidIsValid(((OnConflictExpr *) node)->constraint))
+			{
+				Datum		oid = ObjectIdGetDatum(((OnConflictExpr *) node)->constraint);
+
 				*keys = DependOnRow(*keys, CONSTROID,
-									GetSysCacheHashValue1(CONSTROID,
-														  ObjectIdGetDatum(((OnConflictExpr *) node)->constraint)));
+									GetSysCacheHashValue1(CONSTROID, oid));
+			}
 			break;
 
 		case T_Var:
