@@ -88,6 +88,6 @@ abreast_huge_pages:
   metrics:
     - status: {usage: LABEL, description: Whether huge pages are being made or else why not}
     - total_bytes: {usage: GAUGE, description: The main shared memory}
-    - resident_bytes: {usage: GAUGE, description: How much of it is in memory}
+    - resident_bytes: {usage: GAUGE, description: How much of it was in memory when last counted}
     - huge_bytes: {usage: GAUGE, description: How much of it has been collapsed into huge pages}
     - refused_bytes: {usage: GAUGE, description: How much of it the kernel would not collapse}
