@@ -35,12 +35,14 @@ typedef enum SlotPoolCounter
 	[SLOT_POOL_JOINS] = "areas_listed", \
 	[SLOT_POOL_REFUSALS] = "pool_empty"
 
-/* A process's handle on a pool.  Its user fills in the first six fields. */
+/* A process's handle on a pool.  Its user fills in the first eight fields. */
 typedef struct SlotPool
 {
 	const char *name;			/* of its shared memory */
 	Size		slot_size;
 	int			slots_per_backend;
+	int64		idle_usecs;		/* an area unused for so long is retired */
+	int			misses_per_slot;	/* before a full area drains itself */
 	SlotMerger	merge;
 	LWLock	   *table_lock;		/* held around merge(), or NULL */
 	AbreastCounterGroup *counters;	/* or NULL */

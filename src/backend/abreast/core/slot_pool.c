@@ -47,15 +47,14 @@
 /* After a refusal: enough that asking again costs little for each count. */
 #define MISSES_TO_RETRY		256
 
-/*
- * An area that has been left alone for so long gives back its blocks.  So a
- * backend joins the list at most once in this time, however often others
- * drain.
- */
-#define IDLE_USECS			USECS_PER_SEC
-
 /* An idle backend that found a lock taken tries again after so long. */
-#define RETRY_USECS			(IDLE_USECS / 10)
+#define RETRY_USECS			(USECS_PER_SEC / 10)
+
+/*
+ * Extensions have only ten timeouts, and a session that asks for one more is
+ * ended.  This one is the startup process's, and so is free in any session.
+ */
+#define IDLE_TIMEOUT		STANDBY_LOCK_TIMEOUT
 
 #define BITS_PER_LIST_WORD	32
 
@@ -94,7 +93,9 @@ static SlotPool *used_pools;
 
 /* Might one of those areas be listed?  If so, the timer is kept running. */
 static bool maybe_listed;
-static TimeoutId idle_timer = MAX_TIMEOUTS; /* until it is registered */
+
+/* Was the timer set with all the areas that are listed now in mind? */
+static bool timer_is_current;
 
 static SlotArea *
 AreaOf(SlotPool *pool, ProcNumber number)
@@ -192,14 +193,26 @@ SetListed(SlotPool *pool, ProcNumber number, bool listed)
 		pg_atomic_fetch_and_u32(word, ~bit);
 }
 
+/* How many counts a full area sends to the table before it asks for room. */
+static int
+MissesToWaitFor(SlotPool *pool, int num_blocks)
+{
+	int			to_empty = num_blocks * pool->slots_per_block *
+		pool->misses_per_slot;
+
+	if (pool->was_refused)
+		return Max(to_empty, MISSES_TO_RETRY);
+	if (num_blocks == 0)
+		return MISSES_TO_JOIN;
+	return num_blocks < pool->blocks_per_backend ? 1 : to_empty;
+}
+
 /* A count goes to the table for want of a slot. */
 static void
-NoteNoSlot(SlotPool *pool, bool has_blocks)
+NoteNoSlot(SlotPool *pool, int num_blocks)
 {
 	if (!pool->wants_room)
-		pool->wants_room = ++pool->misses >=
-			(pool->was_refused ? MISSES_TO_RETRY :
-			 has_blocks ? 1 : MISSES_TO_JOIN);
+		pool->wants_room = ++pool->misses >= MissesToWaitFor(pool, num_blocks);
 }
 
 /*
@@ -217,7 +230,7 @@ AbreastLockMySlots(SlotPool *pool)
 
 	if (area == NULL)
 	{
-		NoteNoSlot(pool, false);
+		NoteNoSlot(pool, 0);
 		return 0;
 	}
 	LWLockAcquire(&area->lock, LW_EXCLUSIVE);
@@ -252,7 +265,7 @@ AbreastTakeSlot(SlotPool *pool)
 	Assert(LWLockHeldByMe(&area->lock));
 	if (AreaIsFull(pool, area))
 	{
-		NoteNoSlot(pool, area->num_blocks > 0);
+		NoteNoSlot(pool, area->num_blocks);
 		return NULL;
 	}
 
@@ -318,20 +331,20 @@ RetireArea(SlotPool *pool, ProcNumber number)
 
 /* An area that was last used before this time is idle. */
 static TimestampTz
-IdleHorizon(void)
+IdleHorizon(SlotPool *pool)
 {
 #ifdef USE_INJECTION_POINTS
 	if (IS_INJECTION_POINT_ATTACHED("slot-pool-all-busy"))
 		return DT_NOBEGIN;
 #endif
-	return GetCurrentTimestamp() - IDLE_USECS;
+	return GetCurrentTimestamp() - pool->idle_usecs;
 }
 
 /* Move into the table all that any backend had counted before this call. */
 void
 AbreastDrainSlotPool(SlotPool *pool)
 {
-	TimestampTz horizon = IdleHorizon();
+	TimestampTz horizon = IdleHorizon(pool);
 
 	Assert(pool->table_lock == NULL || LWLockHeldByMe(pool->table_lock));
 #ifdef USE_INJECTION_POINTS
@@ -411,6 +424,9 @@ GrowArea(SlotPool *pool)
 		SetListed(pool, MyProcNumber, true);
 		CountInPool(pool, SLOT_POOL_JOINS, 1);
 		maybe_listed = true;
+
+		/* this area may fall idle before our others do */
+		timer_is_current = false;
 	}
 	return true;
 }
@@ -451,25 +467,29 @@ IdleTimerExpired(void)
 static pg_noinline void
 RetireMyIdleAreas(void)
 {
-	TimestampTz horizon = IdleHorizon();
-	TimestampTz oldest = DT_NOEND;
+	static bool registered;
+	TimestampTz next = DT_NOEND;
 
 	/* with no lock: only we write used_at, and only we raise num_blocks */
 	for (SlotPool *pool = used_pools; pool != NULL; pool = pool->next_used)
 	{
-		if (pool->mine->num_blocks > 0 && pool->mine->used_at < horizon)
+		SlotArea   *area = pool->mine;
+
+		if (area->num_blocks > 0 && area->used_at < IdleHorizon(pool))
 			TryToRetireMyArea(pool);
-		if (pool->mine->num_blocks > 0)
-			oldest = Min(oldest, pool->mine->used_at);
+		if (area->num_blocks > 0)
+			next = Min(next, area->used_at + pool->idle_usecs + 1);
 	}
-	maybe_listed = oldest != DT_NOEND;
+	maybe_listed = next != DT_NOEND;
 	if (maybe_listed)
 	{
 		TimestampTz soonest = GetCurrentTimestamp() + RETRY_USECS;
 
-		if (idle_timer == MAX_TIMEOUTS)
-			idle_timer = RegisterTimeout(USER_TIMEOUT, IdleTimerExpired);
-		enable_timeout_at(idle_timer, Max(oldest + IDLE_USECS + 1, soonest));
+		if (!registered)
+			RegisterTimeout(IDLE_TIMEOUT, IdleTimerExpired);
+		registered = true;
+		enable_timeout_at(IDLE_TIMEOUT, Max(next, soonest));
+		timer_is_current = true;
 	}
 }
 
@@ -481,9 +501,9 @@ RetireMyIdleAreas(void)
 void
 AbreastSlotsBeforeClientWait(void)
 {
-	/* the timer has run out, or an error has cancelled it, or it is not set */
+	/* it is inactive if it has run out, or an error has cancelled it */
 	if (maybe_listed &&
-		(idle_timer == MAX_TIMEOUTS || !get_timeout_active(idle_timer)))
+		(!timer_is_current || !get_timeout_active(IDLE_TIMEOUT)))
 		RetireMyIdleAreas();
 }
 

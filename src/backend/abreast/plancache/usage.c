@@ -21,11 +21,13 @@
 
 #include "abreast/slot_pool.h"
 #include "common/hashfn.h"
+#include "datatype/timestamp.h"
 #include "internal.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "storage/shmem.h"
 #include "storage/spin.h"
+#include "utils/injection_point.h"
 #include "utils/memutils.h"
 
 /*
@@ -75,9 +77,17 @@ typedef struct UsageBucket
 
 static void MergeUsage(const void *taken, ProcNumber owner);
 
+/*
+ * PostgreSQL has no such table, so we must seldom write it.  Only those who
+ * read it drain, and so a session that is seldom used may keep its slots.  A
+ * full area keeps them too for a long while, or else a cycle of statements
+ * that is somewhat too long would have each slot merged after one count.
+ */
 static SlotPool pool = {
 	.name = "Abreast Plan Cache Slots",
 	.slot_size = sizeof(UsageSlot),
+	.idle_usecs = USECS_PER_MINUTE,
+	.misses_per_slot = 8,
 	.merge = MergeUsage,
 };
 
@@ -218,6 +228,7 @@ MergeUsage(const void *taken, ProcNumber owner)
 	int			set = HashUsageKey(&slot->key) % num_sets;
 	UsageRow   *row;
 
+	INJECTION_POINT("plan-cache-usage-merge", NULL);
 	SpinLockAcquire(&sets[set].mutex);
 	row = RowOf(set, &slot->key);
 	for (int level = 0; level < NUM_PLAN_LEVELS; level++)

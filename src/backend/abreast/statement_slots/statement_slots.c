@@ -14,6 +14,7 @@
  */
 #include "postgres.h"
 
+#include "datatype/timestamp.h"
 #include "statement_links.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
@@ -40,9 +41,16 @@ static AbreastCounterGroup StatementSlotCounters = {
 
 static int	statement_slots = 256;
 
+/*
+ * Each eviction visits the listed areas under the module's exclusive lock, so
+ * an idle one leaves soon.  The links decide which statements get slots, so a
+ * full area has stale ones, and drains itself at once.
+ */
 static SlotPool pool = {
 	.name = "Abreast Statement Slots",
 	.slot_size = sizeof(StatementSlot),
+	.idle_usecs = USECS_PER_SEC,
+	.misses_per_slot = 0,
 	.counters = &StatementSlotCounters,
 };
 

@@ -17,6 +17,7 @@
 #include "storage/proc.h"
 #include "test_abreast.h"
 #include "utils/builtins.h"
+#include "utils/timeout.h"
 #include "utils/wait_event.h"
 
 PG_MODULE_MAGIC;
@@ -61,4 +62,19 @@ Datum
 test_places_used(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_INT32(AbreastPlacesUsed());
+}
+
+static void
+IgnoreTimeout(void)
+{
+}
+
+/* Take so many of the timeouts that PostgreSQL has for extensions. */
+PG_FUNCTION_INFO_V1(test_register_timeouts);
+Datum
+test_register_timeouts(PG_FUNCTION_ARGS)
+{
+	for (int i = 0; i < PG_GETARG_INT32(0); i++)
+		RegisterTimeout(USER_TIMEOUT, IgnoreTimeout);
+	PG_RETURN_VOID();
 }
