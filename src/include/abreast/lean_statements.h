@@ -3,8 +3,8 @@
  * lean_statements.h
  *	  The switch and the counters of the fast paths.
  *
- * The fast paths themselves are in the headers fastpath_*.h, one for each job.
- * A call would cost a good part of what each saves, so most are inline.
+ * The fast paths themselves are in lean_statements_*.h, one for each job.  A
+ * call would cost a good part of what each saves, so most are inline.
  * src/backend/abreast/lean_statements/README says what each one assumes.
  *
  * Copyright (c) 2026, The Abreast Project
