@@ -35,6 +35,9 @@ extern List *AbreastPlanCacheParse(const char *text);
 extern List *AbreastPlanCachePlan(struct RawStmt *raw, const char *text);
 extern ParamListInfo AbreastPlanCacheServePortal(struct PortalData *portal);
 
+/* query_message.c, for the main loop */
+extern void AbreastPlanCacheAfterError(void);
+
 /* parse_message.c, for the unnamed statement */
 extern CachedPlanSource *AbreastPlanCacheUnnamed(const char *text, Oid *types,
 												 int ntypes);

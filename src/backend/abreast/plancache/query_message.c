@@ -162,3 +162,26 @@ AbreastPlanCacheServePortal(Portal portal)
 	}
 	return served_literals;
 }
+
+/*
+ * The portal of a Query message that failed in a transaction block stays until
+ * the rollback, and points into MessageContext, which is about to be reset.
+ * An Execute message reads through those pointers before it is refused.  Stock
+ * survives that while the memory happens to be intact, but a hit allocates so
+ * little that the next message overwrites all of it.  So leave the portal with
+ * no statements, as an abort leaves one that a Bind message made.
+ */
+void
+AbreastPlanCacheAfterError(void)
+{
+	Portal		portal = GetPortalByName("");
+
+	/* of the portals with that name, only a Query message's is invisible */
+	if (portal == NULL || portal->visible)
+		return;
+
+	Assert(portal->status != PORTAL_ACTIVE);
+	portal->stmts = NIL;
+	portal->sourceText = "";
+	portal->portalParams = NULL;
+}

@@ -101,4 +101,23 @@ is($client->served('simple', 'TABLE mine'), '1 by bounded', 'a statement that is
 like(error_of($client->exchange(Query("PREPARE TRANSACTION 'x'"))),
 	qr/temporary objects/, 'and its temporary view keeps the transaction from being prepared');
 
+# The portal of a Query message that failed outlives that message's memory.
+$client = PlanCacheClient->new($node);
+my $divide = 'SELECT 1 / (id - 3) FROM t WHERE id = ';
+$client->query_safe($divide . $_) foreach 4 .. 40;
+my %failing = (
+	'a remembered statement' => $divide . 3,
+	'a long statement' => $divide . 'ANY (ARRAY[' . join(', ', 1 .. 30_000) . '])');
+foreach my $name (sort keys %failing)
+{
+	$client->query_safe('BEGIN');
+	is(error_of($client->exchange(Query($failing{$name}))), 'division by zero', "$name fails as it runs");
+	$client->exchange(Parse('', 'ROLLBACK'), Sync());
+	like(
+		error_of($client->exchange(Execute(), Sync())),
+		qr/current transaction is aborted/,
+		'and an Execute message for its portal is refused');
+	$client->query_safe('ROLLBACK');
+}
+
 done_testing();
