@@ -33,7 +33,8 @@ class ManualTest(unittest.TestCase):
 
     def test_every_counter_is_explained(self):
         code = "".join(path.read_text() for path in SOURCE.glob("src/backend/abreast/**/*.c"))
-        counters = {name for group in re.findall(r"(?s)AbreastCounterGroup \w+ = \{(.*?)\};", code)
+        code += "".join(path.read_text() for path in SOURCE.glob("src/include/abreast/*.h"))
+        counters = {name for group in re.findall(r"(?s)(?:AbreastCounterGroup \w+ =|COUNTER_NAMES \\)(.*?)\n\n", code)
                     for name in re.findall(r'\] = "(\w+)"', group)}
         self.assertTrue(counters)
         reference = page("monitoring.md")

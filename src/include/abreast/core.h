@@ -115,7 +115,7 @@ typedef struct AbreastMechanism
 extern PGDLLIMPORT const AbreastMechanism AbreastMechanisms[];
 
 #define foreach_mechanism(m) \
-	for (const AbreastMechanism *m = AbreastMechanisms; m->setting != NULL; m++)
+	for (const AbreastMechanism *(m) = AbreastMechanisms; (m)->setting; (m)++)
 
 extern void AbreastDefineSettings(void);
 extern Size AbreastShmemSize(void);
