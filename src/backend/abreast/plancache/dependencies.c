@@ -106,7 +106,6 @@ DependOnRelation(List *keys, Oid relid)
 List *
 DependOnType(List *keys, Oid type)
 {
-	int			known = list_length(keys);
 	HeapTuple	tuple;
 	Form_pg_type form;
 
@@ -114,11 +113,11 @@ DependOnType(List *keys, Oid type)
 	if (type < FirstUnpinnedObjectId)
 		return keys;
 
-	/* if the key was there already, so are those of the type's parts */
+	/* go on even if the key was there, since it may be something else's */
 	keys = DependOnRow(keys, TYPEOID,
 					   GetSysCacheHashValue1(TYPEOID, ObjectIdGetDatum(type)));
-	if (list_length(keys) == known ||
-		(tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type))) == NULL)
+	tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	if (!HeapTupleIsValid(tuple))
 		return keys;
 
 	form = (Form_pg_type) GETSTRUCT(tuple);
