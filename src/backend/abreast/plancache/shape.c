@@ -33,10 +33,14 @@
 
 /*
  * Whole blocks count towards the session's limit, and on average half of the
- * last one is empty.  Small blocks waste less, for more calls of malloc().
+ * last one is empty.  Small blocks waste less, but freeing them is most of
+ * what an invalidation costs.  So the first has room for the least that an
+ * entry or a class needs, and the next ones start small.  generation.c gives a
+ * block of its own to any chunk above a sixteenth of the greatest size.
  */
-#define FIRST_BLOCK_SIZE	2048
-#define MAX_BLOCK_SIZE		4096
+#define FIRST_BLOCK_SIZE	3072
+#define SECOND_BLOCK_SIZE	1024
+#define MAX_BLOCK_SIZE		(16 * MAX_COMPACT_CHUNK)
 
 /* Tells whoever let other code run that a shape may be gone. */
 uint64		ShapesFreed;
@@ -48,8 +52,8 @@ dlist_head	AllShapes = DLIST_STATIC_INIT(AllShapes);
 MemoryContext
 MakeCompactContext(const char *name)
 {
-	return GenerationContextCreate(CurrentMemoryContext, name, 0,
-								   FIRST_BLOCK_SIZE, MAX_BLOCK_SIZE);
+	return GenerationContextCreate(CurrentMemoryContext, name, FIRST_BLOCK_SIZE,
+								   SECOND_BLOCK_SIZE, MAX_BLOCK_SIZE);
 }
 
 static Input *

@@ -31,6 +31,9 @@
  */
 #define MAX_HOLES			512
 
+/* In a compact context, a larger chunk costs a malloc() of its own. */
+#define MAX_COMPACT_CHUNK	512
+
 /* A text that fits a template, and where its tokens are. */
 typedef struct TextMatch
 {

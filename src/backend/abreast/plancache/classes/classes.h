@@ -141,6 +141,9 @@ typedef struct PlanClass
 	Suspect		suspects[MAX_SUSPECTS];
 } PlanClass;
 
+StaticAssertDecl(sizeof(PlanClass) <= MAX_COMPACT_CHUNK,
+				 "a class must share a block with its plan");
+
 /* The search for a plan for one execution.  It begins zeroed. */
 typedef struct Choice
 {

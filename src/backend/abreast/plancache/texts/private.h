@@ -57,6 +57,9 @@ typedef struct TextEntry
 	Template	template;
 } TextEntry;
 
+StaticAssertDecl(sizeof(TextEntry) <= MAX_COMPACT_CHUNK,
+				 "an entry must share a block with its query");
+
 static inline Template *
 EntryTemplate(Entry *entry)
 {
