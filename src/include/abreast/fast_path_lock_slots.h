@@ -33,6 +33,7 @@ LockSlotScatter(Oid relid)
 }
 
 extern void AbreastChooseLockSlotGroups(void);
+extern uint32 AbreastFirstLockGroupToList(PGPROC *proc);
 extern void AbreastCountSharedWeakLock(bool group_is_full);
 extern bool AbreastLockSlotsAreEmpty(const int *use_counts);
 

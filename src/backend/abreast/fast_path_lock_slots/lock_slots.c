@@ -16,6 +16,7 @@
 #include "abreast/fast_path_lock_slots.h"
 #include "port/pg_bitutils.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 typedef enum LockSlotCounter
 {
@@ -51,6 +52,21 @@ AbreastChooseLockSlotGroups(void)
 
 	/* 2^64 divided by the golden ratio */
 	abreast_lock_slot_multiplier = UINT64CONST(0x9E3779B97F4A7C15);
+}
+
+/*
+ * Where pg_locks starts among a backend's groups: past the last, if all are
+ * empty.  Most backends idle, and one test of all the words is several times
+ * cheaper than a test of each.
+ */
+uint32
+AbreastFirstLockGroupToList(PGPROC *proc)
+{
+	uint32		groups = FastPathLockGroupsPerBackend;
+
+	Assert(LWLockHeldByMe(&proc->fpInfoLock));
+	return pg_memory_is_all_zeros(proc->fpLockBits,
+								  groups * sizeof(uint64)) ? groups : 0;
 }
 
 /* A lock that could have had a slot goes to the shared table. */

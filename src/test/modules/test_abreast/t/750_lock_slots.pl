@@ -63,6 +63,9 @@ sub error_of
 is(places_after($lock_all), '401|0', 'all the locks of 400 partitions have slots');
 is(session_count($holder, 'fast_path_lock_slots', 'group_full'), 0, 'and no group was full');
 
+is(scalar(grep { places_after("LOCK part$_ IN ACCESS SHARE MODE") ne '1|0' } 1 .. 400),
+	0, 'pg_locks shows a lone lock, whichever group has it');
+
 # Stock would put all of these into one group.
 my $spaced = $observer->query_safe(
 	q{SELECT string_agg(relname, ', ') FROM pg_class WHERE relname ~ '^part' AND oid::int % 16 = 0});
