@@ -31,6 +31,9 @@ static AbreastCounterGroup LockSlotCounters = {
 	}
 };
 
+/* The shortest cache line of today's processors. */
+#define PREFETCH_STRIDE		64
+
 static int	fast_path_lock_slots = 2048;
 
 /* With zero, a relation gets the group that PostgreSQL gives it. */
@@ -56,17 +59,26 @@ AbreastChooseLockSlotGroups(void)
 
 /*
  * Where pg_locks starts among a backend's groups: past the last, if all are
- * empty.  Most backends idle, and one test of all the words is several times
- * cheaper than a test of each.
+ * empty.  Most backends idle, and one test of all the words is cheaper than a
+ * test of each.
  */
 uint32
 AbreastFirstLockGroupToList(PGPROC *proc)
 {
 	uint32		groups = FastPathLockGroupsPerBackend;
+	Size		size = groups * sizeof(uint64);
 
 	Assert(LWLockHeldByMe(&proc->fpInfoLock));
-	return pg_memory_is_all_zeros(proc->fpLockBits,
-								  groups * sizeof(uint64)) ? groups : 0;
+
+	/* the next backend's are on another page, and as a rule in no cache */
+#ifdef __GNUC__
+	if (GetNumberFromPGProc(proc) + 1 < ProcGlobal->allProcCount)
+	{
+		for (Size offset = 0; offset < size; offset += PREFETCH_STRIDE)
+			__builtin_prefetch((char *) proc[1].fpLockBits + offset);
+	}
+#endif
+	return pg_memory_is_all_zeros(proc->fpLockBits, size) ? groups : 0;
 }
 
 /* A lock that could have had a slot goes to the shared table. */
