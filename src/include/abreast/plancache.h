@@ -110,7 +110,8 @@ extern bool AbreastPlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *AbreastPlanCacheAfterFolding(Node *node);
 extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root,
 										 bool estimate,
-										 struct Expr *expr, Oid type, int32 typmod,
+										 struct Expr *expr, Oid type,
+										 int32 typmod,
 										 Oid collation);
 extern void AbreastPlanCacheNoteClause(struct PlannerInfo *root, Node *clause,
 									   int varRelid);

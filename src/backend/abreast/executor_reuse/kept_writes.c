@@ -174,7 +174,8 @@ ResumeModifyTable(PlanState *node)
 	ResultRelInfo *target = modify->resultRelInfo;
 
 	target->ri_RelationDesc =
-		ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex, true);
+		ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex,
+								  true);
 	if (target->ri_TrigDesc != NULL)
 		ExecSetupTransitionCaptureState(modify, node->state);
 

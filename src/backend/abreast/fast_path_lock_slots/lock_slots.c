@@ -16,6 +16,7 @@
 #include "abreast/fast_path_lock_slots.h"
 #include "port/pg_bitutils.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 typedef enum LockSlotCounter
 {
@@ -29,6 +30,9 @@ static AbreastCounterGroup LockSlotCounters = {
 		[LOCKSLOTS_BESIDE_STRONG_LOCK] = "beside_strong_lock",
 	}
 };
+
+/* The shortest cache line of today's processors. */
+#define PREFETCH_STRIDE		64
 
 static int	fast_path_lock_slots = 2048;
 
@@ -51,6 +55,30 @@ AbreastChooseLockSlotGroups(void)
 
 	/* 2^64 divided by the golden ratio */
 	abreast_lock_slot_multiplier = UINT64CONST(0x9E3779B97F4A7C15);
+}
+
+/*
+ * Where pg_locks starts among a backend's groups: past the last, if all are
+ * empty.  Most backends idle, and one test of all the words is cheaper than a
+ * test of each.
+ */
+uint32
+AbreastFirstLockGroupToList(PGPROC *proc)
+{
+	uint32		groups = FastPathLockGroupsPerBackend;
+	Size		size = groups * sizeof(uint64);
+
+	Assert(LWLockHeldByMe(&proc->fpInfoLock));
+
+	/* the next backend's are on another page, and as a rule in no cache */
+#ifdef __GNUC__
+	if (GetNumberFromPGProc(proc) + 1 < ProcGlobal->allProcCount)
+	{
+		for (Size offset = 0; offset < size; offset += PREFETCH_STRIDE)
+			__builtin_prefetch((char *) proc[1].fpLockBits + offset);
+	}
+#endif
+	return pg_memory_is_all_zeros(proc->fpLockBits, size) ? groups : 0;
 }
 
 /* A lock that could have had a slot goes to the shared table. */
