@@ -22,6 +22,7 @@ from .overflow import LEDGER, LEDGER_LOOKUP
 from .pgbench import RANDOM_UPDATE, UNIFORM_KEY, UPDATE, Load, mixed
 from .scripts import Scripts
 from .shop import SHOP_READS, SHOP_WORKLOADS
+from .sites import SITE_WORKLOADS
 from .size import SIZE_WORKLOADS
 from .size_statements import STATEMENT_SIZE_WORKLOADS
 from .sysbench import Sysbench
@@ -307,7 +308,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS,
-             *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
+             *SITE_WORKLOADS, *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
 
 WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 
