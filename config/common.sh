@@ -57,6 +57,16 @@ debian_mirrors() {
 	} 2>/dev/null | awk '!seen[$0]++'
 }
 
+# Usage: install_from_npm NAME MANIFEST FOLDER
+install_from_npm() {
+	! cmp -s "$2" "$3/installed.json" || return 0
+	say "installing $1"
+	install -D -m 644 "$2" "$3/package.json"
+	npm install --prefix "$3" --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error >&2 ||
+		die "npm could not install $1"
+	cp "$2" "$3/installed.json"
+}
+
 # Can every account reach this folder?
 is_reachable() {
 	[ -n "$(find "$1" -maxdepth 0 -perm -o=x)" ] && { [ "$1" = / ] || is_reachable "$(dirname "$1")"; }

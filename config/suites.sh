@@ -107,14 +107,7 @@ prepare_clients() {
 	"$config/build" --install release
 	"$config/build" --install stock
 	give_to_server "$work/home"
-	local manifest=$source/src/test/clients/package.json
-	if ! cmp -s "$manifest" "$work/obj/npm/installed.json"; then
-		say "installing node-postgres"
-		install -D -m 644 "$manifest" "$work/obj/npm/package.json"
-		npm install --prefix "$work/obj/npm" --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error ||
-			die "npm could not install node-postgres"
-		cp "$manifest" "$work/obj/npm/installed.json"
-	fi
+	install_from_npm node-postgres "$source/src/test/clients/package.json" "$work/obj/npm"
 	fetch_django
 }
 

@@ -19,6 +19,7 @@ from .meters import Instructions, Levels, ProcessorTime
 from .model import WITH_STATEMENTS, Workload
 from .orders import ORDERS
 from .overflow import LEDGER, LEDGER_LOOKUP
+from .pg_boss import JOBS, PgBoss
 from .pgbench import RANDOM_UPDATE, UNIFORM_KEY, UPDATE, Load, mixed
 from .scripts import Scripts
 from .shop import SHOP_READS, SHOP_WORKLOADS
@@ -292,7 +293,8 @@ APPLICATION_WORKLOADS = tuple(
              dataset, WITH_STATEMENTS, group="applications")
     for name, description, application, dataset in (
         ("django", "Django's admin, auth and sessions", DjangoAdmin(), LIBRARY),
-        ("gitea", "Gitea's API, for 20 users", Gitea(), FORGE)))
+        ("gitea", "Gitea's API, for 20 users", Gitea(), FORGE),
+        ("pg-boss", "jobs that pg-boss sends, fetches and completes", PgBoss(), JOBS)))
 
 
 def _with_statements(plain: Workload) -> Workload:
