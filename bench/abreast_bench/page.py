@@ -78,10 +78,10 @@ def describe(plain: Sequence[Run], equal: Sequence[Run], rows: Sequence[Row]) ->
     return "\n".join(lines + _remarks(groups, rows))
 
 
-def describe_separate(runs: Sequence[Run], rows: Sequence[Row]) -> str:
+def describe_separate(runs: Sequence[Run], rows: Sequence[Row], build: str) -> str:
     """The host and the build of one of SEPARATE_TABLES. A version does not tell a release from what follows it."""
     return "\n".join([f"The run of {_values(runs, lambda run: run['started'][:10])} measured the source as it then "
-                      "stood, built with `-O2` and no profile.", _host(runs),
+                      f"stood, {build}.", _host(runs),
                       *_remarks([runs], [row for row in rows if len(row.abreast) > 1])])
 
 
@@ -121,15 +121,16 @@ def write(argv: Sequence[str]) -> None:
     parser.add_argument("page", type=Path, help="the page, whose plots are written beside it")
     for name, what in (("plain", "against stock as it is usually built"),
                        ("equal", "against stock built as Abreast is"),
-                       *((name, f"of the group {name}, on builds with no profile") for name in SEPARATE_TABLES)):
+                       *((name, f"for the table of {name}, with Abreast {each.build}")
+                         for name, each in SEPARATE_TABLES.items())):
         parser.add_argument(f"--{name}", type=Path, nargs="*", action="extend", default=[], metavar="FILE",
                             help=f"each results.json of runs {what}")
     args = parser.parse_args(argv)
     separate = {}
-    for name, make in SEPARATE_TABLES.items():
+    for name, each in SEPARATE_TABLES.items():
         runs, rows = _read(getattr(args, name))
         if runs:
-            separate[name] = f"{describe_separate(runs, rows)}\n\n{make(rows)}"
+            separate[name] = f"{describe_separate(runs, rows, each.build)}\n\n{each.make(rows)}"
     if not (args.plain or args.equal or separate):
         raise BenchError("no results were given; see --help")
     if args.plain or args.equal:

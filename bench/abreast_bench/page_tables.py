@@ -12,8 +12,7 @@ from .report import MECHANISM_HEADINGS, mechanism_cells, number, ratio
 from .results import Row
 
 UNMEASURED = "These figures have not been measured."
-HEADLINE_WORKLOADS = ("select-prepared", "select-simple", "django", "gitea")
-APPLICATIONS = ("django", "gitea")
+HEADLINE_WORKLOADS = ("select-prepared", "select-simple")
 EMPTY_QUERY = ("empty-query", "empty-query-tcp")
 DERIVED = ("tpcc-derived",)
 LOSING = ("odd-statements", "disturbed", "session-memory", "many-partitions", "many-parameters", "operands",
@@ -65,7 +64,7 @@ def _huge_pages(row: Row | None) -> str:
 
 def headline(results: Results) -> str:
     plain, equal = ({(row.workload, row.label): row
-                     for row in _of(rows, ("instructions", "throughput", "cpu"), HEADLINE_WORKLOADS)}
+                     for row in _of(rows, ("instructions", "throughput"), HEADLINE_WORKLOADS)}
                     for rows in (results.plain, results.equal))
     most = max((row.clients or 0 for row in (plain | equal).values()), default=0)
     keys = sorted((key for key, row in (plain | equal).items() if row.clients in (None, most)),
@@ -82,15 +81,10 @@ def _shares(row: Row | None) -> list[str]:
     return [f"{detail['levels'][level]:.0f}%" if detail else "" for level in LEVELS.values()]
 
 
-def applications(results: Results) -> str:
-    return _listed(row for name in APPLICATIONS for measure in ("instructions", "cpu", "levels")
-                   for row in _of(results.plain, (measure,), (name,)))
-
-
 def levels(results: Results) -> str:
     return table(("Workload", *map(str.capitalize, LEVELS.values())),
-                 ((f"`{row.workload}`" + (f", {_window(row)}" if row.workload not in APPLICATIONS else ""),
-                   *_shares(row)) for row in _of(results.plain, ("levels",)) if not row.workload.startswith("shop-")))
+                 ((f"`{row.workload}`, {_window(row)}", *_shares(row))
+                  for row in _of(results.plain, ("levels",)) if not row.workload.startswith("shop-")))
 
 
 def shop(results: Results) -> str:
@@ -165,8 +159,8 @@ def other(results: Results) -> str:
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
-    function.__name__: function for function in (headline, applications, levels, shop, instructions, seen_seldom,
-                                                 losing, throughput, empty_query, derived, switched, costs, conflicts,
+    function.__name__: function for function in (headline, levels, shop, instructions, seen_seldom, losing,
+                                                 throughput, empty_query, derived, switched, costs, conflicts,
                                                  projection, other)}
 
 
@@ -178,5 +172,19 @@ def mechanisms(rows: Sequence[Row]) -> str:
                  ((f"`{name}`", f"`{workload}`", *rest) for name, workload, *rest in cells))
 
 
-# Each of these is written from runs of its own, of a build with no profile.
-SEPARATE_TABLES: dict[str, Callable[[Sequence[Row]], str]] = {"mechanisms": mechanisms, "size": _listed}
+def applications(rows: Sequence[Row]) -> str:
+    """A workload's rows stand together, though they come from several runs."""
+    order = list(dict.fromkeys(row.workload for row in rows))
+    return _listed(sorted(rows, key=lambda row: order.index(row.workload)))
+
+
+@dataclass(frozen=True)
+class SeparateTable:
+    """One that is written from runs of its own."""
+
+    make: Callable[[Sequence[Row]], str]
+    build: str = "built with `-O2` and no profile"
+
+
+SEPARATE_TABLES = {"applications": SeparateTable(applications, "in its release build"),
+                   "mechanisms": SeparateTable(mechanisms), "size": SeparateTable(_listed)}

@@ -100,7 +100,15 @@ class FilesTest(unittest.TestCase):
     def test_an_application_has_its_share_to_one_decimal(self) -> None:
         served = level_figure(Window(), 1000, {("plan_cache_entries", "estimate_hits"): 987})
         row = Row("gitea", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})
-        self.assertIn("| `gitea` | % not planned again |  | 98.7 |  |", self.written("--plain", self.results("a", row)))
+        self.assertIn("| `gitea` | % not planned again |  | 98.7 |  |",
+                      self.written("--applications", self.results("a", row)))
+
+    def test_an_application_has_its_rows_together(self) -> None:
+        def rows(measure: str) -> list[Row]:
+            return [Row(name, measure, measure, stock=[4], abreast=[1]) for name in ("pg-boss", "events")]
+
+        text = self.written("--applications", self.results("a", *rows("count")), self.results("b", *rows("cpu")))
+        self.assertRegex(text, r"in its release build\.\n(.*\n)+\| `pg-boss` \| count .*\n\| `pg-boss` \| cpu .*\n\| `events`")
 
     def test_a_separate_table_changes_no_other(self) -> None:
         def sections(text: str) -> dict[str, str]:
