@@ -9,6 +9,7 @@ OBJS = \
 	cache_memory.o \
 	cache_totals.o \
 	catalog_versions.o \
+	cause.o \
 	counters.o \
 	hot_arrays.o \
 	later_release.o \

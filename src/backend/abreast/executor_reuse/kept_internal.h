@@ -15,6 +15,7 @@
 #define ABREAST_KEPT_INTERNAL_H
 
 #include "abreast/cache_memory.h"
+#include "abreast/cause.h"
 #include "abreast/core.h"
 #include "executor/executor.h"
 #include "miscadmin.h"

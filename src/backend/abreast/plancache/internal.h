@@ -15,6 +15,7 @@
 #define ABREAST_PLANCACHE_INTERNAL_H
 
 #include "abreast/cache_memory.h"
+#include "abreast/cause.h"
 #include "abreast/plancache.h"
 #include "abreast/tripwire.h"
 #include "catalog/namespace.h"
