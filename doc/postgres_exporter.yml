@@ -61,7 +61,9 @@ abreast_statement_cache:
 abreast_cache:
   master: true
   query: |
-    SELECT name AS setting, sessions * pg_size_bytes(current_setting(name)) AS limit_bytes
+    SELECT name AS setting,
+           CASE setting WHEN '-1' THEN (SELECT budget_bytes FROM abreast_cache_budget)
+                        ELSE sessions * pg_size_bytes(current_setting(name)) END AS limit_bytes
     FROM pg_settings, (SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend') AS s (sessions)
     WHERE name LIKE 'abreast.%\_cache\_size'
   metrics:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from . import process
+from .cache_budget import BUDGET_WORKLOAD
 from .client import Session, connect
 from .datasets import EMPTY, Dataset
 from .idle import allow_files
@@ -144,4 +145,5 @@ SIZE_WORKLOADS = (
     Workload("size-scrapes", "the extension's views, with max_connections = 5000 and a pool of 16 GB",
              NO_SCRIPT, (OwnProcessorTime(Scrapes()),), EMPTY, {**MANY_CONNECTIONS, "shared_buffers": "16GB"},
              group="size"),
+    BUDGET_WORKLOAD,
 )

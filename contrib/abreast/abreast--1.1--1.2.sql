@@ -2,6 +2,18 @@
 
 \echo This file is run by ALTER EXTENSION abreast UPDATE. \quit
 
+-- The caches of all sessions share a budget.
+
+CREATE FUNCTION abreast_cache_budget_state(
+    OUT budget_bytes bigint, OUT granted_bytes bigint, OUT used_bytes bigint,
+    OUT sessions integer, OUT share_bytes bigint, OUT session_granted_bytes bigint)
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED;
+REVOKE ALL ON FUNCTION abreast_cache_budget_state() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION abreast_cache_budget_state() TO pg_read_all_stats;
+
+CREATE VIEW abreast_cache_budget AS SELECT * FROM abreast_cache_budget_state();
+GRANT SELECT ON abreast_cache_budget TO pg_read_all_stats;
+
 -- Each counter goes by the name of its mechanism's setting.
 
 CREATE OR REPLACE FUNCTION abreast_get_counters(

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * memory.c
- *	  SQL access to the state of malloc and of huge pages.
+ *	  SQL access to the state of malloc, of huge pages and of the caches' budget.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include "abreast/cache_budget.h"
+#include "abreast/cache_totals.h"
 #include "abreast/collapse_huge_pages.h"
 #include "abreast/malloc_policy.h"
 #include "fmgr.h"
@@ -20,6 +22,7 @@
 
 PG_FUNCTION_INFO_V1(abreast_malloc_state);
 PG_FUNCTION_INFO_V1(abreast_huge_pages_state);
+PG_FUNCTION_INFO_V1(abreast_cache_budget_state);
 
 /* Return the only row of a function that is declared with OUT parameters. */
 static Datum
@@ -92,4 +95,28 @@ abreast_huge_pages_state(PG_FUNCTION_ARGS)
 
 	AbreastGetHugePagesState(&state);
 	return HugePagesRow(fcinfo, &state);
+}
+
+static Datum
+CacheBudgetRow(FunctionCallInfo fcinfo, const CacheBudgetState *state)
+{
+	NullableDatum columns[] = {
+		{Int64GetDatum(state->budget), false},
+		{Int64GetDatum(state->granted), false},
+		{Int64GetDatum(AbreastCacheTotalsSum()), false},
+		{Int32GetDatum(state->sessions), false},
+		{Int64GetDatum(state->share), false},
+		{Int64GetDatum(AbreastCacheGrant), false},
+	};
+
+	return ResultRow(fcinfo, columns, lengthof(columns));
+}
+
+Datum
+abreast_cache_budget_state(PG_FUNCTION_ARGS)
+{
+	CacheBudgetState state;
+
+	AbreastCacheGetBudget(&state);
+	return CacheBudgetRow(fcinfo, &state);
 }

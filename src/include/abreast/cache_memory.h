@@ -59,6 +59,10 @@ extern PGDLLIMPORT dlist_head AbreastCacheItems;
 /* For tests: both caches serve from a statement's first execution. */
 extern PGDLLIMPORT bool abreast_force_caches;
 
+/* The name of the limit for which AbreastCacheMakeRoom() last refused. */
+extern PGDLLIMPORT const char *AbreastCacheLimitMet;
+
+extern bool AbreastCacheHasRoom(Size bytes);
 extern bool AbreastCacheMakeRoom(Size bytes, uint64 interval);
 extern bool AbreastCacheMayDisplace(const CacheItem *item, uint64 interval);
 extern Size AbreastCacheLargestItem(void);

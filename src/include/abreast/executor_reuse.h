@@ -25,6 +25,15 @@ extern void AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached);
 extern bool AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags);
 extern bool AbreastKeptExecutorEnd(QueryDesc *queryDesc);
 
+/* kept_build.c */
+extern PGDLLIMPORT Size AbreastExecutorMaxBlock;
+
+/* The sizes for a new executor's context: stock's, unless it is to be kept. */
+#define ABREAST_EXECUTOR_SIZES \
+	ALLOCSET_DEFAULT_MINSIZE, \
+	Min(ALLOCSET_DEFAULT_INITSIZE, AbreastExecutorMaxBlock), \
+	AbreastExecutorMaxBlock
+
 /* kept_workspace.c */
 extern PGDLLIMPORT const char AbreastKeptWorkspaceName[];
 

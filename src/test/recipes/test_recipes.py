@@ -223,8 +223,8 @@ class MetricsTest(RecipeCase):
         self.assertTrue(0.8 < values("abreast_hit_ratio", "plan_cache_entries")[0] < 1)
         self.assertTrue(all(0 <= ratio <= 1 for ratio in values("abreast_hit_ratio")))
         self.assertGreater(sum(values("abreast_declines_total", "plan_cache_entries")), 0)
-        self.assertGreaterEqual(*values("abreast_cache_limit_bytes", "abreast.statement_cache_size"),
-                                int(self.sql("SELECT pg_size_bytes(current_setting('abreast.statement_cache_size'))")))
+        self.assertEqual(values("abreast_cache_limit_bytes", "abreast.statement_cache_size"),
+                         [int(self.sql("SELECT budget_bytes FROM abreast_cache_budget"))])
         self.assertEqual(sum(values("abreast_shared_memory_bytes")),
                          int(self.sql("SELECT sum(size) FROM pg_shmem_allocations WHERE name LIKE 'Abreast%'")))
         self.assertGreater(*values("abreast_huge_pages_total_bytes"),

@@ -6,6 +6,7 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	aligned_shmem.o \
+	cache_budget.o \
 	cache_memory.o \
 	cache_totals.o \
 	catalog_versions.o \

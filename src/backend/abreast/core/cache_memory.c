@@ -5,7 +5,8 @@
  *
  * The caches register what they hold as items.  This file decides whether there
  * is room for another, and evicts items that are stale, that have gone unused
- * for minutes, or whose memory a statement needs.
+ * for minutes, or whose memory a statement or another session needs.  The limit
+ * is the lower of the session's own ceiling and what cache_budget.c grants it.
  *
  * Statements do none of that work.  It is done just before the session waits
  * for its client, and only if an owner has reported something stale or a timer
@@ -21,25 +22,33 @@
  */
 #include "postgres.h"
 
+#include "abreast/cache_budget.h"
 #include "abreast/cache_memory.h"
 #include "abreast/cache_totals.h"
 #include "abreast/core.h"
 #include "abreast/slot_pool.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/shmem.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#define DEFAULT_SIZE_KB		(8 * 1024)
 #define DEFAULT_IDLE_MS		(5 * 60 * 1000)
 
-/* No item may take more than one such part of the limit. */
+/*
+ * The most that a session holds with no limit set, however large the budget.
+ * A review visits every kept executor, and a change to any function or role
+ * frees everything, so those must stay short.
+ */
+#define DEFAULT_CEILING		((Size) 256 * 1024 * 1024)
+
+/* No item may take more than one such part of the usual size. */
 #define LARGEST_ITEM_PARTS	8
 
-/* After a shortage of memory the caches keep to one such part of the limit. */
+/* After a shortage of memory the caches keep to one such part of it. */
 #define SHORTAGE_PARTS		8
 
 /*
@@ -63,6 +72,9 @@ typedef enum CacheMemoryCounter
 	CACHE_IDLE,
 	CACHE_SHORTAGES,
 	CACHE_EXAMINED,
+	CACHE_GRANTS,
+	CACHE_REFUSALS,
+	CACHE_RECALLED,
 } CacheMemoryCounter;
 
 static AbreastCounterGroup CacheMemoryCounters = {
@@ -72,18 +84,22 @@ static AbreastCounterGroup CacheMemoryCounters = {
 		[CACHE_IDLE] = "idle",
 		[CACHE_SHORTAGES] = "shortages",
 		[CACHE_EXAMINED] = "examined",
+		[CACHE_GRANTS] = "grants",
+		[CACHE_REFUSALS] = "refusals",
+		[CACHE_RECALLED] = "recalled",
 	}
 };
 
 uint64		AbreastCacheClock = 0;
 dlist_head	AbreastCacheItems = DLIST_STATIC_INIT(AbreastCacheItems);
 bool		abreast_force_caches = false;
+const char *AbreastCacheLimitMet;
 
 #ifdef USE_INJECTION_POINTS
 bool		(*abreast_allocation_fault_hook) (bool from_malloc) = NULL;
 #endif
 
-static int	cache_size_kb = DEFAULT_SIZE_KB;
+static int	cache_size_kb = -1;
 static int	idle_time_ms = DEFAULT_IDLE_MS;
 
 static Size bytes_used;
@@ -103,21 +119,65 @@ static int	holds;
 static dlist_node *next_to_visit;
 
 static TimeoutId review_timer = MAX_TIMEOUTS;	/* until it is registered */
-static int	review_delay_ms;
+static int	review_delay_ms = SHORTEST_REVIEW_MS;
 static uint64 clock_at_review;
 static TimestampTz time_of_review;
 
-static Size
-CurrentLimit(void)
+/* The limit that has been set, or else what is allowed for a connection. */
+static inline Size
+UsualSize(void)
 {
-	Size		limit = (Size) cache_size_kb * 1024;
+	return cache_size_kb >= 0 ?
+		(Size) cache_size_kb * 1024 : CONNECTION_CACHE_BYTES;
+}
 
+/* The most that the session may hold, whatever the budget would grant. */
+static Size
+Ceiling(void)
+{
 	if (last_shortage != 0 &&
 		TimestampDifferenceExceeds(last_shortage,
 								   GetCurrentStatementStartTimestamp(),
 								   idle_time_ms))
 		last_shortage = 0;
-	return last_shortage != 0 ? limit / SHORTAGE_PARTS : limit;
+	if (last_shortage != 0)
+		return UsualSize() / SHORTAGE_PARTS;
+
+	/* a process with no client has no timer, and would not give back a loan */
+	return cache_size_kb < 0 && MyProcPort != NULL ?
+		DEFAULT_CEILING : UsualSize();
+}
+
+/*
+ * The bytes that need no grant.  Whoever has raised a session's limit has
+ * allowed for that memory, and the default budget has not.
+ */
+static inline Size
+OwnBytes(void)
+{
+	return abreast_cache_budget_kb < 0 && UsualSize() > CONNECTION_CACHE_BYTES ?
+		UsualSize() - CONNECTION_CACHE_BYTES : 0;
+}
+
+/* How much of its grant the session is using. */
+static inline Size
+GrantUsed(void)
+{
+	return bytes_used - Min(bytes_used, OwnBytes());
+}
+
+/* The session's limit, after asking the budget for room to hold so much. */
+static Size
+LimitFor(Size bytes)
+{
+	Size		ceiling = Ceiling();
+	Size		wanted = Min(bytes, ceiling);
+
+	if (wanted > OwnBytes() + AbreastCacheGrant)
+		AbreastCount(&CacheMemoryCounters,
+					 AbreastCacheRaiseGrant(wanted - OwnBytes()) ?
+					 CACHE_GRANTS : CACHE_REFUSALS);
+	return Min(ceiling, OwnBytes() + AbreastCacheGrant);
 }
 
 /*
@@ -142,6 +202,20 @@ EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 		}
 	}
 	next_to_visit = NULL;
+}
+
+/* Give back as much of the grant as other sessions need (CORE-15). */
+static void
+Repay(void)
+{
+	uint64		kept = AbreastCacheGrant - AbreastCacheGrantOwed();
+
+	if (kept == AbreastCacheGrant)
+		return;
+	EvictEach(NULL, OwnBytes() + kept, CACHE_RECALLED);
+
+	/* what is pinned stays covered (CORE-14) */
+	AbreastCacheLowerGrant(Max(kept, GrantUsed()));
 }
 
 /* If an item is not idle, nor is any that was used after it. */
@@ -177,7 +251,7 @@ Sweep(void)
 	while (!dlist_is_empty(&pinned))
 		dlist_move_head(&stale_items, dlist_head_node(&pinned));
 
-	EvictEach(NULL, CurrentLimit(), CACHE_DISPLACED);
+	EvictEach(NULL, LimitFor(bytes_used), CACHE_DISPLACED);
 	sweep_wanted = !dlist_is_empty(&stale_items);
 }
 
@@ -200,7 +274,7 @@ PollItems(void)
 Size
 AbreastCacheLargestItem(void)
 {
-	return (Size) cache_size_kb * 1024 / LARGEST_ITEM_PARTS;
+	return UsualSize() / LARGEST_ITEM_PARTS;
 }
 
 /*
@@ -214,22 +288,39 @@ AbreastCacheMayDisplace(const CacheItem *item, uint64 interval)
 		(AbreastCacheClock - item->last_used) / DISPLACEMENT_MARGIN >= interval;
 }
 
+/* Is there room for so many more bytes?  This evicts nothing. */
+bool
+AbreastCacheHasRoom(Size bytes)
+{
+	return bytes_used + bytes <= LimitFor(bytes_used + bytes);
+}
+
 /*
  * Make room for so many more bytes, for a newcomer that was last wanted
- * "interval" ticks ago.  A refusal evicts nothing but stale items.
+ * "interval" ticks ago.  A refusal evicts nothing but what is stale or is owed
+ * to other sessions, and sets AbreastCacheLimitMet.
  */
 bool
 AbreastCacheMakeRoom(Size bytes, uint64 interval)
 {
-	Size		limit = CurrentLimit();
+	Size		limit;
 	Size		remaining;
 	dlist_iter	iter;
 
-	if (bytes > AbreastCacheLargestItem() || bytes > limit || limit == 0)
+	if (bytes > AbreastCacheLargestItem() || cache_size_kb == 0)
+	{
+		AbreastCacheLimitMet = cache_size_kb == 0 ?
+			"abreast.statement_cache_size" : "size of one item";
 		return false;
+	}
 	if (sweep_wanted)
 		Sweep();
 
+	/* a session in one long statement has no other occasion for this */
+	if (bytes_used + bytes > OwnBytes() + AbreastCacheGrant)
+		Repay();
+
+	limit = LimitFor(bytes_used + bytes);
 	remaining = bytes_used;
 	dlist_reverse_foreach(iter, &AbreastCacheItems)
 	{
@@ -242,7 +333,11 @@ AbreastCacheMakeRoom(Size bytes, uint64 interval)
 			remaining -= item->bytes;
 	}
 	if (remaining + bytes > limit)
+	{
+		AbreastCacheLimitMet = limit < Ceiling() ?
+			"abreast.statement_cache_budget" : "abreast.statement_cache_size";
 		return false;
+	}
 
 	EvictEach(NULL, limit - bytes, CACHE_DISPLACED);
 	return true;
@@ -250,7 +345,7 @@ AbreastCacheMakeRoom(Size bytes, uint64 interval)
 
 /*
  * This and AbreastCacheItemResize() evict nothing: call AbreastCacheMakeRoom()
- * first.
+ * or AbreastCacheHasRoom() first.
  */
 void
 AbreastCacheItemAdd(CacheItem *item, Size bytes)
@@ -272,7 +367,7 @@ AbreastCacheItemResize(CacheItem *item, Size bytes)
 	bytes_used = bytes_used - item->bytes + bytes;
 	item->bytes = bytes;
 	AbreastCacheTotalsReport(bytes_used);
-	if (bytes_used > CurrentLimit())
+	if (bytes_used > Min(Ceiling(), OwnBytes() + AbreastCacheGrant))
 		sweep_wanted = true;
 }
 
@@ -350,6 +445,7 @@ Review(TimestampTz now)
 		item->idle_since = time_of_review;
 	}
 	EvictEach(IsIdle, 0, CACHE_IDLE);
+	AbreastCacheTrimGrant(GrantUsed());
 
 	if (AbreastCacheClock != clock_at_review)
 		review_delay_ms = SHORTEST_REVIEW_MS;
@@ -363,19 +459,24 @@ static pg_noinline void
 RestartTimer(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next;
 
 	if (now < time_of_review ||
 		TimestampDifferenceExceeds(time_of_review, now,
 								   Min(review_delay_ms, idle_time_ms)))
 		Review(now);
+	Repay();
+
+	/* a session that has borrowed looks at the budget often, however idle */
+	next = TimestampTzPlusMilliseconds(time_of_review,
+									   Min(review_delay_ms, idle_time_ms));
+	if (AbreastCacheHasBorrowed())
+		next = Min(next, TimestampTzPlusMilliseconds(now, SHORTEST_REVIEW_MS));
 
 	if (review_timer == MAX_TIMEOUTS)
 		review_timer = RegisterTimeout(USER_TIMEOUT, ReviewTimerExpired);
-	if (bytes_used > 0)
-		enable_timeout_at(review_timer,
-						  TimestampTzPlusMilliseconds(time_of_review,
-													  Min(review_delay_ms,
-														  idle_time_ms)));
+	if (bytes_used > 0 || AbreastCacheHasClaim)
+		enable_timeout_at(review_timer, next);
 }
 
 /* The session is about to wait for its client, or to go on waiting. */
@@ -383,7 +484,7 @@ void
 AbreastCacheBeforeClientWait(void)
 {
 	AbreastSlotsBeforeClientWait();
-	if (bytes_used == 0)
+	if (bytes_used == 0 && !AbreastCacheHasClaim)
 		return;
 	if (unlikely(sweep_wanted))
 		Sweep();
@@ -436,8 +537,24 @@ AbreastCacheHoldStill(void)
 static void
 AssignCacheSize(int new_kb, void *extra)
 {
-	EvictEach(NULL, (Size) new_kb * 1024, CACHE_DISPLACED);
+	/* guc.c would store it only afterwards */
+	cache_size_kb = new_kb;
+	EvictEach(NULL, LimitFor(bytes_used), CACHE_DISPLACED);
 	sweep_wanted = true;
+}
+
+static Size
+CacheMemoryShmemSize(void)
+{
+	return add_size(AbreastCacheBudgetShmemSize(),
+					AbreastCacheTotalsShmemSize());
+}
+
+static void
+CacheMemoryShmemInit(void)
+{
+	AbreastCacheBudgetShmemInit();
+	AbreastCacheTotalsShmemInit();
 }
 
 static void
@@ -445,11 +562,18 @@ CacheMemoryDefineSettings(void)
 {
 	DefineCustomIntVariable("abreast.statement_cache_size",
 							"Sets the maximum memory for a session's plan cache and kept executors.",
-							NULL,
+							"-1 means what the server's budget allows, up to 256MB.",
 							&cache_size_kb,
-							DEFAULT_SIZE_KB, 0, MAX_KILOBYTES,
+							-1, -1, MAX_KILOBYTES,
 							PGC_USERSET, GUC_UNIT_KB,
 							NULL, AssignCacheSize, NULL);
+	DefineCustomIntVariable("abreast.statement_cache_budget",
+							"Sets the maximum memory for the plan caches and kept executors of all sessions.",
+							"-1 means 8MB times max_connections.",
+							&abreast_cache_budget_kb,
+							-1, -1, MAX_KILOBYTES,
+							PGC_SIGHUP, GUC_UNIT_KB,
+							NULL, NULL, NULL);
 	DefineCustomIntVariable("abreast.statement_cache_idle_time",
 							"Sets how long a session keeps a plan or an executor that it does not use.",
 							NULL,
@@ -468,7 +592,7 @@ CacheMemoryDefineSettings(void)
 
 const AbreastDescriptor abreast_statement_cache_size_descriptor = {
 	.define_settings = CacheMemoryDefineSettings,
-	.shmem_size = AbreastCacheTotalsShmemSize,
-	.shmem_init = AbreastCacheTotalsShmemInit,
+	.shmem_size = CacheMemoryShmemSize,
+	.shmem_init = CacheMemoryShmemInit,
 	.counters = {&CacheMemoryCounters},
 };

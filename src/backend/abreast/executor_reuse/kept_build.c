@@ -15,9 +15,20 @@
  */
 #include "postgres.h"
 
+#include "abreast/executor_reuse.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "utils/memutils.h"
+
+/*
+ * Whole blocks count towards the session's limit, and blocks that double would
+ * leave a third of an executor empty.  With these, aset.c also gives a chunk of
+ * more than 512 bytes a block of just its size, where it would round it up.
+ */
+#define KEPT_BLOCK_SIZE 4096
+
+Size		AbreastExecutorMaxBlock = ALLOCSET_DEFAULT_MAXSIZE;
 
 /* The query that we have asked standard_ExecutorStart() to build. */
 QueryDesc  *KeptBeingBuilt;
@@ -87,6 +98,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	Assert(KeptBeingBuilt == NULL && queryDesc->estate == NULL);
 	queryDesc->params = KeptStandInParameters(params);
 	KeptBeingBuilt = queryDesc;
+	AbreastExecutorMaxBlock = KEPT_BLOCK_SIZE;
 	recorded_oids = NIL;
 	recording_context = CurrentMemoryContext;
 	next_hook = object_access_hook;
@@ -100,6 +112,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	{
 		queryDesc->params = params;
 		KeptBeingBuilt = NULL;
+		AbreastExecutorMaxBlock = ALLOCSET_DEFAULT_MAXSIZE;
 
 		/*
 		 * A library that the build loaded may have put a hook in front of

@@ -41,7 +41,8 @@
 /* The least that an executor takes, which we assume until we have built it. */
 #define GUESSED_BYTES		ALLOCSET_DEFAULT_INITSIZE
 
-#define DEFAULT_LIMIT		128
+/* The limit in bytes is what protects memory, so this one is far off. */
+#define DEFAULT_LIMIT		16384
 
 /* What we know of a cached plan.  It is freed with that plan. */
 typedef struct KeptPlan
@@ -305,7 +306,9 @@ EnforceLimits(KeptExecutor *kept)
 {
 	Size		bytes = kept->context->mem_allocated;
 
-	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()))
+	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()) ||
+		(bytes > kept->item.bytes &&
+		 !AbreastCacheHasRoom(bytes - kept->item.bytes)))
 		Evict(&kept->item);
 	else
 		AbreastCacheItemResize(&kept->item, bytes);

@@ -122,6 +122,10 @@ CopyIntoCache(const void *tree)
 	Assert(cache_item.pins == 1);
 	copy = copyObjectImpl(tree);
 	MemoryContextSwitchTo(oldcontext);
+
+	/* the memory is taken already, so it displaces whatever is not in use */
+	if (cache_context->mem_allocated > cache_item.bytes)
+		AbreastCacheMakeRoom(cache_context->mem_allocated - cache_item.bytes, 0);
 	AbreastCacheItemResize(&cache_item, cache_context->mem_allocated);
 	return copy;
 }

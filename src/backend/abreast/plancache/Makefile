@@ -15,6 +15,7 @@ OBJS = \
 	generic_plans.o \
 	guard.o \
 	instance.o \
+	lessons.o \
 	locks.o \
 	mechanism.o \
 	parse_message.o \

@@ -65,8 +65,8 @@
 
 /*
  * A miss that collides with another's looks like a first one, which may
- * displace nothing that is in use.  This is one slot for each entry that a
- * session has by default.
+ * displace nothing that is in use.  Only statements that are missing need a
+ * slot, and only a full cache asks.
  */
 #define NUM_MISSES		2048
 
@@ -118,7 +118,10 @@ static void
 Serve(Shape *shape, PlanClass *class)
 {
 	if (shape->credit < MAX_HIT_CREDIT)
+	{
 		shape->credit += HIT_CREDIT;
+		TeachHit(shape, HIT_CREDIT, !class->has_served);
+	}
 	shape->waste -= Min(shape->waste, MISSES_PER_HIT);
 	if (unlikely(!class->has_served))
 	{
@@ -146,6 +149,12 @@ Miss(Shape *shape, Choice *choice)
 		if (shape->waste > MAX_WASTE)
 			shape->rest = REST;
 	}
+
+	/* the text's hits in other environments may pay for a first class */
+	if (shape->credit < TRIAL_PRICE && shape->failures == 0 &&
+		dlist_is_empty(&shape->classes) &&
+		BorrowForTrial(shape, TRIAL_PRICE - shape->credit))
+		shape->credit = TRIAL_PRICE;
 
 	choice->learn = abreast_force_caches ||
 		shape->credit >= TRIAL_PRICE << shape->failures;

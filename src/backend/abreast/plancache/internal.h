@@ -32,10 +32,10 @@
 
 /*
  * The limit in bytes is what protects memory.  This one is meant to be above
- * the number of texts that an application has, and the greatest only keeps
- * the chains of the fixed hash tables from growing without end.
+ * the number of texts that an application has for all its tenants, and the
+ * greatest only keeps the chains of the hash tables from growing without end.
  */
-#define DEFAULT_ENTRIES		2048
+#define DEFAULT_ENTRIES		16384
 #define MAX_ENTRIES			65536
 
 typedef enum PlanCacheCounter
@@ -50,6 +50,7 @@ typedef enum PlanCacheCounter
 	PLANS_WIDENINGS,
 	PLANS_CUTS,
 	PLANS_TRIPS,
+	PLANS_SHORTCUTS,
 	PLANS_OTHER_THAN_STOCK,		/* only the self-check counts this */
 } PlanCacheCounter;
 
@@ -160,6 +161,12 @@ extern void DropLocks(List *locks, int count);
 
 /* shape.c and instance.c, which need Reason */
 #include "shape.h"
+
+/* lessons.c */
+extern void TeachEntry(const Shape *shape, uint32 entry_hash);
+extern void TeachHit(const Shape *shape, int credit, bool is_first);
+extern bool BorrowForEntry(uint32 text_hash);
+extern bool BorrowForTrial(Shape *shape, int price);
 
 /* usage.c */
 extern Size UsageShmemSize(void);

@@ -39,6 +39,7 @@ AbreastCounterGroup PlanCacheCounters = {
 		[PLANS_WIDENINGS] = "widenings",
 		[PLANS_CUTS] = "cuts",
 		[PLANS_TRIPS] = "trips",
+		[PLANS_SHORTCUTS] = "shortcuts",
 		[PLANS_OTHER_THAN_STOCK] = "other_than_stock",
 	}
 };

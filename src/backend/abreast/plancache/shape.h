@@ -72,6 +72,7 @@ typedef struct Shape
 	Size		bytes;			/* of its entry, or 0 if it has none */
 	int			cursor_options;
 	bool		has_template;	/* does each execution have a TextMatch? */
+	uint32		text_hash;		/* if so, the same in every environment */
 	int			nholes;
 	int		   *hole_starts;	/* in its own text, ascending */
 	int			nparams;		/* the highest number of a parameter */

@@ -29,8 +29,8 @@
 /*
  * Classes are found by hash, and not through their shape, because a statement
  * can have some for each of thousands of partitions.  The table is fixed, so
- * that eviction never meets it half resized.  It has a bucket for each entry
- * that a session has by default.
+ * that eviction never meets it half resized.  A hit moves its class to the
+ * front of the chain, so several to a bucket cost little.
  */
 #define NUM_BUCKETS 2048
 

@@ -3,8 +3,9 @@
  * admission.c
  *	  Notes how often a text is wanted, to tell when it is worth learning.
  *
- * A text is learned when it is seen for the third time.  Attempts that lead to
- * no hit grow four times as rare each time (PLANCACHE-12).
+ * A text is learned when it is seen for the third time, or at once if its hits
+ * in other environments pay for that.  Attempts that lead to no hit grow four
+ * times as rare each time (PLANCACHE-12).
  *
  * Learning a text costs more than a hit saves, and takes memory, so a text
  * that comes once or twice must cost no more than its hash.  Only hashes are
@@ -24,11 +25,10 @@
 
 /*
  * The table is fixed, so that a flood of new texts can neither grow it nor
- * fail.  It has twice as many slots as a session has entries by default.  A
- * text that is pushed out before it comes again is never learned, so more
- * slots would catch rarer texts, for more memory in each session.  Sets,
- * unlike single slots, keep two texts that collide from always pushing each
- * other out.
+ * fail.  A text needs its slot only until it has an entry.  One that is pushed
+ * out before it comes again is not learned, so more slots would catch rarer
+ * texts, for more memory in each session.  Sets, unlike single slots, keep two
+ * texts that collide from always pushing each other out.
  */
 #define NUM_SETS		1024
 #define SET_SIZE		4
@@ -82,7 +82,7 @@ FindSighting(uint32 hash)
  * or else how many statements ago it was last seen.
  */
 Reason
-NoteSighting(uint32 hash, uint64 *interval)
+NoteSighting(uint32 hash, uint32 text_hash, uint64 *interval)
 {
 	Sighting   *seen = FindSighting(hash);
 	uint32		now = (uint32) ++AbreastCacheClock;
@@ -112,7 +112,12 @@ NoteSighting(uint32 hash, uint64 *interval)
 		seen->pause = SIGHTINGS_TO_LEARN - 2;
 		seen->attempts = 0;
 		seen->reason = REASON_LEARNING;
-		return REASON_FIRST_SIGHT;
+		if (!BorrowForEntry(text_hash))
+			return REASON_FIRST_SIGHT;
+
+		/* nothing says that it will come soon, so it is to displace nothing */
+		*interval = PG_UINT32_MAX;
+		return REASON_NONE;
 	}
 
 	*interval = now - seen->seen_at;

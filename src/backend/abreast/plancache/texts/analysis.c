@@ -273,6 +273,7 @@ MakeEntry(const Request *request, const Recording *seen, Query *query,
 	}
 
 	InitTextShape(&entry->shape, copyObject(query), template, ntypes);
+	entry->shape.text_hash = request->text_hash;
 	entry->shape.kind = request->ndeclared < 0 ? "simple" : "unnamed";
 	if (request->ndeclared >= 0)
 		DescribeUnnamed(entry, request, types);

@@ -25,10 +25,13 @@
 #include "utils/memutils.h"
 
 /*
- * The table is fixed, so that eviction never meets it half resized.  With the
- * default number of entries a full cache has two in each chain.
+ * The table is static, so that eviction never meets it half resized.  Only its
+ * first buckets are in use, and twice as many whenever there are more entries
+ * than those.  So a session with few texts touches few of its pages.  Both
+ * numbers must be powers of two.
  */
-#define NUM_BUCKETS		1024
+#define FIRST_BUCKETS	256
+#define MAX_BUCKETS		8192
 
 /*
  * Texts with one hash differ in an integer's type, or in a literal that is no
@@ -47,8 +50,15 @@
 
 Entry	   *HeldEntry;
 
-static dlist_head buckets[NUM_BUCKETS];
+static dlist_head buckets[MAX_BUCKETS];
+static uint32 bucket_mask = FIRST_BUCKETS - 1;
 static int	num_entries;
+
+static inline dlist_head *
+BucketOf(uint32 hash)
+{
+	return &buckets[hash & bucket_mask];
+}
 
 #ifdef USE_ASSERT_CHECKING
 /*
@@ -74,7 +84,7 @@ AssertEntryIsSound(Entry *entry)
 	Assert(entry->item.pins == (entry == HeldEntry));
 
 	/* it can be found until it is dropped, and then only a pin keeps it */
-	dlist_foreach(iter, &buckets[entry->hash % NUM_BUCKETS])
+	dlist_foreach(iter, BucketOf(entry->hash))
 		links += iter.cur == &entry->link;
 	Assert(links == !entry->dropped && num_entries >= links);
 	Assert(!entry->dropped ||
@@ -172,6 +182,29 @@ LimitEntries(int limit)
 		EvictEntry(&LeastRecentlyUsed()->item);
 }
 
+/* Split each chain by one more bit of the hash. */
+static void
+DoubleBuckets(void)
+{
+	uint32		before = bucket_mask + 1;
+
+	bucket_mask = 2 * before - 1;
+	for (uint32 i = 0; i < before; i++)
+	{
+		dlist_mutable_iter iter;
+
+		dlist_foreach_modify(iter, &buckets[i])
+		{
+			Entry	   *entry = dlist_container(Entry, link, iter.cur);
+
+			if (BucketOf(entry->hash) == &buckets[i])
+				continue;
+			dlist_delete(&entry->link);
+			dlist_push_tail(BucketOf(entry->hash), &entry->link);
+		}
+	}
+}
+
 /*
  * Add a complete entry, if that displaces none in use (PLANCACHE-11).
  *
@@ -181,7 +214,7 @@ LimitEntries(int limit)
 Reason
 AdmitEntry(Entry *entry, uint64 interval)
 {
-	dlist_head *bucket = &buckets[entry->hash % NUM_BUCKETS];
+	dlist_head *bucket = BucketOf(entry->hash);
 	Size		bytes = MemoryContextMemAllocated(entry->shape.context, true);
 	Entry	   *victim = NULL;
 	int			variants = 0;
@@ -217,7 +250,8 @@ AdmitEntry(Entry *entry, uint64 interval)
 	WatchDependencies(&entry->dependencies, &entry->item);
 	RegisterShape(&entry->shape);
 	dlist_push_head(bucket, &entry->link);
-	num_entries++;
+	if (++num_entries > bucket_mask && bucket_mask < MAX_BUCKETS - 1)
+		DoubleBuckets();
 	AbreastCount(&PlanCacheCounters, PLANS_ADMISSIONS);
 	AssertEntryIsSound(entry);
 	return REASON_NONE;
@@ -252,7 +286,7 @@ FindEntry(Request *request, const char *text)
 	request->proving = false;
 
 	/* in an aborted transaction, the error is stock's to raise */
-	if (!HashText(text, &request->length, &request->hash) ||
+	if (!HashText(text, &request->length, &request->text_hash) ||
 		IsAbortedTransactionBlockState())
 	{
 		request->length = 0;
@@ -264,12 +298,12 @@ FindEntry(Request *request, const char *text)
 
 	/* so one text under many users or settings does not run out of variants */
 	request->hash =
-		(uint32) murmurhash64((request->hash +
+		(uint32) murmurhash64((request->text_hash +
 							   ((uint64) request->environment.user << 32)) ^
 							  (request->environment.settings +
 							   request->ndeclared));
 
-	dlist_foreach(iter, &buckets[request->hash % NUM_BUCKETS])
+	dlist_foreach(iter, BucketOf(request->hash))
 	{
 		Entry	   *entry = dlist_container(Entry, link, iter.cur);
 
@@ -291,7 +325,8 @@ FindEntry(Request *request, const char *text)
 		break;
 	}
 	request->messages = MessageCount;
-	request->reason = NoteSighting(request->hash, &request->interval);
+	request->reason = NoteSighting(request->hash, request->text_hash,
+								   &request->interval);
 }
 
 /* Tell pg_stat_statements what analysis would have. */
@@ -380,6 +415,7 @@ UseEntry(Request *request)
 	{
 		entry->repaid = true;
 		NoteRepaid(entry->hash);
+		TeachEntry(&entry->shape, entry->hash);
 	}
 	return values;
 }

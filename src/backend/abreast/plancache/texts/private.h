@@ -93,7 +93,7 @@ extern Reason MakeTemplate(Template *template, const char *text, Query *query,
 						   List *modified, bool rewritten);
 
 /* admission.c */
-extern Reason NoteSighting(uint32 hash, uint64 *interval);
+extern Reason NoteSighting(uint32 hash, uint32 text_hash, uint64 *interval);
 extern void NoteRepaid(uint32 hash);
 
 /* entry.c */

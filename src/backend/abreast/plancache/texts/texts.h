@@ -66,6 +66,7 @@ typedef struct Request
 	Reason		reason;			/* REASON_NONE to use an entry, or learn one */
 	bool		proving;		/* is the held entry to be compared? */
 	int			length;			/* 0 if the text is none of our business */
+	uint32		text_hash;		/* the same in every environment */
 	uint32		hash;
 	Environment environment;
 	int			ndeclared;		/* the caller sets these two */

@@ -69,7 +69,7 @@ my $usual = $node->safe_psql('postgres', $numbers);
 my $by_word = logged_with(join "\n", map { "abreast.$_ = off" } @numeric);
 is(join(' ', @$by_word{@numeric}), join(' ', ('off') x @numeric), '"off" turns off each switch that is a number');
 is($node->safe_psql('postgres', "SET abreast.plan_cache_entries = ON; SHOW abreast.plan_cache_entries"),
-	2048, 'a session can turn one on by the word');
+	16384, 'a session can turn one on by the word');
 like(
 	($node->psql('postgres', "SET abreast.executor_reuse_limit = off"))[2],
 	qr/invalid value for parameter/,

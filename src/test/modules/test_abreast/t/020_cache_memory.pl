@@ -97,7 +97,7 @@ $client->query_safe('SET abreast.statement_cache_size = 0');
 is(cycle(10, 'b1') + bytes(), 0, 'a limit of nothing keeps nothing');
 
 # Large executors.
-$client = WireClient->new($node);
+$client = WireClient->new($node, 'abreast.statement_cache_size' => '8MB');
 prepare($wide, names('w', 256));
 cmp_ok(cycle(4, names('w', 256)), '>', 20, 'statements on a wide table keep executors');
 cmp_ok(bytes(), '<=', 8 * 1024 * 1024, 'within the limit');

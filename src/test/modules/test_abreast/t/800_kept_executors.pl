@@ -404,6 +404,7 @@ cmp_ok($client->query_safe($memory) - $before, '<', 10000, 'memory is flat');
 is(session_count($client, 'executor_reuse', 'builds'), 1, 'with one executor');
 
 my $count = 1000;
+$client->query_safe('SET abreast.executor_reuse_limit = 128');
 run(Parse("s$_", $by_key)) foreach 1 .. $count;
 foreach (1 .. 4)
 {

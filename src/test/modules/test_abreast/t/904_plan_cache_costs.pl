@@ -102,7 +102,13 @@ sub context_bytes
 sub stays_within_limit
 {
 	my ($name, $load) = @_;
-	my @sessions = map { PlanCacheClient->new($node, 'abreast.plan_cache_entries' => $_, 'abreast.executor_reuse' => $_ ? 1 : 0) } 256, 0;
+	my @sessions = map {
+		PlanCacheClient->new(
+			$node,
+			'abreast.plan_cache_entries' => $_,
+			'abreast.executor_reuse' => $_ ? 1 : 0,
+			'abreast.statement_cache_size' => '8MB')
+	} 256, 0;
 	$load->($_) foreach @sessions;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	cmp_ok(context_bytes($sessions[0]) - context_bytes($sessions[1]), '<', 9 * 1024 * 1024, $name);
