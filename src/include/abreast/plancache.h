@@ -21,6 +21,7 @@
 struct Const;
 struct ExplainState;
 struct Expr;
+struct HeapTupleData;
 struct IndexPath;
 struct PlannedStmt;
 struct PlannerInfo;
@@ -97,11 +98,12 @@ extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc,
 	((queryDesc)->plannedstmt->invalItems == &AbreastPlanCacheBindingMark && \
 	 (AbreastPlanCacheStartBinding(queryDesc, eflags), true))
 
-/* texts/analysis.c, for what analysis does while a text is learned */
+/* lookups.c, for what analysis does while a text or a plan is learned */
 extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
 									 List *search_path);
 extern void AbreastPlanCacheNoteType(List *names, Oid type);
-extern void AbreastPlanCacheNoteLiteral(const struct Const *literal);
+extern void AbreastPlanCacheNoteLiteral(const struct Const *literal,
+										const struct Const *string);
 extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
 
 /* trial/planner_hooks.c, for what the planner does while a plan is learned */
@@ -127,6 +129,22 @@ extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
 extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
 											 struct RelOptInfo *rel,
 											 PartitionDesc partitions);
+
+/* trial/bodies.c, for the SQL functions that it tries to inline meanwhile */
+extern PGDLLIMPORT bool AbreastPlanCacheReadsBodies;
+extern void AbreastPlanCacheBeforeBody(struct PlannerInfo *root,
+									   struct HeapTupleData *row, List *args);
+extern void AbreastPlanCacheNoteBody(struct Query *body);
+extern void AbreastPlanCacheNoteInlined(struct PlannerInfo *root,
+										Node *inlined);
+extern void AbreastPlanCacheBeforeLock(Oid relation, int mode);
+
+static inline void
+PlanCacheBeforeLock(Oid relation, int mode)
+{
+	if (unlikely(AbreastPlanCacheReadsBodies))
+		AbreastPlanCacheBeforeLock(relation, mode);
+}
 
 /* guard.c, for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;

@@ -48,19 +48,19 @@ class TrialTest(RecipeCase):
     def test_standby_of_a_stock_primary_says_what_is_served(self):
         standby, view, report, end = recipe("Trying it on a standby")
         self.start_main("stock")
-        self.sql("CREATE FUNCTION gross(int) RETURNS int LANGUAGE sql RETURN $1 * 2", database="shop")
+        self.sql("CREATE FUNCTION gross(int) RETURNS int IMMUTABLE RETURN $1 * 2", database="shop")
         self.succeeds(standby + view)
         self.assertEqual((self.side(), self.side(5440)), ("stock", "Abreast"))
         self.wait_for("SELECT to_regclass('pg_stat_statements') IS NOT NULL", port=5440, database="abreast_trial")
 
-        for protocol, columns in (("simple", "abalance"), ("simple", "gross(abalance)"), ("prepared", "bid")):
+        for protocol, columns in (("simple", "abalance"), ("simple", "gross(7)"), ("prepared", "bid")):
             self.succeeds(f"printf '%s\\n' '\\set n random(1, 9999)' "
                           f"'SELECT {columns} FROM pgbench_accounts WHERE aid = :n' >/tmp/script")
             self.pgbench(f"-p 5440 -n -t 300 --random-seed 1 -M {protocol} -f /tmp/script shop")
         output = self.succeeds(report)
         rows = [[cell.strip() for cell in line.split("|")] for line in output.splitlines() if "WHERE aid" in line]
         self.assertEqual({row[4].split()[1]: (row[1], row[3]) for row in rows},
-                         {"abalance": ("300", "yes"), "gross(abalance)": ("300", "not parsed, but planned: function"),
+                         {"abalance": ("300", "yes"), "gross($1)": ("300", "not parsed, but planned: function"),
                           "bid": ("300", "not planned on stock either")}, output)
         times = [int(time) for time in re.findall(r"(?m)^ *(\d+) \|", output)]
         self.assertEqual(times, sorted(times, reverse=True))

@@ -16,6 +16,7 @@ OBJS = \
 	guard.o \
 	instance.o \
 	locks.o \
+	lookups.o \
 	mechanism.o \
 	parse_message.o \
 	prepared.o \

@@ -208,7 +208,14 @@ DependOnNode(Node *node, List **keys)
 List *
 DependOnQuery(List *keys, Query *query)
 {
-	DependOnNode((Node *) query, &keys);
+	return DependOnExpression(keys, (Node *) query);
+}
+
+/* The same for any part of one. */
+List *
+DependOnExpression(List *keys, Node *expr)
+{
+	DependOnNode(expr, &keys);
 	return keys;
 }
 

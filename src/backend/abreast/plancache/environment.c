@@ -232,6 +232,17 @@ AnalysisIsHooked(void)
 		row_security_policy_hook_restrictive;
 }
 
+/*
+ * Would the planner analyse and rewrite a function's body by nothing but the
+ * catalogs and the environment?  Within a foreign key's action a table's owner
+ * escapes its policies, even if they are forced.
+ */
+bool
+RewritingIsUsual(void)
+{
+	return !AnalysisIsHooked() && !InNoForceRLSOperation();
+}
+
 bool
 PlanningIsHooked(void)
 {

@@ -99,6 +99,7 @@ extern uint64 MessageCount;
 extern Reason GetAnalysisEnvironment(Environment *environment);
 extern Reason GetPlanningEnvironment(Environment *environment);
 extern bool AnalysisIsHooked(void);
+extern bool RewritingIsUsual(void);
 extern bool PlanningIsHooked(void);
 extern bool ExecutionIsWatched(void);
 
@@ -144,11 +145,29 @@ extern List *DependOnRow(List *keys, int cacheid, uint32 hashvalue);
 extern List *DependOnRelation(List *keys, Oid relid);
 extern List *DependOnType(List *keys, Oid type);
 extern List *DependOnQuery(List *keys, Query *query);
+extern List *DependOnExpression(List *keys, Node *expr);
 extern void WatchDatabaseOwner(void);
 extern void SetDependencies(Dependencies *dependencies, List *keys);
 extern void WatchDependencies(Dependencies *dependencies, CacheItem *item);
 extern void ForgetDependencies(Dependencies *dependencies);
 extern void InvalidateEverything(void);
+
+/* lookups.c */
+
+/* Somebody's watch over analysis.  Its owner may put more after this. */
+typedef struct Lookups
+{
+	MemoryContext context;
+	List	   *keys;			/* of the names and types that were looked up */
+
+	/* These are called in the parser's context.  A null has no string. */
+	void		(*note_literal) (struct Lookups *lookups, const Const *literal,
+								 const char *string);
+	void		(*note_query) (struct Lookups *lookups, Query *query);
+} Lookups;
+
+/* Whoever sets this must put it back, even after an error. */
+extern Lookups *WatchedLookups;
 
 /* locks.c */
 extern List *AddLock(List *locks, Oid relation, LOCKMODE mode);

@@ -19,7 +19,7 @@ $primary->safe_psql(
 	CREATE TABLE keys AS SELECT generate_series(1, 1000) AS id;
 	ALTER TABLE keys ADD PRIMARY KEY (id);
 	ANALYZE keys;
-	CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql RETURN $1 * 2;
+	CREATE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN $1 * 2;
 	CREATE ROLE reader;
 	CREATE ROLE watcher IN ROLE pg_read_all_stats});
 $primary->backup('base');
@@ -29,7 +29,7 @@ $standby->init_from_backup($primary, 'base', has_streaming => 1);
 $standby->append_conf('postgresql.conf', 'autovacuum = off');
 start_as($standby, 'Abreast');
 $standby->safe_psql('postgres',
-	join '', map { "SELECT id FROM keys WHERE id = $_; SELECT twice(id) FROM keys WHERE id = $_;" } 1 .. 50);
+	join '', map { "SELECT id FROM keys WHERE id = $_; SELECT twice(1) FROM keys WHERE id = $_;" } 1 .. 50);
 
 my $usage = q{json_to_recordset(current_setting('abreast.statement_usage')::json) AS usage(userid oid, dbid oid,
 	queryid bigint, bounded bigint, same_estimates bigint, analysis bigint, not_served bigint, reason text)};

@@ -128,6 +128,7 @@ typedef struct PlanClass
 	List	   *sizes;			/* made by AddSize() */
 	List	   *functions;		/* those that stock would call in planning */
 	List	   *views;			/* RTEPermissionInfos that it would check */
+	bool		rewrites;		/* would it rewrite a function's body? */
 	TransactionId index_xmin;	/* if valid, TransactionXmin must follow it */
 	Bitmapset  *params;			/* those that the plan has */
 	int			params_for_each_row;

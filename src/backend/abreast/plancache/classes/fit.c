@@ -174,6 +174,9 @@ TryClass(PlanClass *class, Choice *choice)
 		!HasEvidence(class, choice, reading->point))
 		return REASON_NEW_ESTIMATES;
 
+	if (unlikely(class->rewrites) && !RewritingIsUsual())
+		return AnalysisIsHooked() ? REASON_EXTENSION : REASON_FUNCTION;
+
 	/*
 	 * An old snapshot cannot use an index that was built over broken HOT
 	 * chains.

@@ -7,9 +7,8 @@
  * then, and once.  It is remembered only if there was nothing to report
  * (PLANCACHE-4).
  *
- * The finished query does not tell all that it rests on.  It has neither the
- * names that were looked for and not found, nor what the rewriter left out.
- * So the parser calls us as it goes, and we record those.
+ * The finished query does not tell all that it rests on, so we record what
+ * ../lookups.c hears as the parser goes.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -28,19 +27,17 @@
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 /* What we have seen of the analysis in progress. */
 typedef struct Recording
 {
-	MemoryContext context;
+	Lookups		lookups;		/* first, so that it is its recording */
 	const char *text;
 	int			queries;		/* more than one means that it ran some SQL */
 	Reason		failure;
 	Template	template;
 	JumbleState *jumble;
 	List	   *locks;
-	List	   *keys;
 	List	   *modified;		/* the Consts that were read with a typmod */
 } Recording;
 
@@ -51,69 +48,21 @@ typedef struct Recording
  */
 #define STACK_KB_PER_LEVEL 2
 
-static Recording *recording;
-
-/*
- * A name is being looked for along the path.  A new object could capture it.
- */
-void
-AbreastPlanCacheNoteName(int cacheid, const char *name, List *search_path)
-{
-	MemoryContext oldcontext;
-
-	if (likely(recording == NULL))
-		return;
-	oldcontext = MemoryContextSwitchTo(recording->context);
-	foreach_oid(schema, search_path)
-		recording->keys =
-		DependOnRow(recording->keys, cacheid,
-					GetSysCacheHashValue2(cacheid, CStringGetDatum(name),
-										  ObjectIdGetDatum(schema)));
-	MemoryContextSwitchTo(oldcontext);
-}
-
-/*
- * A type's name has been looked up.  The query need not come to mention the
- * type.
- */
-void
-AbreastPlanCacheNoteType(List *names, Oid type)
-{
-	MemoryContext oldcontext;
-
-	if (likely(recording == NULL))
-		return;
-	oldcontext = MemoryContextSwitchTo(recording->context);
-	recording->keys = DependOnType(recording->keys, type);
-
-	/*
-	 * a qualified name is not looked for along the path, but can be taken
-	 * over too
-	 */
-	if (list_length(names) >= 2)
-	{
-		char	   *schema = strVal(list_nth(names, list_length(names) - 2));
-
-		AbreastPlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
-								 list_make1_oid(LookupNamespaceNoError(schema)));
-	}
-	MemoryContextSwitchTo(oldcontext);
-}
-
 /*
  * A string is about to be given to the input function of this constant's type.
  *
  * We note its typmod now, since a later cast can take that off the constant.
  */
-void
-AbreastPlanCacheNoteLiteral(const Const *literal)
+static void
+NoteLiteral(Lookups *lookups, const Const *literal, const char *string)
 {
+	Recording  *recording = (Recording *) lookups;
 	MemoryContext oldcontext;
 	Const	   *copy;
 
-	if (likely(recording == NULL) || literal->consttypmod == -1)
+	if (literal->consttypmod == -1)
 		return;
-	oldcontext = MemoryContextSwitchTo(recording->context);
+	oldcontext = MemoryContextSwitchTo(lookups->context);
 	copy = makeNode(Const);
 	copy->consttypmod = literal->consttypmod;
 	copy->location = literal->location;
@@ -152,11 +101,10 @@ IsTooDeep(Query *query, const char *text)
  * The template is made now, while each constant is still where analysis put
  * it.
  */
-void
-AbreastPlanCacheNoteAnalysed(Query *query)
+static void
+NoteAnalysed(Lookups *lookups, Query *query)
 {
-	if (likely(recording == NULL))
-		return;
+	Recording  *recording = (Recording *) lookups;
 
 	/*
 	 * If analysis has run SQL, as for a domain's check, then the recording is
@@ -164,7 +112,7 @@ AbreastPlanCacheNoteAnalysed(Query *query)
 	 * might not last until Learn().
 	 */
 	if (++recording->queries > 1 || query->commandType == CMD_UTILITY ||
-		CurrentMemoryContext != recording->context)
+		CurrentMemoryContext != lookups->context)
 	{
 		recording->failure = REASON_UNSUPPORTED;
 		return;
@@ -181,7 +129,7 @@ AbreastPlanCacheNoteAnalysed(Query *query)
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 	{
 		recording->locks = AddQueryLocks(NIL, query);
-		recording->keys = DependOnQuery(recording->keys, query);
+		lookups->keys = DependOnQuery(lookups->keys, query);
 	}
 
 	/* a hit must tell pg_stat_statements where the constants are */
@@ -253,7 +201,7 @@ MakeEntry(const Request *request, const Recording *seen, Query *query,
 	entry->environment = request->environment;
 	entry->search_path = GetSearchPathMatcher(CurrentMemoryContext);
 	entry->locks = CopyLocks(seen->locks);
-	SetDependencies(&entry->dependencies, seen->keys);
+	SetDependencies(&entry->dependencies, seen->lookups.keys);
 	entry->ndeclared = request->ndeclared;
 
 	*template = seen->template;
@@ -308,7 +256,7 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 		return REASON_MESSAGE;
 
 	seen->locks = AddQueryLocks(seen->locks, query);
-	seen->keys = DependOnQuery(seen->keys, query);
+	seen->lookups.keys = DependOnQuery(seen->lookups.keys, query);
 	entry = MakeEntry(request, seen, query, types, ntypes);
 	entry->raw_type = raw_type;
 
@@ -344,7 +292,10 @@ List *
 AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types,
 				int *ntypes)
 {
-	Recording	seen = {CurrentMemoryContext,.failure = REASON_UNSUPPORTED};
+	Recording	seen = {
+		.lookups = {CurrentMemoryContext, NIL, NoteLiteral, NoteAnalysed},
+		.failure = REASON_UNSUPPORTED,
+	};
 	NodeTag		raw_type = nodeTag(raw->stmt);
 	List	   *volatile queries = NIL;
 	uint64		changes;
@@ -368,14 +319,14 @@ AnalyseAndLearn(Request *request, RawStmt *raw, const char *text, Oid **types,
 
 	seen.text = text;
 
-	recording = &seen;
+	WatchedLookups = &seen.lookups;
 	PG_TRY();
 	{
 		queries = Analyse(raw, text, types, ntypes);
 	}
 	PG_FINALLY();
 	{
-		recording = NULL;
+		WatchedLookups = NULL;
 	}
 	PG_END_TRY();
 

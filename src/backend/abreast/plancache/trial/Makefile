@@ -5,6 +5,7 @@ top_builddir = ../../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
+	bodies.o \
 	bounds.o \
 	equalities.o \
 	estimator.o \

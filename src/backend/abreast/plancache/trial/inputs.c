@@ -17,15 +17,11 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/transam.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
-#include "utils/syscache.h"
+#include "utils/lsyscache.h"
 
 typedef struct InputSearch
 {
@@ -73,31 +69,6 @@ PinInputsIn(Shape *shape, Node *expr)
 	return search.pinned_more;
 }
 
-/*
- * Might the planner put this function's body, or its defaults, into the query?
- * It parses the body anew each time, so that can mean something else tomorrow.
- */
-static bool
-MayBeExpanded(Oid function, void *context)
-{
-	HeapTuple	tuple;
-	Form_pg_proc form;
-	bool		result;
-
-	if (function < FirstUnpinnedObjectId)
-		return false;
-	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
-		return true;
-	form = (Form_pg_proc) GETSTRUCT(tuple);
-
-	/* the planner inlines no function that changes the user or a setting */
-	result = form->pronargdefaults > 0 ||
-		(form->prolang == SQLlanguageId && !form->prosecdef &&
-		 heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL));
-	ReleaseSysCache(tuple);
-	return result;
-}
-
 /* Returns true, which ends the walk. */
 static bool
 Decline(Shape *shape, Reason reason)
@@ -115,6 +86,17 @@ NeedsValue(Shape *shape, void *expr)
 {
 	PinInputsIn(shape, expr);
 	return contain_mutable_functions(expr) && Decline(shape, REASON_FUNCTION);
+}
+
+/*
+ * Is this a call in FROM that the planner neither folds, nor estimates by its
+ * arguments?  Only a support function does that.
+ */
+static bool
+IgnoresArguments(Node *call)
+{
+	return IsA(call, FuncExpr) && HowFoldable(call) != FOLDS_ALWAYS &&
+		!OidIsValid(get_func_support(((FuncExpr *) call)->funcid));
 }
 
 static bool
@@ -150,8 +132,12 @@ ExamineQuery(Query *query, Shape *shape)
 			(query != shape->query || shape->routes == NULL))
 			return Decline(shape, REASON_NOT_ONE_PARTITION);
 		PinInputsIn(shape, (Node *) rte->groupexprs);
-		if (NeedsValue(shape, rte->functions))
-			return true;
+		foreach_node(RangeTblFunction, function, rte->functions)
+		{
+			if (!IgnoresArguments(function->funcexpr) &&
+				NeedsValue(shape, function))
+				return true;
+		}
 	}
 	return false;
 }
@@ -165,8 +151,6 @@ ExamineNode(Node *node, Shape *shape)
 		return ExamineQuery((Query *) node, shape) ||
 			query_tree_walker((Query *) node, ExamineNode, shape,
 							  QTW_IGNORE_JOINALIASES);
-	if (check_functions_in_node(node, MayBeExpanded, NULL))
-		return Decline(shape, REASON_FUNCTION);
 
 	/*
 	 * The planner picks a branch of these by a constant, and does not fold
@@ -235,12 +219,36 @@ PinUnlessCompared(Node *node, Shape *shape)
 	return expression_tree_walker(node, PinUnlessCompared, shape);
 }
 
+/* If there is such a join in a query, or in a list of its parts, pin for it. */
+void
+PinForDelicateJoins(Shape *shape, Node *parts)
+{
+	bool		locks_rows = false;
+
+	if (shape->ninputs > 0 && HasDelicateJoin(parts, &locks_rows))
+		PinUnlessCompared(parts, shape);
+}
+
+/*
+ * Examine what inlining has added to a query.  An obstacle there is not the
+ * shape's for good, since a prepared statement can outlast a function's body.
+ */
+Reason
+ExamineInlined(Shape *shape, Node *inlined)
+{
+	Reason		reason;
+
+	ExamineNode(inlined, shape);
+	reason = shape->obstacle;
+	shape->obstacle = REASON_NONE;
+	return reason;
+}
+
 static bool
 Examine(void *arg)
 {
 	Shape	   *shape = arg;
 	Query	   *query = shape->query;
-	bool		locks_rows = false;
 
 	/* The planner folds around a boolean by its value. */
 	for (int i = 0; i < shape->ninputs; i++)
@@ -262,8 +270,7 @@ Examine(void *arg)
 	}
 
 	ExamineNode((Node *) query, shape);
-	if (shape->ninputs > 0 && HasDelicateJoin((Node *) query, &locks_rows))
-		PinUnlessCompared((Node *) query, shape);
+	PinForDelicateJoins(shape, (Node *) query);
 	return true;
 }
 

@@ -165,6 +165,9 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 		}
 	}
 
+	foreach_ptr(RelationLock, lock, learning->trial.body_locks)
+		locks = AddLock(locks, lock->relation, lock->mode);
+
 	/* whatever a hit locks must still be there */
 	foreach_ptr(RelationLock, lock, locks)
 		keys = DependOnRelation(keys, lock->relation);
@@ -213,6 +216,7 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 								 list_make1(copyObject(stmt)));
 	class->params = bms_copy(params);
 	class->functions = list_copy(trial->functions);
+	class->rewrites = trial->rewrites;
 	foreach_ptr(Operand, operand, trial->operands)
 	{
 		Node	   *expr = (Node *) operand->expr;

@@ -52,45 +52,6 @@ typedef struct Replanning
 } Replanning;
 
 /*
- * Is this our own run of the planner, and not one that it has led to?
- *
- * The list of hints is the trial's alone, so it tells which run a call is
- * from.
- */
-static inline bool
-InOwnRun(PlannerInfo *root)
-{
-	return unlikely(AbreastPlanCacheTrial != NULL) && root != NULL &&
-		root->glob != NULL &&
-		root->glob->boundParams == AbreastPlanCacheTrial->hints;
-}
-
-/* And is it to make a class? */
-static inline bool
-InTrial(PlannerInfo *root)
-{
-	return InOwnRun(root) && !AbreastPlanCacheTrial->plain;
-}
-
-static inline MemoryContext
-EnterHook(void)
-{
-	Assert(AbreastPlanCacheTrial != NULL && AbreastPlanCacheIsGuarding);
-
-	return MemoryContextSwitchTo(AbreastPlanCacheTrial->scratch);
-}
-
-/*
- * Stop the planner before it runs what it must not.  The guard catches this.
- */
-pg_noreturn static void
-AbandonTrial(Reason reason)
-{
-	AbreastPlanCacheTrial->failure = reason;
-	elog(ERROR, "the plan cache has abandoned a trial");
-}
-
-/*
  * The planner is about to simplify a node.  If this returns true, it starts
  * again on the same node, and gives the result to
  * AbreastPlanCacheAfterFolding().
@@ -429,9 +390,11 @@ RunTrial(Trial *trial, Query *query)
 	{
 		stmt = standard_planner(query, trial->shape->text,
 								trial->shape->cursor_options, trial->hints);
+		CollectBodies(trial);
 	}
 	PG_FINALLY();
 	{
+		EndBodies(trial);
 		get_relation_stats_hook = NULL;
 		get_index_stats_hook = NULL;
 		GuardRefusal = NULL;

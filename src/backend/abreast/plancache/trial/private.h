@@ -83,7 +83,9 @@ typedef struct Trial
 	ParamListInfo hints;		/* the values, and then the operands' */
 	List	   *operands;
 	int			stable_operands;	/* how often one has been met */
-	List	   *functions;		/* those that were called for folding */
+	List	   *functions;		/* those that were folded or inlined */
+	List	   *body_locks;		/* those that reading functions' bodies took */
+	bool		rewrites;		/* has it rewritten such a body? */
 	List	   *notes;
 	List	   *indexes;		/* RelationLocks of those that were costed */
 	bool		needs_estimates;	/* could one of them raise an error? */
@@ -91,6 +93,45 @@ typedef struct Trial
 	bool		pinned_more;	/* would another trial go differently? */
 	Reason		failure;		/* REASON_NONE so far */
 } Trial;
+
+/*
+ * Is this our own run of the planner, and not one that it has led to?
+ *
+ * The list of hints is the trial's alone, so it tells which run a call is
+ * from.
+ */
+static inline bool
+InOwnRun(PlannerInfo *root)
+{
+	return unlikely(AbreastPlanCacheTrial != NULL) && root != NULL &&
+		root->glob != NULL &&
+		root->glob->boundParams == AbreastPlanCacheTrial->hints;
+}
+
+/* And is it to make a class? */
+static inline bool
+InTrial(PlannerInfo *root)
+{
+	return InOwnRun(root) && !AbreastPlanCacheTrial->plain;
+}
+
+static inline MemoryContext
+EnterHook(void)
+{
+	Assert(AbreastPlanCacheTrial != NULL && AbreastPlanCacheIsGuarding);
+
+	return MemoryContextSwitchTo(AbreastPlanCacheTrial->scratch);
+}
+
+/*
+ * Stop the planner before it runs what it must not.  The guard catches this.
+ */
+pg_noreturn static inline void
+AbandonTrial(Reason reason)
+{
+	AbreastPlanCacheTrial->failure = reason;
+	elog(ERROR, "the plan cache has abandoned a trial");
+}
 
 /* The arguments of a clause that compares two things, or NIL. */
 static inline List *
@@ -115,6 +156,12 @@ BareParam(Node *expr)
 
 /* inputs.c */
 extern bool PinInputsIn(Shape *shape, Node *expr);
+extern void PinForDelicateJoins(Shape *shape, Node *parts);
+extern Reason ExamineInlined(Shape *shape, Node *inlined);
+
+/* bodies.c */
+extern void CollectBodies(Trial *trial);
+extern void EndBodies(Trial *trial);
 
 /* folding.c */
 extern Foldability HowFoldable(Node *expr);

@@ -94,7 +94,7 @@ my @shapes = (
 	],
 	[ analysis => "$select k < 3 AND code LIKE \$1", 2, (map { ["'%x$_'"] } 1 .. 24), ["'%''2'"] ],
 	[ analysis => 'SELECT v FROM t WHERE k = twice($1)', 'old', [1], [2], [9] ],
-	[ analysis => 'SELECT inlined(k) FROM t WHERE k = $1', 10, [1], [2], [9] ]);
+	[ bounded => 'SELECT inlined(k) FROM t WHERE k = $1', 10, [1], [2], [9] ]);
 foreach my $way (qw(simple unnamed))
 {
 	foreach my $shape (@shapes)

@@ -14,7 +14,7 @@ use Test::More;
 my $node = start_primary('main');
 $node->safe_psql('postgres',
 		'CREATE TABLE t (k int PRIMARY KEY); GRANT SELECT ON t TO PUBLIC;'
-	  . 'CREATE FUNCTION twice(int) RETURNS int RETURN 2 * $1;'
+	  . 'CREATE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN 2 * $1;'
 	  . join('', map { "CREATE ROLE role_$_;" } 1 .. 20));
 
 my $count = 'SET compute_query_id = on;';
@@ -50,9 +50,9 @@ $node->safe_psql('postgres', $count . $read x $_) foreach 1, 9, 30;
 is(totals(), '1|60|60', 'sessions that have ended leave one row between them');
 
 start_afresh();
-$session->query_safe('SELECT twice(k) FROM t;' x 100);
+$session->query_safe('SELECT twice(1) FROM t;' x 100);
 is(totals(), '1|100|100', 'a statement that is planned is counted');
-$node->safe_psql('postgres', $count . 'SELECT twice(k) FROM t');
+$node->safe_psql('postgres', $count . 'SELECT twice(1) FROM t');
 is( $node->safe_psql('postgres', "SELECT $calls, reason FROM abreast_statements"),
 	'101|function',
 	'a new session does not hide why a statement is planned');

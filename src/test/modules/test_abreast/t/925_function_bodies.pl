@@ -1,0 +1,141 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# What the planner does in reading the body of an SQL function, other than
+# making the plan: its locks, its hooks, and the code that it runs.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use PlanCacheClient;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use WireClient;
+
+# The self-check would take stock's locks, and so hide the lack of one.
+my $node = start_primary('main', 'abreast.plan_cache_check = off', 'track_functions = all', 'autovacuum = off');
+my ($client, $other) = map { PlanCacheClient->new($node) } 1 .. 2;
+my $stock = PlanCacheClient->new($node, 'abreast.plan_cache_entries' => 0);
+$other->query_safe(
+	q{CREATE TABLE t (k int PRIMARY KEY, v text);
+	INSERT INTO t SELECT g, 'v' || g FROM generate_series(1, 2000) g;
+	CREATE TABLE aside (n int);
+	CREATE TABLE hidden (n int);
+	CREATE VIEW front AS SELECT n FROM hidden;
+	CREATE FUNCTION put_aside(a int) RETURNS int LANGUAGE sql AS 'INSERT INTO aside VALUES (a) RETURNING n';
+	CREATE FUNCTION as_rows(a int) RETURNS SETOF aside STABLE LANGUAGE sql AS 'SELECT ROW(n + a)::aside FROM front';
+	CREATE FUNCTION rows_at(a int) RETURNS SETOF text STABLE LANGUAGE sql AS 'SELECT v FROM t WHERE k = a';
+	CREATE FUNCTION rows_from(a int, n int) RETURNS SETOF text STABLE LANGUAGE sql
+	  AS 'SELECT v FROM t WHERE k >= a ORDER BY k LIMIT n';
+	CREATE FUNCTION fixed(a int) RETURNS int IMMUTABLE LANGUAGE sql RETURN a + 1;
+	CREATE FUNCTION since(a int) RETURNS int STABLE LANGUAGE sql AS $$ SELECT date 'Today' - date '2001-01-01' + a $$;
+	CREATE FUNCTION until(a int) RETURNS bool STABLE LANGUAGE sql AS $$ SELECT date '1 Jan 2001' + a < 'infinity' $$;
+	ANALYZE});
+declare_function($node, 'test_count_analyses() RETURNS int');
+
+# No row reaches these calls, so only planning locks their tables.
+my $locks = q{SELECT string_agg(relation::regclass || ' ' || mode, ', ' ORDER BY relation, mode) FROM pg_locks
+              WHERE pid = pg_backend_pid() AND relation::regclass::text IN ('aside', 'hidden', 'front')};
+foreach my $case (
+	[ 'SELECT put_aside(k) FROM t WHERE k = -$1::int', 'aside RowExclusiveLock', 'aside' ],
+	[ 'SELECT r.n FROM t, as_rows(k) r WHERE k = -$1::int', 'hidden AccessShareLock, front AccessShareLock', 'hidden' ])
+{
+	my ($text, $expected, $table) = @$case;
+	foreach my $way (qw(simple unnamed))
+	{
+		$client->warm($way, $text, [1], [2]);
+		$_->query_safe('BEGIN') foreach $client, $stock;
+		like($client->served($way, $text, 1), qr/^ by (bounded|estimate)$/, "$way: a body that is not inlined");
+		$stock->send_as($way, $text, 1);
+		is($stock->query_safe($locks), $expected, 'locks its tables on stock');
+		is($client->query_safe($locks), $expected, 'and in a hit');
+		$_->query_safe('COMMIT') foreach $client, $stock;
+
+		$other->query_safe("BEGIN; LOCK $table");
+		$client->query_safe('SET lock_timeout = 1');
+		like($client->served($way, $text, 1), qr/lock timeout/, 'or else waits for them');
+		$client->query_safe('RESET lock_timeout');
+		$other->query_safe('COMMIT');
+	}
+}
+
+# Stock folds this call away, which a trial need not.
+my $dropped = 'SELECT greatest(CASE s.n WHEN 0 THEN put_aside(k) END, k) FROM t, (SELECT $1::int AS n) s WHERE k = 1';
+$other->query_safe('BEGIN; LOCK aside');
+$client->query_safe("SET lock_timeout = '${PostgreSQL::Test::Utils::timeout_default}s'");
+is(join('', map { error_of($client->send_as('unnamed', $dropped, $_)) } 1 .. 30), '', 'a trial waits for no lock of a body');
+$client->query_safe('RESET lock_timeout');
+$other->query_safe('COMMIT');
+
+# Stock calls an immutable function for constants, and inlines it for a column.
+my $calls = "SELECT coalesce(pg_stat_get_xact_function_calls('fixed'::regproc), 0)";
+$client->query_safe('BEGIN');
+$client->warm('simple', 'SELECT fixed(k) FROM t WHERE k = $1', [1], [2]);
+is($client->query_safe($calls), 0, 'an inlined function is never called');
+$client->send_as('simple', 'SELECT v FROM t WHERE k = fixed($1)', $_) foreach 1 .. 40;
+is($client->query_safe($calls), 40, 'and one that is folded is called once for each execution');
+$client->query_safe('COMMIT');
+
+foreach my $case (
+	[ 'SELECT fixed(k) FROM t WHERE k = 1', 'bounded' ],
+	[ 'SELECT * FROM rows_at(1)', 'bounded' ],
+	[ 'SELECT until(k) FROM t WHERE k = 1', 'bounded' ],
+	[ 'SELECT v FROM t WHERE k = fixed(1)', 'analysis (function' ],
+	[ 'SELECT since(k) FROM t WHERE k = 1', 'analysis (literal' ])
+{
+	like($client->query_safe("EXPLAIN (ABREAST) $case->[0]"), qr/Plan Cache: \Q$case->[1]/, "$case->[0]: $case->[1]");
+}
+
+# A limit in a body needs its value as one in the query does.
+my $limited = 'SELECT count(*) FROM rows_from(1, $1)';
+$client->warm('unnamed', $limited, [1], [2]) foreach 1 .. 3;
+like($client->served('unnamed', $limited, 1), qr/^1 by estimate/, 'a small limit in a body is served');
+is($client->served('unnamed', $limited, 1500), '1500 by analysis', 'and a large one is planned');
+
+# An owner escapes a forced policy within a foreign key's action, and only there.
+$other->query_safe(
+	q{CREATE ROLE alice;
+	GRANT CREATE ON SCHEMA public TO alice;
+	GRANT SELECT ON t TO alice;
+	SET ROLE alice;
+	CREATE TABLE secret (k int PRIMARY KEY);
+	INSERT INTO secret SELECT generate_series(1, 2000);
+	ANALYZE secret;
+	ALTER TABLE secret ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+	CREATE POLICY none ON secret USING (k < 0);
+	CREATE FUNCTION secrets(a int) RETURNS SETOF int STABLE LANGUAGE sql AS 'SELECT k FROM secret WHERE k = a';
+	CREATE FUNCTION seen(a int, cheap bool) RETURNS bigint LANGUAGE plpgsql
+	  AS 'BEGIN RETURN count(*) FROM secrets(a) WHERE cheap OR (SELECT count(*) FROM t, t u) > 0; END';
+	CREATE TABLE parent (k int PRIMARY KEY);
+	CREATE TABLE child (k int REFERENCES parent ON DELETE CASCADE);
+	CREATE TABLE sightings (n int);
+	CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql
+	  AS 'BEGIN INSERT INTO sightings VALUES (seen(OLD.k, true)); RETURN OLD; END';
+	CREATE TRIGGER look BEFORE DELETE ON child FOR EACH ROW EXECUTE FUNCTION look();
+	INSERT INTO parent SELECT generate_series(1, 60);
+	INSERT INTO child TABLE parent;
+	RESET ROLE});
+my $outside = 'SELECT sum(seen(g, true)) FROM generate_series(1, 100) g';
+$client->query_safe('SET ROLE alice; DELETE FROM parent WHERE k <= 30');
+my %count = $client->counted('plan_cache_entries',
+	sub { is($client->query_safe($outside), 0, 'a plan that a foreign key led to shows no hidden row') });
+cmp_ok($count{bounded_hits} + $count{estimate_hits}, '>', 0, 'though the statement is served');
+$client->query_safe('DELETE FROM parent');
+is($client->query_safe('SELECT sum(n) FROM sightings'), 60, 'nor is the plan from outside used within');
+
+# The body of a set goes through the hooks of analysis each time that it is planned.
+my $set = 'SELECT * FROM rows_at($1) WHERE $2 OR (SELECT count(*) FROM t, t u) > 0';
+my @analyses;
+$client->query_safe('RESET ROLE');
+$_->warm('prepared', $set, [ 1, 'true' ], [ 2, 'true' ]) foreach $client, $stock;
+is($client->served('prepared', $set, 3, 'true'), 'v3 by bounded', 'a prepared statement has a set inlined');
+foreach my $session ($client, $stock)
+{
+	my $before = $session->query_safe('SELECT test_count_analyses()');
+	$session->send_as('prepared', $set, $_, 'true') foreach 1 .. 40;
+	push @analyses, $session->query_safe('SELECT test_count_analyses()') - $before;
+}
+is("@analyses", '41 41', "and a new hook hears of it as often as on stock");
+
+done_testing();
