@@ -9,8 +9,9 @@
  * (PLANCACHE-30).  What is inlined is then a part of the query that inputs.c
  * has not seen, with the inputs in it (PLANCACHE-31).
  *
- * Default arguments need nothing of this.  They are stored as analysed, have
- * no input, table or subquery, and are folded like any other expression.
+ * Default arguments are stored as analysed, and have no input, table or
+ * subquery.  But a polymorphic one can be a literal with no type yet, which
+ * the planner reads just as it does a body's.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -36,16 +37,17 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
-/* What a trial needs while it runs, from its first body on. */
+/* What a trial needs while it runs. */
 typedef struct Bodies
 {
 	Lookups		lookups;
 	Lookups    *outer;			/* whoever was watching before */
 	post_parse_analyze_hook_type hook;	/* put aside, if trial->rewrites */
-	Oid			function;		/* whose body is being read */
+	Oid			function;		/* whose body was last read, if any */
 	List	   *inlined;		/* as the examination has seen them */
 } Bodies;
 
+/* Has the trial that is running come to a body? */
 bool		AbreastPlanCacheReadsBodies;
 
 /* Trials do not nest, since they run no user's code. */
@@ -113,7 +115,7 @@ KeepsItsMeaning(Oid type, const char *string)
 	}
 }
 
-/* A body has a literal, which no hit will read again. */
+/* A body or a default has a literal, which no hit will read again. */
 static void
 NoteLiteral(Lookups *lookups, const Const *literal, const char *string)
 {
@@ -128,7 +130,7 @@ NoteLiteral(Lookups *lookups, const Const *literal, const char *string)
 		lookups->keys = DependOnRelation(lookups->keys,
 										 DatumGetObjectId(relation));
 	else if (string != NULL && !KeepsItsMeaning(literal->consttype, string))
-		DeclineBody(REASON_LITERAL);
+		AbandonTrial(Because(REASON_LITERAL, "a literal in a function"));
 	MemoryContextSwitchTo(oldcontext);
 }
 
@@ -220,7 +222,8 @@ AbreastPlanCacheBeforeLock(Oid relation, int mode)
 		DeclineBody(REASON_LOCK);
 }
 
-static void
+/* The planner is about to start.  EndBodies() must follow. */
+void
 BeginBodies(Trial *trial)
 {
 	memset(&bodies, 0, sizeof(bodies));
@@ -229,15 +232,12 @@ BeginBodies(Trial *trial)
 	bodies.lookups.note_query = NoteBodyOfSet;
 	bodies.outer = WatchedLookups;
 	WatchedLookups = &bodies.lookups;
-	AbreastPlanCacheReadsBodies = true;
 }
 
 /* The planner has returned, or failed.  This cannot fail. */
 void
 EndBodies(Trial *trial)
 {
-	if (!AbreastPlanCacheReadsBodies)
-		return;
 	AbreastPlanCacheReadsBodies = false;
 	WatchedLookups = bodies.outer;
 	if (trial->rewrites)
@@ -311,8 +311,7 @@ AbreastPlanCacheBeforeBody(PlannerInfo *root, HeapTuple row, List *args)
 	if (likely(trial == NULL))
 		return;
 	oldcontext = EnterHook();
-	if (!AbreastPlanCacheReadsBodies)
-		BeginBodies(trial);
+	AbreastPlanCacheReadsBodies = true;
 	bodies.function = function->oid;
 
 	if (InTrial(root))
@@ -407,13 +406,13 @@ AbreastPlanCacheNoteInlined(PlannerInfo *root, Node *inlined)
 void
 CollectBodies(Trial *trial)
 {
-	if (!AbreastPlanCacheReadsBodies || trial->plain)
-		return;
 	trial->keys = list_concat_unique_int(trial->keys, bodies.lookups.keys);
 
 	/* a join in one part can be made harmless by a value in another */
 	if (bodies.inlined != NIL)
+	{
 		PinForDelicateJoins(trial->shape,
 							(Node *) lcons(trial->shape->query, bodies.inlined));
-	NoticePins(trial);
+		NoticePins(trial);
+	}
 }

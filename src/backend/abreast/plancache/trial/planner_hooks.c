@@ -386,6 +386,7 @@ RunTrial(Trial *trial, Query *query)
 	/* nobody else has these, so there is nothing to chain to or to restore */
 	get_relation_stats_hook = NoteTableStatistics;
 	get_index_stats_hook = NoteIndexStatistics;
+	BeginBodies(trial);
 	PG_TRY();
 	{
 		stmt = standard_planner(query, trial->shape->text,

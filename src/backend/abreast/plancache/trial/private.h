@@ -160,6 +160,7 @@ extern void PinForDelicateJoins(Shape *shape, Node *parts);
 extern Reason ExamineInlined(Shape *shape, Node *inlined);
 
 /* bodies.c */
+extern void BeginBodies(Trial *trial);
 extern void CollectBodies(Trial *trial);
 extern void EndBodies(Trial *trial);
 

@@ -58,6 +58,7 @@ $admin->query_safe(
 	  SELECT coalesce(nullif(current_setting('app.claim', true), ''), current_setting('app.tenant')::jsonb ->> 0)::int $$;
 	CREATE FUNCTION dated() RETURNS date STABLE LANGUAGE sql AS $$ SELECT date '01/02/2001' $$;
 	CREATE FUNCTION young() RETURNS bool STABLE LANGUAGE sql AS $$ SELECT now() = 'now' $$;
+	CREATE FUNCTION is_now(a anyelement, b anyelement DEFAULT 'now') RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN a = b; END';
 	CREATE FUNCTION glad() RETURNS text STABLE LANGUAGE sql AS $$ SELECT 'glad'::mood::text $$;
 	CREATE FUNCTION named() RETURNS text STABLE LANGUAGE sql AS $$ SELECT 'public.counter'::regclass::text $$;
 	CREATE FUNCTION typed(a int) RETURNS text STABLE LANGUAGE sql AS 'SELECT a::amount::text';
@@ -142,6 +143,7 @@ foreach my $shape (
 	[ 'SELECT v FROM t WHERE k = fixed($1::int)', 0 ],
 	[ 'SELECT k FROM t WHERE k = $1::int AND v = looked_up($2::int)', 0 ],
 	[ 'SELECT young() FROM t WHERE k = $1::int', 0 ],
+	[ 'SELECT is_now(now()) FROM t WHERE k = $1::int', 0 ],
 	[ 'SELECT rows_sampled FROM rows_sampled($1::int)', 0 ])
 {
 	my ($text, $served, $second) = @$shape;

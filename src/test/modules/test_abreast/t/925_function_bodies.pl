@@ -63,8 +63,10 @@ foreach my $case (
 # Stock folds this call away, which a trial need not.
 my $dropped = 'SELECT greatest(CASE s.n WHEN 0 THEN put_aside(k) END, k) FROM t, (SELECT $1::int AS n) s WHERE k = 1';
 $other->query_safe('BEGIN; LOCK aside');
-$client->query_safe("SET lock_timeout = '${PostgreSQL::Test::Utils::timeout_default}s'");
-is(join('', map { error_of($client->send_as('unnamed', $dropped, $_)) } 1 .. 30), '', 'a trial waits for no lock of a body');
+$client->query_safe('SET lock_timeout = 1');
+my %declined = $client->counted('plan_cache_entries',
+	sub { is(join('', map { error_of($client->send_as('unnamed', $dropped, $_)) } 1 .. 30), '', 'a trial waits for no lock of a body') });
+cmp_ok($declined{declined_lock}, '>', 0, 'but gives up');
 $client->query_safe('RESET lock_timeout');
 $other->query_safe('COMMIT');
 
