@@ -31,6 +31,10 @@ $admin->query_safe(
 	INSERT INTO other.t SELECT k, tenant, 'other' FROM t;
 	CREATE TABLE guarded (LIKE t INCLUDING ALL);
 	INSERT INTO guarded TABLE t;
+	CREATE TABLE parted (LIKE t INCLUDING ALL) PARTITION BY RANGE (k);
+	CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (1000);
+	CREATE TABLE high PARTITION OF parted DEFAULT;
+	INSERT INTO parted TABLE t;
 	CREATE TABLE aside (n int);
 	CREATE VIEW viewed AS TABLE t;
 	CREATE ROLE alice;
@@ -71,6 +75,7 @@ $admin->query_safe(
 	CREATE FUNCTION rows_viewed(a int) RETURNS SETOF text STABLE LANGUAGE sql AS 'SELECT v FROM viewed WHERE k = a';
 	CREATE FUNCTION rows_guarded(a int) RETURNS SETOF text STABLE LANGUAGE sql
 	  BEGIN ATOMIC SELECT v FROM guarded WHERE k = a; END;
+	CREATE FUNCTION rows_parted(a int) RETURNS SETOF text STABLE LANGUAGE sql AS 'SELECT v FROM parted WHERE k = plus(a, 1)';
 	CREATE FUNCTION rows_strict(a int) RETURNS SETOF text STRICT LANGUAGE sql AS 'SELECT v FROM t WHERE k = a';
 	CREATE FUNCTION rows_sampled(a int) RETURNS SETOF text STABLE LANGUAGE sql
 	  AS 'SELECT v FROM t TABLESAMPLE SYSTEM (100) WHERE k = a';
@@ -140,6 +145,7 @@ foreach my $shape (
 	[ 'SELECT * FROM rows_after($1::int), rows_strict($2::int)', 1 ],
 	[ 'SELECT r.v FROM t, LATERAL rows_at(t.k + $2::int) r WHERE t.k = $1::int', 1, 5 ],
 	[ 'SELECT v FROM rows_from($1::int, $2::int)', 1, 2 ],
+	[ 'SELECT * FROM rows_parted($1::int)', 1 ],
 	[ 'SELECT v FROM t WHERE k = fixed($1::int)', 0 ],
 	[ 'SELECT k FROM t WHERE k = $1::int AND v = looked_up($2::int)', 0 ],
 	[ 'SELECT young() FROM t WHERE k = $1::int', 0 ],
@@ -152,7 +158,7 @@ foreach my $shape (
 	foreach my $way (@ways)
 	{
 		compare($statement, $way, map { (0, 1, 1, 9, 1999, 2147483647, 'NULL', int rand 30)[ rand 8 ] } 1, 2) foreach 1 .. 5;
-		compare($statement, $way, @$_) foreach [ 9, 1 ], [ 2, 0 ], [ 0, 5 ];
+		compare($statement, $way, @$_) foreach [ 9, 1 ], [ 2, 0 ], [ 0, 5 ], [ 1500, 5 ];
 	}
 	ok(!$statement->{differences}, 'with the same replies');
 }
@@ -206,6 +212,10 @@ foreach my $case (
 		make => 'ALTER SEQUENCE counter RENAME TO other', undo => 'ALTER SEQUENCE other RENAME TO counter'
 	],
 	[ 'SELECT k, dated() FROM t WHERE k = $1::int', own => 1, make => "SET DateStyle = 'ISO, DMY'", undo => 'RESET DateStyle' ],
+	[
+		'SELECT * FROM rows_parted($1::int)', make => 'ALTER TABLE parted DETACH PARTITION low',
+		undo => 'ALTER TABLE parted ATTACH PARTITION low FOR VALUES FROM (0) TO (1000)'
+	],
 	[ $unreached, make => 'ALTER TABLE aside RENAME n TO m', undo => 'ALTER TABLE aside RENAME m TO n' ],
 	[ $scalar, role => 'alice', make => 'REVOKE callers FROM alice', undo => 'GRANT callers TO alice' ],
 	[ $set, role => 'alice', make => 'REVOKE ALL ON FUNCTION rows_at FROM callers', undo => 'GRANT ALL ON FUNCTION rows_at TO callers' ],
