@@ -121,12 +121,20 @@ extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
 									  struct IndexPath *path);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
+
+/* trial/trial_partitions.c, for what it does with child tables */
 extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
 									 struct RelOptInfo *rel,
 									 struct RangeTblEntry *rte);
 extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
 											 struct RelOptInfo *rel,
 											 PartitionDesc partitions);
+extern int	AbreastPlanCachePruneInfo(struct PlannerInfo *root,
+									  struct RelOptInfo *rel, List *subpaths,
+									  List *clauses);
+
+/* classes/partitions.c */
+extern void AbreastPlanCacheNoteSteps(List *steps);
 
 /* guard.c, for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;

@@ -18,10 +18,8 @@
  */
 #include "postgres.h"
 
-#include "optimizer/cost.h"
 #include "serve.h"
 #include "tcop/tcopprot.h"
-#include "utils/inval.h"
 
 /*
  * Credit is in tenths of a planning.  Each miss earns one, so trials add about
@@ -70,7 +68,7 @@
  */
 #define NUM_MISSES		2048
 
-/* When a statement last found no class for some partition. */
+/* When a statement last found no class for some partitions. */
 typedef struct LastMiss
 {
 	uint32		hash;
@@ -80,8 +78,8 @@ typedef struct LastMiss
 static LastMiss misses[NUM_MISSES];
 
 /*
- * Note that a statement has no class for a partition, or for none.  Returns
- * how many statements ago that last happened, which is a great many if it is
+ * Note that a statement has no class for some partitions, or for none.
+ * Returns how many statements ago that last happened, which is a great many if it is
  * not known.
  */
 static uint64
@@ -97,22 +95,6 @@ NoteMiss(uint32 hash)
 	return interval;
 }
 
-/* Set the choice's route, which is empty unless the shape is to be routed. */
-static Reason
-FindRoute(Shape *shape, Choice *choice)
-{
-	choice->route.length = 0;
-	if (shape->routes == NULL)
-		return REASON_NONE;
-
-	/* the table's lock may be an old one, which brought in no new partition */
-	AcceptInvalidationMessages();
-	return enable_partition_pruning &&
-		FindPartitionRoute(shape->routes, shape->context, choice->values,
-						   &choice->route) ?
-		REASON_NONE : REASON_NOT_ONE_PARTITION;
-}
-
 /* Do the accounts of a hit. */
 static void
 Serve(Shape *shape, PlanClass *class)
@@ -125,7 +107,7 @@ Serve(Shape *shape, PlanClass *class)
 		class->has_served = true;
 		shape->failures = 0;
 	}
-	if (OidIsValid(class->leaf))
+	if (class->has_partitions)
 		AbreastCount(&PlanCacheCounters, PLANS_PARTITION_HITS);
 }
 
@@ -136,7 +118,7 @@ Miss(Shape *shape, Choice *choice)
 	if (!shape->observed && shape->bytes > 0)
 		shape->credit = ENTRY_CREDIT;
 	ObserveInputs(shape, choice->values, abreast_force_caches);
-	choice->interval = NoteMiss(PeersHash(shape, RouteLeaf(&choice->route)));
+	choice->interval = NoteMiss(PeersHash(shape, choice->survivors));
 	shape->credit = Min(shape->credit + 1, MAX_CREDIT);
 
 	if (choice->readings != NIL && !abreast_force_caches)
@@ -175,8 +157,6 @@ ChoosePlan(Shape *shape, Choice *choice)
 	}
 	choice->flattened = shape->nparam_inputs > 0 &&
 		FlattenValues(shape, choice->values);
-	if ((reason = FindRoute(shape, choice)) != REASON_NONE)
-		return reason;
 
 	reason = FindClass(shape, choice);
 	if (reason == REASON_NONE)
@@ -210,15 +190,10 @@ static Reason
 MakeClass(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 {
 	PlanClass  *class = NULL;
+	Reason		reason;
 
-	/* again, since the shape may only just have been examined */
-	Reason		reason = FindRoute(shape, choice);
-
-	if (reason != REASON_NONE)
-		return reason;
 	do
-		reason = LearnClass(shape, choice->values, &choice->route, stock,
-							&class);
+		reason = LearnClass(shape, choice->values, stock, &class);
 	while (reason == REASON_LEARNING && abreast_force_caches);
 	if (reason != REASON_NONE)
 		return reason;
@@ -265,7 +240,7 @@ LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 		return REASON_NONE;
 
 	/* a full cache would refuse the class only after the trial */
-	if (shape->class_bytes > 0 && OidIsValid(RouteLeaf(&choice->route)) &&
+	if (shape->class_bytes > 0 && choice->survivors != 0 &&
 		!AbreastCacheMakeRoom(shape->class_bytes, choice->interval))
 		return shape->reason = REASON_CACHE_LIMIT;
 

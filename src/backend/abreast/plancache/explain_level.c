@@ -53,19 +53,15 @@ TryPlan(Shape *shape, ParamListInfo values, PlannedStmt *stock,
 		PlanLevel *level)
 {
 	Environment environment;
-	PartitionRoute route = {0};
 	PlanClass  *class;
 	Reason		reason;
 
 	if ((reason = GetPlanningEnvironment(&environment)) != REASON_NONE ||
 		(reason = ExamineShape(shape)) != REASON_NONE)
 		return reason;
-	if (shape->routes != NULL &&
-		!FindPartitionRoute(shape->routes, shape->context, values, &route))
-		return REASON_NOT_ONE_PARTITION;
 
 	ObserveInputs(shape, values, true);
-	while ((reason = LearnClass(shape, values, &route, stock, &class)) ==
+	while ((reason = LearnClass(shape, values, stock, &class)) ==
 		   REASON_LEARNING)
 		continue;
 	if (reason == REASON_NONE)

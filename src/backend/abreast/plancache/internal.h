@@ -65,7 +65,7 @@ typedef enum Reason
 	REASON_FUNCTION,			/* the planner runs what we may not */
 	REASON_MESSAGE,				/* the work reported something */
 	REASON_PLAN,				/* a plan that cannot be kept or used */
-	REASON_NOT_ONE_PARTITION,	/* routing finds no single leaf */
+	REASON_PARTITIONS,			/* too many, or one is being detached */
 	REASON_SETTING,				/* a setting asks for stock's work */
 	REASON_EXTENSION,			/* a hook would miss the skipped work */
 	REASON_CACHE_LIMIT,			/* no room, or too large or too deep */

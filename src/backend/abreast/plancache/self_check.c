@@ -27,6 +27,7 @@
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 /* Stock's way to the same result, and what that is done from. */
 typedef struct Check
@@ -165,6 +166,20 @@ CollectPlanConstants(Plan *plan, void *constants)
 		CollectConstants(*field, constants);
 }
 
+/* Whatever the plans are, ours must miss no partition (PLANCACHE-20). */
+static void
+CheckPartitions(Shape *shape, PlannedStmt *stock, PlannedStmt *ours)
+{
+	foreach_oid(table, stock->relationOids)
+	{
+		if (!list_member_oid(ours->relationOids, table) &&
+			get_rel_relispartition(table) && PlanScans(stock, table))
+			elog(PANIC,
+				 "the plan cache lacks a partition that the planner scans: %s",
+				 shape->text);
+	}
+}
+
 /*
  * Stock may choose another plan for these values.  If it chooses the same
  * nodes, ours must come to each of the constants that it has folded
@@ -181,6 +196,8 @@ CheckChoice(Shape *shape, Choice *choice)
 
 	if (stock == NULL)
 		return;
+	CheckPartitions(shape, stock,
+					linitial_node(PlannedStmt, choice->class->plan->stmt_list));
 	if (JudgePlan(stock) != REASON_NONE ||
 		!PlansAgree(stock,
 					linitial_node(PlannedStmt, choice->class->plan->stmt_list),

@@ -87,10 +87,10 @@ typedef struct Shape
 
 	/* trial/ sets these, in ExamineShape(). */
 	bool		examined;
-	struct PartitionRoutes *routes; /* NULL unless it is to be routed */
 
 	/* classes/ keeps these. */
 	dlist_head	classes;
+	dlist_head	pruners;
 	void		(*drop_classes) (struct Shape *shape);	/* or NULL */
 	uint32		families;		/* how many its classes have had */
 	int			surprises;		/* other plans for the very same estimates */

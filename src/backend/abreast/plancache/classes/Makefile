@@ -13,6 +13,7 @@ OBJS = \
 	partitions.o \
 	plan_tree.o \
 	point.o \
+	pruner.o \
 	sizes.o \
 	weigh.o
 

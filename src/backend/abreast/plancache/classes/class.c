@@ -20,7 +20,7 @@
 #include "utils/memutils.h"
 
 /*
- * The most classes that a statement has, for each partition that it meets.  A
+ * The most classes that a statement has, for each set of partitions.  A
  * miss tests all of them, so more would serve more kinds of values, and make
  * each miss dearer.  The figure is a judgement.
  */
@@ -34,7 +34,7 @@
  */
 #define NUM_BUCKETS 2048
 
-/* By shape and leaf, with the most recently used first. */
+/* By shape and survivors, with the most recently used first. */
 static dlist_head buckets[NUM_BUCKETS];
 
 /* The class that is being tested, or whose plan is on its way to a portal. */
@@ -55,21 +55,21 @@ MakeCachedPlan(MemoryContext context, List *stmts)
 	return plan;
 }
 
-/* Identifies a shape's classes for one partition, or for none. */
+/* Identifies a shape's classes for one set of partitions, or for none. */
 uint32
-PeersHash(const Shape *shape, Oid leaf)
+PeersHash(const Shape *shape, uint32 survivors)
 {
-	return (uint32) murmurhash64((uintptr_t) shape + ((uint64) leaf << 32));
+	return (uint32) murmurhash64((uintptr_t) shape + ((uint64) survivors << 32));
 }
 
 /*
- * The list that has a shape's classes for one partition, or for none, among
- * others.
+ * The list that has a shape's classes for the survivors that have this hash,
+ * among others.
  */
 dlist_head *
-PeersOf(const Shape *shape, Oid leaf)
+PeersOf(const Shape *shape, uint32 survivors)
 {
-	dlist_head *bucket = &buckets[PeersHash(shape, leaf) % NUM_BUCKETS];
+	dlist_head *bucket = &buckets[PeersHash(shape, survivors) % NUM_BUCKETS];
 
 	/* FindClass() walks it by hand, and a zeroed list is not a ring */
 	if (unlikely(bucket->head.next == NULL))
@@ -106,16 +106,16 @@ AssertClassIsSound(PlanClass *class)
 	Assert(plan->is_valid || !class->dependencies.valid);
 
 	/* it can be found, and has no more rivals than are allowed */
-	dlist_foreach(iter, &buckets[PeersHash(shape, class->leaf) % NUM_BUCKETS])
+	dlist_foreach(iter, PeersOf(shape, SurvivorsHash(class->survivors)))
 	{
 		PlanClass  *other = dlist_container(PlanClass, peers, iter.cur);
 
 		links += other == class;
-		rivals += other->shape == shape && other->leaf == class->leaf;
+		rivals += IsPeer(other, shape, class->survivors);
 	}
 	Assert(links == 1 && rivals <= MAX_CLASSES && rivals <= num_classes);
 	Assert(class->family > 0 && class->family <= shape->families);
-	Assert(OidIsValid(class->leaf) == (shape->routes != NULL));
+	Assert(class->survivors == NULL || class->survivors->class == class);
 
 	/* each parameter of the plan will have a value (PLANCACHE-15) */
 	Assert(!bms_is_member(0, class->params));
@@ -157,6 +157,8 @@ DropClass(PlanClass *class)
 		ReleaseClass();
 	dlist_delete(&class->link);
 	dlist_delete(&class->peers);
+	if (class->survivors != NULL)
+		LeavePruner(class);
 
 	/* a wire that is set may point to it */
 	AbreastTripwireSubjectsFreed++;
@@ -228,7 +230,7 @@ Reason
 AdmitClass(PlanClass *class, uint64 interval)
 {
 	Size		bytes = MemoryContextMemAllocated(class->plan->context, true);
-	dlist_head *bucket = PeersOf(class->shape, class->leaf);
+	dlist_head *bucket = PeersOf(class->shape, SurvivorsHash(class->survivors));
 	PlanClass  *victim = NULL;
 	int			rivals = 0;
 	dlist_iter	iter;
@@ -242,11 +244,18 @@ AdmitClass(PlanClass *class, uint64 interval)
 		!AbreastCacheMakeRoom(bytes, interval))
 		return REASON_CACHE_LIMIT;
 
+	if (class->survivors != NULL)
+	{
+		if (!JoinPruner(class))
+			return REASON_VALUES;
+		bytes = MemoryContextMemAllocated(class->plan->context, true);
+	}
+
 	dlist_foreach(iter, bucket)
 	{
 		PlanClass  *other = dlist_container(PlanClass, peers, iter.cur);
 
-		if (other->shape != class->shape || other->leaf != class->leaf)
+		if (!IsPeer(other, class->shape, class->survivors))
 			continue;
 		if (class->family == 0 && other->dependencies.valid &&
 			AreAkin(class, other))
@@ -261,7 +270,11 @@ AdmitClass(PlanClass *class, uint64 interval)
 	{
 		if (victim->has_served &&
 			!AbreastCacheMayDisplace(&victim->item, interval))
+		{
+			if (class->survivors != NULL)
+				LeavePruner(class);
 			return REASON_VALUES;
+		}
 		EvictClass(&victim->item);
 	}
 

@@ -40,7 +40,7 @@
  * The most estimates that a class has.  A hit makes every one, and evidence.c
  * has arrays of this size on the stack.
  */
-#define MAX_ESTIMATES		64
+#define MAX_ESTIMATES		256
 
 /*
  * How many sets of values are under suspicion at once.  They are searched one
@@ -49,10 +49,19 @@
 #define MAX_SUSPECTS		8
 
 /*
- * The most levels of partitions that are routed.  It keeps a route small
- * enough for the stack, and a table with more is planned each time.
+ * The most partitions that a plan may have.  A hit lists them on the stack,
+ * and a trial does some work for each pair.  A plan with more would be too
+ * large to keep by default.
  */
-#define MAX_ROUTE_LENGTH	8
+#define MAX_SURVIVORS		512
+
+/* What the next of a class's estimates is about, compared with this one. */
+typedef enum NextEstimate
+{
+	NEXT_UNRELATED,
+	NEXT_SAME_TABLE,			/* another partition of the same scan */
+	NEXT_SAME_PARTITION,
+} NextEstimate;
 
 /*
  * Something that the planner works out from values, and chooses its plan by.
@@ -64,6 +73,7 @@ typedef struct Estimate
 	double		(*measure) (const struct Estimate *estimate,
 							ParamListInfo params);
 	bool		calls_planner;	/* might that fail, or read pages? */
+	NextEstimate next;
 
 	/* These tell it from others. */
 	Oid			relation;
@@ -79,14 +89,30 @@ typedef struct RelationSize
 	Oid			relation;
 	BlockNumber blocks;
 	BlockNumber pending;		/* pages in the list of a GIN index */
+	bool		pooled;			/* is it one of several partitions'? */
 } RelationSize;
 
-/* The tables from below a partitioned table down to a leaf. */
-typedef struct PartitionRoute
+/* A partitioned table of a plan, and the clauses that can prune it. */
+typedef struct PrunedScan
 {
-	int			length;			/* 0 if there is no partitioned table */
-	Oid			tables[MAX_ROUTE_LENGTH];
-} PartitionRoute;
+	Oid			table;
+	bool		locked;			/* is it among the tables of the query? */
+	List	   *clauses;
+	struct Level *top;			/* what partitions.c keeps, or NULL */
+} PrunedScan;
+
+/* The partitions, of every level, that a pruner finds for some values. */
+typedef struct Survivors
+{
+	struct Pruner *pruner;
+	uint32		hash;			/* of the tables; never 0 */
+	int			count;
+	Oid		   *tables;			/* each scan's end with InvalidOid */
+
+	/* These are for the set that a class serves. */
+	struct PlanClass *class;
+	dlist_node	link;			/* in the pruner */
+} Survivors;
 
 /* What a class asks of one input. */
 typedef struct InputRule
@@ -111,7 +137,7 @@ typedef struct PlanClass
 	CacheItem	item;			/* first, so that an item is its class */
 	Dependencies dependencies;
 	dlist_node	link;			/* in its shape */
-	dlist_node	peers;			/* in the bucket of its shape and leaf */
+	dlist_node	peers;			/* in the bucket of its shape and survivors */
 	uint32		family;			/* see AreAkin() */
 
 	/* Its maker sets these. */
@@ -119,7 +145,7 @@ typedef struct PlanClass
 	CachedPlan *plan;
 	PlanLevel	level;			/* LEVEL_BOUNDED or LEVEL_ESTIMATES */
 	Environment environment;
-	Oid			leaf;			/* the partition that it is for, if any */
+	Survivors  *survivors;		/* NULL unless values decide its partitions */
 	InputRule  *rules;			/* for each input */
 	List	   *operands;		/* made by KeepOperand() */
 	List	   *estimates;
@@ -133,6 +159,7 @@ typedef struct PlanClass
 	int			params_for_each_row;
 	Cost		full_cost;		/* the greatest of its planned executions */
 	bool		needs_constants;	/* is it run as a copy, with constants? */
+	bool		has_partitions;
 
 	/* These begin as zero. */
 	bool		has_served;
@@ -155,9 +182,7 @@ typedef struct Choice
 	bool		flattened;		/* are some values no longer the caller's? */
 	uint32		hash;			/* of the values, or 0 until it is needed */
 
-	/* These two must be set before FindClass(). */
-	Environment environment;
-	PartitionRoute route;
+	Environment environment;	/* must be set before FindClass() */
 
 	List	   *readings;		/* NIL unless a test has cost some work */
 
@@ -166,6 +191,7 @@ typedef struct Choice
 	ParamListInfo params;		/* the values, and then its operands */
 
 	/* after a miss */
+	uint32		survivors;		/* their hash, or 0 if none were found */
 	bool		weigh;			/* is stock's plan evidence for some class? */
 	bool		learn;			/* is it time for a trial? */
 	uint64		interval;		/* since the last miss */
@@ -179,10 +205,10 @@ SameEstimate(const Estimate *a, const Estimate *b)
 		equal(a->clauses, b->clauses);
 }
 
-static inline Oid
-RouteLeaf(const PartitionRoute *route)
+static inline uint32
+SurvivorsHash(const Survivors *survivors)
 {
-	return route->length > 0 ? route->tables[route->length - 1] : InvalidOid;
+	return survivors != NULL ? survivors->hash : 0;
 }
 
 /* Most executions never need the hash, so it is made on demand. */
@@ -208,7 +234,7 @@ FindSuspect(Suspect *suspects, uint32 values)
 
 /* class.c */
 extern CachedPlan *MakeCachedPlan(MemoryContext context, List *stmts);
-extern uint32 PeersHash(const Shape *shape, Oid leaf);
+extern uint32 PeersHash(const Shape *shape, uint32 survivors);
 extern Reason AdmitClass(PlanClass *class, uint64 interval);
 extern void HoldClass(PlanClass *class);
 extern void ReleaseClass(void);
@@ -229,12 +255,16 @@ extern CachedPlan *MakeTransientPlan(List *stmts, ResourceOwner owner);
 extern CachedPlan *ChosenPlan(Choice *choice, ResourceOwner owner);
 
 /* partitions.c */
-extern struct PartitionRoutes *MakePartitionRoutes(Query *query,
-												   MemoryContext context);
-extern bool FindPartitionRoute(struct PartitionRoutes *routes,
-							   MemoryContext context, ParamListInfo values,
-							   PartitionRoute *route);
-extern bool IsWidening(Oid function);
+extern PrunedScan *MakePrunedScan(Oid relid, Index varno, List *clauses);
+extern Reason PruneScan(PrunedScan *scan, ParamListInfo params,
+						MemoryContext context, uint64 changes,
+						Survivors *survivors);
+
+/* pruner.c */
+extern bool ScansAreEqual(const PrunedScan *a, const PrunedScan *b);
+extern Survivors *KeepSurvivors(const Survivors *found, List *scans);
+extern void AddPrunerOperand(struct Pruner *pruner, Expr *expr,
+							 bool self_contained);
 
 /* operands.c */
 extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
@@ -248,11 +278,11 @@ extern Node *ParamValue(Param *param, void *params);
 extern float *MakePoint(List *estimates, ParamListInfo params);
 
 /* evidence.c */
-extern Evidence *MakeEvidence(const float *point, int dimensions, Cost cost,
+extern Evidence *MakeEvidence(const float *point, List *estimates, Cost cost,
 							  bool delicate);
 
 /* sizes.c */
-extern List *AddSize(List *sizes, Oid relid);
+extern List *AddSize(List *sizes, Oid relid, bool pooled);
 
 /* plan_tree.c */
 typedef Node *NodePointer;

@@ -22,6 +22,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "private.h"
 
 /*
@@ -77,6 +79,7 @@ struct Evidence
 								 * above? */
 	int			npoints;
 	int			nrefuted;		/* beyond MAX_REFUTED, they wrap round */
+	uint8	   *next;			/* the NextEstimate of each estimate */
 	float	   *low;
 	float	   *high;
 	float	   *points;			/* the oldest is first */
@@ -116,16 +119,37 @@ IsInside(const float *point, const float *low, const float *high, float margin,
 	return true;
 }
 
-/* The product of a point's ratios to the nth planned one, each at least 1. */
+/*
+ * The product of a point's ratios to the nth planned one, each at least 1.
+ *
+ * The rows and costs of a table's partitions are added, and a sum changes by
+ * no greater a ratio than some part of it does.  So of each table only the
+ * partition with the greatest product counts.
+ */
 static inline double
 Distance(const Evidence *evidence, const float *point, int n)
 {
 	const float *planned = NthPoint(evidence, evidence->points, n);
 	double		distance = 1;
+	double		table = 1;
+	double		partition = 1;
 
 	for (int i = 0; i < evidence->dimensions; i++)
-		distance *= point[i] > planned[i] ?
+	{
+		partition *= point[i] > planned[i] ?
 			point[i] / planned[i] : planned[i] / point[i];
+		if (evidence->next[i] == NEXT_SAME_PARTITION)
+			continue;
+
+		/* a NaN stays one */
+		if (partition > table || isnan(partition))
+			table = partition;
+		partition = 1;
+		if (evidence->next[i] == NEXT_SAME_TABLE)
+			continue;
+		distance *= table;
+		table = 1;
+	}
 	return distance;
 }
 
@@ -212,8 +236,9 @@ TakeIn(Evidence *evidence, const float *point, Cost cost, const Box *box)
  * margin and no corners.
  */
 Evidence *
-MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
+MakeEvidence(const float *point, List *estimates, Cost cost, bool delicate)
 {
+	int			dimensions = list_length(estimates);
 	Evidence   *evidence = palloc0_object(Evidence);
 	Box			box;
 
@@ -221,6 +246,9 @@ MakeEvidence(const float *point, int dimensions, Cost cost, bool delicate)
 	evidence->dimensions = dimensions;
 	evidence->margin = delicate ? NO_MARGIN : MARGIN;
 	evidence->strict = delicate && dimensions > 1;
+	evidence->next = palloc_array(uint8, dimensions);
+	foreach_ptr(Estimate, estimate, estimates)
+		evidence->next[foreach_current_index(estimate)] = estimate->next;
 
 	/*
 	 * Room for the two ends and all the points, so that nothing is allocated

@@ -201,29 +201,22 @@ TryClass(PlanClass *class, Choice *choice)
 }
 
 /*
- * Find and hold a class that serves a choice's values, in its environment and
- * on its route, or say why there is none.  REASON_LEARNING means that there
- * was none to try.
+ * Find and hold a class among those for some survivors, which may be NULL.
+ * "reason" is returned if there is none to try.
  */
-Reason
-FindClass(Shape *shape, Choice *choice)
+static pg_attribute_always_inline Reason
+TryPeers(Shape *shape, Choice *choice, const Survivors *survivors,
+		 Reason reason)
 {
-	Oid			leaf = RouteLeaf(&choice->route);
-	dlist_head *bucket = PeersOf(shape, leaf);
-	Reason		reason = REASON_LEARNING;
+	dlist_head *bucket = PeersOf(shape, SurvivorsHash(survivors));
 	dlist_node *next;
 
-	Assert(choice->class == NULL &&
-		   choice->values->numParams == shape->nvalues);
-
-	ReleaseClass();
 	for (dlist_node *node = bucket->head.next; node != &bucket->head;
 		 node = next)
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, node);
 
-		if (class->shape == shape && class->leaf == leaf &&
-			class->dependencies.valid &&
+		if (IsPeer(class, shape, survivors) && class->dependencies.valid &&
 			SameEnvironment(&class->environment, &choice->environment))
 		{
 			HoldClass(class);
@@ -254,6 +247,70 @@ FindClass(Shape *shape, Choice *choice)
 			break;
 	}
 	return reason;
+}
+
+/*
+ * The same among all the classes whose partitions go by values, and then among
+ * the others.
+ *
+ * No invalidation need be taken in before pruning.  A class watches each table
+ * that its survivors came through, and takes them in before it serves.
+ */
+static pg_noinline Reason
+TryPruners(Shape *shape, Choice *choice)
+{
+	Oid			tables[MAX_SURVIVORS];
+	Reason		reason = REASON_LEARNING;
+	PlanClass  *class;
+	bool		weigh;
+
+	/* any test can free a pruner, so each is looked for anew */
+	for (int n = 0; (class = ClassOfPruner(shape, n)) != NULL;)
+	{
+		Survivors	survivors = {class->survivors->pruner,.tables = tables};
+
+		if (!class->dependencies.valid)
+		{
+			DropClass(class);
+			continue;
+		}
+		n++;
+		HoldClass(class);
+		reason = FindSurvivors(&survivors, choice->values);
+		ReleaseClass();
+
+		if (reason == REASON_NONE)
+		{
+			weigh = choice->weigh;
+			reason = TryPeers(shape, choice, &survivors, REASON_LEARNING);
+			if (choice->survivors == 0 || weigh != choice->weigh)
+				choice->survivors = survivors.hash;
+		}
+		if (reason == REASON_NONE || reason == REASON_LOCK)
+			return reason;
+	}
+
+	weigh = choice->weigh;
+	reason = TryPeers(shape, choice, NULL, reason);
+	if (weigh != choice->weigh)
+		choice->survivors = 0;
+	return reason;
+}
+
+/*
+ * Find and hold a class that serves a choice's values in its environment, or
+ * say why there is none.  REASON_LEARNING means that there was none to try.
+ */
+Reason
+FindClass(Shape *shape, Choice *choice)
+{
+	Assert(choice->class == NULL &&
+		   choice->values->numParams == shape->nvalues);
+
+	ReleaseClass();
+	if (!dlist_is_empty(&shape->pruners))
+		return TryPruners(shape, choice);
+	return TryPeers(shape, choice, NULL, REASON_LEARNING);
 }
 
 /*

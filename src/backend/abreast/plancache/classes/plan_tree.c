@@ -195,6 +195,32 @@ PlanExpressions(Plan *plan)
 	return fields;
 }
 
+/* The same for the steps by which the executor prunes a plan's partitions. */
+static List *
+PruningExpressions(PlannedStmt *stmt)
+{
+	List	   *steps = NIL;
+	List	   *fields = NIL;
+
+	foreach_node(PartitionPruneInfo, pruning, stmt->partPruneInfos)
+	{
+		foreach_ptr(List, tree, pruning->prune_infos)
+		{
+			foreach_node(PartitionedRelPruneInfo, table, tree)
+			{
+				steps = list_concat(steps, table->initial_pruning_steps);
+				steps = list_concat(steps, table->exec_pruning_steps);
+			}
+		}
+	}
+	foreach_ptr(PartitionPruneStepOp, step, steps)
+	{
+		if (IsA(step, PartitionPruneStepOp))
+			fields = lappend(fields, &step->exprs);
+	}
+	return fields;
+}
+
 static bool
 HasUnfitConstant(Node *node, void *context)
 {
@@ -227,12 +253,10 @@ JudgePlan(PlannedStmt *stmt)
 
 	/*
 	 * Whether to compile or to go parallel is decided by cost, which depends
-	 * on the values.  A transient plan holds only for some snapshots. Pruning
-	 * at run time has expressions that the table does not reach.
+	 * on the values.  A transient plan holds only for some snapshots.
 	 */
 	if (stmt->commandType == CMD_UTILITY || stmt->jitFlags != 0 ||
-		stmt->parallelModeNeeded || stmt->transientPlan ||
-		stmt->partPruneInfos != NIL)
+		stmt->parallelModeNeeded || stmt->transientPlan)
 		return REASON_PLAN;
 	VisitPlans(stmt, JudgeNode, &reason);
 	return reason;
@@ -305,6 +329,8 @@ ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer, void *context)
 	Replacement replacement = {replacer, context};
 
 	VisitPlans(stmt, ReplaceInPlan, &replacement);
+	foreach_ptr(NodePointer, field, PruningExpressions(stmt))
+		*field = ReplaceParams(*field, replacer, context);
 }
 
 static void
@@ -347,6 +373,27 @@ NodesAreAlike(Plan *a, Plan *b)
 	return !IsA(a, Agg) || ((Agg *) a)->aggstrategy == ((Agg *) b)->aggstrategy;
 }
 
+/* Would the executor prune by the same values? */
+static bool
+PruningAgrees(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer,
+			  void *context)
+{
+	List	   *stock_fields = PruningExpressions(stock);
+	List	   *our_fields = PruningExpressions(ours);
+
+	if (list_length(stock_fields) != list_length(our_fields))
+		return false;
+	foreach_ptr(NodePointer, field, replacer ? our_fields : NIL)
+	{
+		Node	  **stock_field = list_nth(stock_fields,
+										   foreach_current_index(field));
+
+		if (!equal(*stock_field, ReplaceParams(*field, replacer, context)))
+			return false;
+	}
+	return true;
+}
+
 /*
  * Is our plan stock's but for its costs, once its parameters are replaced?
  * With no replacer, this compares only the nodes and what they scan.
@@ -363,7 +410,8 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer,
 	 * they give the trees' shapes
 	 */
 	if (list_length(stock_nodes) != list_length(our_nodes) ||
-		!equal(stock->relationOids, ours->relationOids))
+		!equal(stock->relationOids, ours->relationOids) ||
+		!PruningAgrees(stock, ours, replacer, context))
 		return false;
 
 	foreach_ptr(Plan, node, our_nodes)

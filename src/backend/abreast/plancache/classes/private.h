@@ -27,12 +27,32 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
+/* Is a class one of a shape's for these survivors, which may be NULL? */
+static inline bool
+IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
+{
+	const Survivors *own = class->survivors;
+
+	if (class->shape != shape)
+		return false;
+	if (survivors == NULL || own == NULL)
+		return own == survivors;
+	return own->pruner == survivors->pruner && own->count == survivors->count &&
+		memcmp(own->tables, survivors->tables, own->count * sizeof(Oid)) == 0;
+}
+
 /* class.c */
-extern dlist_head *PeersOf(const Shape *shape, Oid leaf);
+extern dlist_head *PeersOf(const Shape *shape, uint32 survivors);
 extern void DropClass(PlanClass *class);
 
 /* fit.c */
 extern Reading *ReadingFor(PlanClass *class, Choice *choice);
+
+/* pruner.c */
+extern bool JoinPruner(PlanClass *class);
+extern void LeavePruner(PlanClass *class);
+extern PlanClass *ClassOfPruner(Shape *shape, int n);
+extern Reason FindSurvivors(Survivors *survivors, ParamListInfo values);
 
 /* operands.c */
 extern bool OperandsAreEqual(List *a, List *b);

@@ -30,6 +30,13 @@
 #define TOLERANCE_PARTS 10
 
 /*
+ * Partitions can be so small that each new page is more than that, and a plan
+ * has many of them.  So those of one plan share the tolerance of their total,
+ * and each by itself may change by one such part.
+ */
+#define POOLED_PARTS	2
+
+/*
  * Each search of a GIN index reads all its pending pages.  The list is often
  * empty, and a tenth of nothing would end the class at the next insertion, so
  * this many more are allowed.
@@ -55,11 +62,12 @@ ReadSize(Oid relid)
 
 /* Add the size of a relation that is locked, in the current context. */
 List *
-AddSize(List *sizes, Oid relid)
+AddSize(List *sizes, Oid relid, bool pooled)
 {
 	RelationSize *size = palloc_object(RelationSize);
 
 	*size = ReadSize(relid);
+	size->pooled = pooled;
 	return lappend(sizes, size);
 }
 
@@ -77,13 +85,22 @@ IsNear(int64 now, int64 then, int64 slack)
 bool
 SizesFit(List *sizes)
 {
+	int64		pool = 0;
+	int64		pool_change = 0;
+
 	foreach_ptr(RelationSize, then, sizes)
 	{
 		RelationSize now = ReadSize(then->relation);
+		int64		change = i64abs((int64) now.blocks - then->blocks);
 
-		if (!IsNear(now.blocks, then->blocks, 0) ||
-			!IsNear(now.pending, then->pending, PENDING_SLACK))
+		if (!IsNear(now.pending, then->pending, PENDING_SLACK) ||
+			change * (then->pooled ? POOLED_PARTS : TOLERANCE_PARTS) > then->blocks)
 			return false;
+		if (then->pooled)
+		{
+			pool += then->blocks;
+			pool_change += change;
+		}
 	}
-	return true;
+	return TOLERANCE_PARTS * pool_change <= pool;
 }

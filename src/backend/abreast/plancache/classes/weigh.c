@@ -83,7 +83,6 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 												  "Plan cache weighing",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext oldcontext = MemoryContextSwitchTo(context);
-	Oid			leaf = RouteLeaf(&choice->route);
 	List	   *agreeing = NIL;
 	List	   *differing = NIL;
 	dlist_iter	iter;
@@ -92,7 +91,7 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 
 	/* we have pointers to many classes, and only one can be held */
 	AbreastCacheHoldStill();
-	dlist_foreach(iter, PeersOf(shape, leaf))
+	dlist_foreach(iter, PeersOf(shape, choice->survivors))
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, iter.cur);
 		Reading    *reading = class->shape == shape &&

@@ -14,6 +14,7 @@ OBJS = \
 	plan_locks.o \
 	planner_hooks.o \
 	trial_clauses.o \
-	trial_operands.o
+	trial_operands.o \
+	trial_partitions.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

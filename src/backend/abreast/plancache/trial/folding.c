@@ -246,6 +246,15 @@ TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation)
 		RunGuarded(Fold, folding, true) ? folding[0] : NULL;
 }
 
+/* Can this cast neither fail nor lose anything? */
+static bool
+IsWidening(Oid function)
+{
+	return function == F_INT4_INT2 || function == F_INT8_INT2 ||
+		function == F_INT8_INT4 || function == F_NUMERIC_INT2 ||
+		function == F_NUMERIC_INT4 || function == F_NUMERIC_INT8;
+}
+
 /*
  * Stock would raise an operand's error while planning, or fold around its
  * null, even if no row reaches it.  If neither can happen, and nothing needs

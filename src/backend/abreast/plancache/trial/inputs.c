@@ -144,11 +144,6 @@ ExamineQuery(Query *query, Shape *shape)
 			rte->tablesample != NULL || rte->rtekind == RTE_TABLEFUNC ||
 			rte->rtekind == RTE_NAMEDTUPLESTORE)
 			return Decline(shape, REASON_UNSUPPORTED);
-
-		/* only the statement's one table can be routed */
-		if (rte->relkind == RELKIND_PARTITIONED_TABLE && rte->inh &&
-			(query != shape->query || shape->routes == NULL))
-			return Decline(shape, REASON_NOT_ONE_PARTITION);
 		PinInputsIn(shape, (Node *) rte->groupexprs);
 		if (NeedsValue(shape, rte->functions))
 			return true;
@@ -246,20 +241,6 @@ Examine(void *arg)
 	for (int i = 0; i < shape->ninputs; i++)
 		shape->inputs[i].pinned = shape->inputs[i].type == BOOLOID ||
 			shape->inputs[i].type == UNKNOWNOID;
-
-	if (list_length(query->rtable) == 1 &&
-		linitial_node(RangeTblEntry, query->rtable)->inh &&
-		linitial_node(RangeTblEntry, query->rtable)->relkind ==
-		RELKIND_PARTITIONED_TABLE)
-	{
-		int		   *numbers = palloc_array(int, shape->ninputs);
-
-		for (int i = 0; i < shape->ninputs; i++)
-			numbers[i] = shape->inputs[i].id;
-		shape->routes = MakePartitionRoutes(ParameteriseQuery(shape, NULL,
-															  numbers),
-											shape->context);
-	}
 
 	ExamineNode((Node *) query, shape);
 	if (shape->ninputs > 0 && HasDelicateJoin((Node *) query, &locks_rows))

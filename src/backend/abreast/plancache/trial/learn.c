@@ -24,6 +24,7 @@
 #include "access/transam.h"
 #include "parser/parse_relation.h"
 #include "private.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -136,6 +137,7 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 	List	   *keys = DependOnQuery(learning->trial.keys, class->shape->query);
 	List	   *tables = NIL;
 	List	   *views = NIL;
+	int			partitions = 0;
 	MemoryContext oldcontext;
 
 	foreach_node(RangeTblEntry, rte, stmt->rtable)
@@ -152,7 +154,10 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 			views = lappend(views, getRTEPermissionInfo(stmt->permInfos, rte));
 	}
 	foreach_oid(table, tables)
+	{
 		ExamineIndexes(class, table);
+		partitions += get_rel_relispartition(table);
+	}
 
 	/* an index that lost might have won at another size */
 	if (class->level == LEVEL_ESTIMATES)
@@ -175,7 +180,10 @@ ExamineRelations(Learning *learning, PlannedStmt *stmt, List *sized)
 
 	oldcontext = MemoryContextSwitchTo(learning->context);
 	foreach_oid(relation, sized)
-		class->sizes = AddSize(class->sizes, relation);
+		class->sizes = AddSize(class->sizes, relation,
+							   class->level == LEVEL_ESTIMATES &&
+							   partitions > 1 &&
+							   get_rel_relispartition(relation));
 	class->locks = CopyLocks(locks);
 	class->views = copyObject(views);
 	SetDependencies(&class->dependencies, keys);
@@ -221,9 +229,10 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 		class->operands = KeepOperand(class->operands, operand->expr,
 									  operand->pinned, IsSelfContained(expr));
 	}
+	KeepTrialPartitions(trial, class);
 	class->estimates = list_copy(learning->estimates);
 	if (point != NULL)
-		class->evidence = MakeEvidence(point, list_length(class->estimates),
+		class->evidence = MakeEvidence(point, class->estimates,
 									   trial->stock->planTree->total_cost,
 									   delicate);
 	MemoryContextSwitchTo(oldcontext);
@@ -250,6 +259,7 @@ static void
 MakeEstimates(Learning *learning)
 {
 	Trial	   *trial = &learning->trial;
+	List	   *rels = NIL;
 
 	foreach_ptr(Note, note, trial->notes)
 	{
@@ -258,6 +268,14 @@ MakeEstimates(Learning *learning)
 		/* the planner has not started again since the note (PLANCACHE-16) */
 		Assert(note->rel == NULL ||
 			   note->rel == note->root->simple_rel_array[note->rel->relid]);
+
+		/* other values may have fewer partitions, so those are not pinned */
+		if (list_length(learning->estimates) == MAX_ESTIMATES &&
+			trial->partitions != NULL)
+		{
+			trial->failure = Because(REASON_PARTITIONS, "too many partitions");
+			return;
+		}
 
 		if (note->followed &&
 			list_length(learning->estimates) < MAX_ESTIMATES &&
@@ -268,11 +286,15 @@ MakeEstimates(Learning *learning)
 		{
 			if (estimate != NULL &&
 				IsNewEstimate(learning->estimates, estimate))
+			{
 				learning->estimates = lappend(learning->estimates, estimate);
+				rels = lappend(rels, note->rel);
+			}
 		}
 		else
 			PinTrialValues(trial, (Node *) note->clauses);
 	}
+	learning->estimates = GroupEstimates(learning->estimates, rels);
 }
 
 /*
@@ -347,31 +369,17 @@ Learn(void *arg)
 }
 
 /*
- * Would a trial open or ask a table that stock's planning has left alone
- * (PLANCACHE-4)?
- */
-static Reason
-JudgeTables(PlannedStmt *stock, const PartitionRoute *route)
-{
-	if (PlanHasForeignTable(stock))
-		return REASON_UNSUPPORTED;
-	return route->length == 0 || PlanScans(stock, RouteLeaf(route)) ?
-		REASON_NONE : REASON_NOT_ONE_PARTITION;
-}
-
-/*
  * Try to make a class for these values, from which stock has made that plan.
  * It is in a child of the current context, and is not yet in its shape.
  * REASON_LEARNING means that more inputs are now pinned, so another try may
  * succeed.
  */
 Reason
-LearnClass(Shape *shape, ParamListInfo values, const PartitionRoute *route,
-		   PlannedStmt *stock, PlanClass **result)
+LearnClass(Shape *shape, ParamListInfo values, PlannedStmt *stock,
+		   PlanClass **result)
 {
 	Learning	learning = {
 		.trial.shape = shape,
-		.trial.route = route,
 		.trial.stock = stock,
 		.trial.failure = REASON_NONE,
 		.values = values,
@@ -383,14 +391,17 @@ LearnClass(Shape *shape, ParamListInfo values, const PartitionRoute *route,
 	Assert(shape->examined && shape->obstacle == REASON_NONE &&
 		   values->numParams == shape->nvalues);
 	if ((reason = JudgePlan(stock)) != REASON_NONE ||
-		(reason = JudgeTables(stock, route)) != REASON_NONE)
+		(reason = JudgePartitions(stock)) != REASON_NONE)
 		return reason;
+
+	/* a trial must ask no wrapper (PLANCACHE-4) */
+	if (PlanHasForeignTable(stock))
+		return REASON_UNSUPPORTED;
 
 	learning.context = MakeCompactContext("Plan cache class");
 	*result = learning.class = MemoryContextAllocZero(learning.context,
 													  sizeof(PlanClass));
 	learning.class->shape = shape;
-	learning.class->leaf = RouteLeaf(route);
 
 	learning.trial.scratch = AllocSetContextCreate(CurrentMemoryContext,
 												   "Plan cache trial",

@@ -25,8 +25,6 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "partitioning/partdesc.h"
-#include "partitioning/partprune.h"
 #include "private.h"
 #include "tcop/tcopprot.h"
 #include "utils/array.h"
@@ -272,70 +270,6 @@ AbreastPlanCacheListToHash(Node *array, int threshold)
 	PinListSize(AbreastPlanCacheTrial, (Node *) list, threshold);
 	MemoryContextSwitchTo(oldcontext);
 	return ListHint(list);
-}
-
-/*
- * Stands in for relation_excluded_by_constraints(), for a child.  A trial
- * plans none that stock did not.
- */
-bool
-AbreastPlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
-{
-	bool		excluded = relation_excluded_by_constraints(root, rel, rte);
-
-	if (excluded || !InOwnRun(root) || rte->rtekind != RTE_RELATION)
-		return excluded;
-
-	/*
-	 * planning it would ask its wrapper, and perhaps another server
-	 * (PLANCACHE-4)
-	 */
-	if (rte->relkind == RELKIND_FOREIGN_TABLE)
-		AbandonTrial(REASON_UNSUPPORTED);
-	if (InTrial(root) && !rte->inh)
-	{
-		MemoryContext oldcontext = EnterHook();
-
-		/*
-		 * if a value was the reason, this trial fails, and the next has that
-		 * constant
-		 */
-		foreach_node(RestrictInfo, restriction,
-					 PlanScans(AbreastPlanCacheTrial->stock, rte->relid) ? NIL :
-					 rel->baserestrictinfo)
-		{
-			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);
-			PinTrialInputs(AbreastPlanCacheTrial, (Node *) restriction->clause);
-		}
-		MemoryContextSwitchTo(oldcontext);
-	}
-	return excluded;
-}
-
-/*
- * Stands in for prune_append_rel_partitions().  A trial plans one route.
- *
- * Pruning by parameters would leave every partition in the plan, to be locked
- * for each hit.
- */
-Bitmapset *
-AbreastPlanCachePartitions(PlannerInfo *root, RelOptInfo *rel,
-						   PartitionDesc partitions)
-{
-	if (!InTrial(root))
-		return prune_append_rel_partitions(rel);
-
-	for (int i = 0; i < partitions->nparts; i++)
-	{
-		for (int level = 0; level < AbreastPlanCacheTrial->route->length;
-			 level++)
-		{
-			if (partitions->oids[i] == AbreastPlanCacheTrial->route->tables[level])
-				return bms_make_singleton(i);
-		}
-	}
-	AbreastPlanCacheTrial->failure = REASON_NOT_ONE_PARTITION;
-	return NULL;
 }
 
 /* The class rests on this row, even if there is none yet (PLANCACHE-10). */

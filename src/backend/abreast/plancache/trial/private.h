@@ -77,7 +77,7 @@ typedef struct Trial
 {
 	Shape	   *shape;
 	bool		plain;			/* only for a plan, and not for a class? */
-	const PartitionRoute *route;
+	struct TrialPartitions *partitions; /* NULL if it has met none */
 	PlannedStmt *stock;			/* its plan for the same values */
 	MemoryContext scratch;		/* for all that the hooks allocate */
 	ParamListInfo hints;		/* the values, and then the operands' */
@@ -113,6 +113,13 @@ BareParam(Node *expr)
 		(Param *) expr : NULL;
 }
 
+/* Has the planner expanded this from a partitioned table? */
+static inline bool
+IsPartitionRel(const RelOptInfo *rel)
+{
+	return rel->parent != NULL && rel->parent->part_scheme != NULL;
+}
+
 /* inputs.c */
 extern bool PinInputsIn(Shape *shape, Node *expr);
 
@@ -144,6 +151,11 @@ extern void NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses,
 							int varRelid);
 extern void NoteTrialLength(Trial *trial, Node *list);
 extern void NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path);
+
+/* trial_partitions.c */
+extern Reason JudgePartitions(PlannedStmt *stock);
+extern void KeepTrialPartitions(Trial *trial, PlanClass *class);
+extern List *GroupEstimates(List *estimates, List *rels);
 
 /* estimator.c */
 extern bool IsBound(Node *clause);

@@ -30,8 +30,7 @@ extern Reason ExamineShape(Shape *shape);
 
 /* learn.c */
 extern Reason LearnClass(Shape *shape, ParamListInfo values,
-						 const PartitionRoute *route, PlannedStmt *stock,
-						 PlanClass **result);
+						 PlannedStmt *stock, PlanClass **result);
 
 /* planner_hooks.c */
 extern List *PlanAsStock(Query *query, const char *text, int options,

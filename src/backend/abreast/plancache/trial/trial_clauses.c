@@ -74,7 +74,8 @@ Mentions(Node *expr, Index table, Bitmapset *columns)
  * row?
  *
  * That takes two things that contradict: a constraint and a condition, or two
- * conditions.
+ * conditions.  A plan that keeps the child is still right, and pruning leaves
+ * little for this to find among partitions.
  */
 static bool
 MayExclude(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
@@ -82,7 +83,7 @@ MayExclude(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 	int			mentions = 0;
 	bool		checked = false;
 
-	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
+	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL || IsPartitionRel(rel))
 		return false;
 	foreach_node(RestrictInfo, restriction, rel->baserestrictinfo)
 		mentions += Mentions((Node *) restriction->clause, rel->relid, columns);
