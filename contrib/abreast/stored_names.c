@@ -51,7 +51,7 @@ static const char *const reasons_before_1_2[][2] = {
 	{"cte", "subquery"},
 	{"learning", "paused"},
 	{"new_estimates", "range"},
-	{"not_one_partition", "no_partition"},
+	{"partitions", "no_partition"},
 	{"unsupported_statement", "shape"},
 	{"unsupported_write", "not_a_read"},
 };

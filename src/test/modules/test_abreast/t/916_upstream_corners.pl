@@ -139,12 +139,12 @@ compare_served(
 compare_served('an antijoin', 'simple',
 	"$entries WHERE e.id = \$1 AND NOT EXISTS (SELECT FROM account WHERE id = e.account AND n = \$2)", $two);
 
-# 18.7 changes pruning by a part of a key, which the plan cache leaves to the planner.
+# 18.7 changes pruning by a part of a key, for which the plan cache calls the same code.
 my $cell = sub { return ($_[0] % 4, $_[0] % 7) };
 my $hits = compare('a whole partition key', 'simple', 'SELECT n FROM grid WHERE a = $1 AND b = $2', $cell);
-cmp_ok($hits->{partition_hits}, '>', 0, 'though values are routed to partitions');
+cmp_ok($hits->{partition_hits}, '>', 0, 'by plans on partitions');
 $hits = compare('a part of the key', 'simple', 'SELECT sum(n) FROM grid WHERE a = $1 AND b >= $2', $cell);
-ok($hits->{plans} == 0 && $hits->{analysis_hits} > 0, 'for which only the analysis is remembered');
+cmp_ok($hits->{partition_hits}, '>', 0, 'by such plans too');
 
 # This subplan's table is built again for each outer row, and must be for each execution.
 my $hashed = 'SELECT (SELECT count(*) + $2 FROM bound i WHERE i.high NOT IN
