@@ -90,7 +90,7 @@ typedef struct Shape
 
 	/* classes/ keeps these. */
 	dlist_head	classes;
-	dlist_head	pruners;
+	slist_head	pruners;
 	void		(*drop_classes) (struct Shape *shape);	/* or NULL */
 	uint32		families;		/* how many its classes have had */
 	int			surprises;		/* other plans for the very same estimates */

@@ -311,7 +311,7 @@ FindClass(Shape *shape, Choice *choice)
 		   choice->values->numParams == shape->nvalues);
 
 	ReleaseClass();
-	if (!dlist_is_empty(&shape->pruners))
+	if (!slist_is_empty(&shape->pruners))
 		return TryPruners(shape, choice);
 	return TryPeers(shape, choice, NULL, REASON_LEARNING);
 }

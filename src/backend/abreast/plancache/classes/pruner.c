@@ -37,7 +37,7 @@
 typedef struct Pruner
 {
 	CacheItem	item;			/* always pinned */
-	dlist_node	link;			/* in its shape */
+	slist_node	link;			/* in its shape */
 	dlist_head	classes;		/* their Survivors */
 	MemoryContext context;
 	List	   *scans;
@@ -137,11 +137,11 @@ JoinPruner(PlanClass *class)
 	Survivors  *survivors = class->survivors;
 	Pruner	   *pruner = survivors->pruner;
 	int			others = 0;
-	dlist_iter	iter;
+	slist_iter	iter;
 
-	dlist_foreach(iter, &class->shape->pruners)
+	slist_foreach(iter, &class->shape->pruners)
 	{
-		Pruner	   *known = dlist_container(Pruner, link, iter.cur);
+		Pruner	   *known = slist_container(Pruner, link, iter.cur);
 
 		if (PrunersAreEqual(known, survivors->pruner))
 			pruner = known;
@@ -158,7 +158,7 @@ JoinPruner(PlanClass *class)
 		pruner->item.pins = 1;
 		AbreastCacheItemAdd(&pruner->item,
 							MemoryContextMemAllocated(pruner->context, true));
-		dlist_push_tail(&class->shape->pruners, &pruner->link);
+		slist_push_head(&class->shape->pruners, &pruner->link);
 	}
 	survivors->pruner = pruner;
 	survivors->class = class;
@@ -175,7 +175,7 @@ LeavePruner(PlanClass *class)
 	dlist_delete(&class->survivors->link);
 	if (!dlist_is_empty(&pruner->classes))
 		return;
-	dlist_delete(&pruner->link);
+	slist_delete(&class->shape->pruners, &pruner->link);
 	AbreastCacheItemRemove(&pruner->item);
 	MemoryContextDelete(pruner->context);
 }
@@ -184,11 +184,11 @@ LeavePruner(PlanClass *class)
 PlanClass *
 ClassOfPruner(Shape *shape, int n)
 {
-	dlist_iter	iter;
+	slist_iter	iter;
 
-	dlist_foreach(iter, &shape->pruners)
+	slist_foreach(iter, &shape->pruners)
 	{
-		Pruner	   *pruner = dlist_container(Pruner, link, iter.cur);
+		Pruner	   *pruner = slist_container(Pruner, link, iter.cur);
 
 		if (n-- == 0)
 			return (dlist_head_element(Survivors, link, &pruner->classes))->class;
