@@ -298,7 +298,8 @@ HasGrown(CachedPlanSource *source, Doubts *doubts, EState *estate)
 			MemoryContext oldcontext =
 				MemoryContextSwitchTo(source->query_context);
 
-			doubts->sizes = AddSize(doubts->sizes, RelationGetRelid(table));
+			doubts->sizes = AddSize(doubts->sizes, RelationGetRelid(table),
+									false);
 			MemoryContextSwitchTo(oldcontext);
 		}
 	}
