@@ -86,8 +86,32 @@ CREATE OR REPLACE FUNCTION abreast_get_statement_usage(
 RETURNS SETOF record
 AS 'MODULE_PATHNAME', 'abreast_get_statement_usage_1_2' LANGUAGE C STRICT PARALLEL SAFE;
 
+-- The two views of statements gain columns.  A function cannot, so they get new ones.
+
+CREATE FUNCTION abreast_get_server_statements(
+    OUT userid oid, OUT dbid oid, OUT queryid bigint,
+    OUT bounded bigint, OUT same_estimates bigint, OUT analysis bigint, OUT not_served bigint, OUT reason text,
+    OUT cause text, OUT generic bigint, OUT kept_executor bigint, OUT executor_reason text, OUT executor_cause text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL SAFE;
+
+CREATE FUNCTION abreast_get_own_statements(
+    OUT kind text, OUT query text, OUT bytes bigint, OUT bounded_classes integer, OUT estimate_classes integer,
+    OUT queryid bigint,
+    OUT bounded bigint, OUT same_estimates bigint, OUT analysis bigint, OUT not_served bigint, OUT reason text,
+    OUT cause text, OUT generic bigint, OUT kept_executor bigint, OUT executor_reason text, OUT executor_cause text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL RESTRICTED;
+
+REVOKE ALL ON FUNCTION abreast_get_server_statements(), abreast_get_own_statements() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION abreast_get_server_statements(), abreast_get_own_statements() TO pg_read_all_stats;
+
+CREATE OR REPLACE VIEW abreast_session_statements AS SELECT * FROM abreast_get_own_statements();
+
 -- That a statement which is served once had to be learned is no reason.
 CREATE OR REPLACE VIEW abreast_statements AS
 SELECT userid, dbid, queryid, bounded, same_estimates, analysis, not_served,
-       CASE WHEN reason <> 'learning' OR bounded + same_estimates = 0 THEN reason END AS reason
-FROM abreast_get_statement_usage();
+       CASE WHEN reason <> 'learning' OR bounded + same_estimates + generic = 0 THEN reason END AS reason,
+       CASE WHEN reason <> 'learning' OR bounded + same_estimates + generic = 0 THEN cause END AS cause,
+       generic, kept_executor, executor_reason, executor_cause
+FROM abreast_get_server_statements();

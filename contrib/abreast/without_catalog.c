@@ -64,7 +64,17 @@ ShowCounters(void)
 	return array->data;
 }
 
-/* The rows of abreast_get_statement_usage(), for those who may call that. */
+static void
+AddText(StringInfo array, const char *key, const char *words)
+{
+	appendStringInfo(array, ", \"%s\": ", key);
+	if (words != NULL)
+		escape_json(array, words);
+	else
+		appendStringInfoString(array, "null");
+}
+
+/* The rows of abreast_get_server_statements(), for those who may call that. */
 static const char *
 ShowStatementUsage(void)
 {
@@ -81,21 +91,25 @@ ShowStatementUsage(void)
 	appendStringInfoChar(array, '[');
 	foreach_ptr(StatementUsage, usage, AbreastPlanCacheServerUsage())
 	{
+		UsageWords	words = AbreastPlanCacheDescribeUsage(usage);
+
 		StartRow(array);
 		appendStringInfo(array,
 						 "\"userid\": %u, \"dbid\": %u, \"queryid\": " INT64_FORMAT
 						 ", \"bounded\": " INT64_FORMAT ", \"same_estimates\": " INT64_FORMAT
-						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT
-						 ", \"reason\": ",
+						 ", \"analysis\": " INT64_FORMAT ", \"not_served\": " INT64_FORMAT,
 						 usage->user, usage->database, usage->query_id,
 						 usage->calls[LEVEL_BOUNDED],
 						 usage->calls[LEVEL_ESTIMATES],
 						 usage->calls[LEVEL_ANALYSIS],
 						 usage->calls[LEVEL_NONE]);
-		if (usage->reason != NULL)
-			escape_json(array, usage->reason);
-		else
-			appendStringInfoString(array, "null");
+		AddText(array, "reason", words.reason);
+		AddText(array, "cause", words.cause);
+		appendStringInfo(array,
+						 ", \"generic\": " INT64_FORMAT ", \"kept_executor\": " INT64_FORMAT,
+						 usage->generic, usage->kept);
+		AddText(array, "executor_reason", words.executor_reason);
+		AddText(array, "executor_cause", words.executor_cause);
 		appendStringInfoChar(array, '}');
 	}
 	appendStringInfoChar(array, ']');

@@ -30,6 +30,7 @@ typedef enum CauseKind
 	CAUSE_UNKNOWN,
 	CAUSE_WORDS,				/* a constant string of the server's program */
 	CAUSE_INPUT,				/* an index into the inputs of a shape */
+	CAUSE_INPUT_ID,				/* or an input's number in a list of values */
 	CAUSE_VALUE,				/* $n in the statement's normalised text */
 	CAUSE_VARIABLE,				/* the nth variable in a function's statement */
 	CAUSE_FUNCTION,				/* its OID */
@@ -46,6 +47,10 @@ typedef struct Cause
 	uint8		kind;			/* a CauseKind */
 	uint32		number;
 } Cause;
+
+/* In place of a reason, where there is none. */
+#define NO_REASON	PG_UINT8_MAX
+#define NO_CAUSE	((Cause) {NO_REASON, CAUSE_UNKNOWN})
 
 extern PGDLLIMPORT Cause AbreastNotedCause;
 
@@ -78,6 +83,14 @@ TakeCause(int reason)
 		cause = AbreastNotedCause;
 	AbreastNotedCause.kind = CAUSE_UNKNOWN;
 	return cause;
+}
+
+/* Remember a cause.  A reason that is merely repeated keeps its detail. */
+static inline void
+UpdateCause(Cause *known, Cause cause)
+{
+	if (cause.kind != CAUSE_UNKNOWN || cause.reason != known->reason)
+		*known = cause;
 }
 
 extern const char *AbreastDescribeCause(Cause cause, Oid database);

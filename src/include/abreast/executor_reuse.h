@@ -12,13 +12,31 @@
 #ifndef ABREAST_EXECUTOR_REUSE_H
 #define ABREAST_EXECUTOR_REUSE_H
 
+#include "abreast/cause.h"
 #include "abreast/core.h"
 #include "commands/explain_state.h"
 #include "executor/execdesc.h"
 #include "nodes/memnodes.h"
 #include "utils/plancache.h"
 
+/* What has come of starting an executor. */
+typedef enum KeptOutcome
+{
+	OUTCOME_KEPT,
+	OUTCOME_TOO_SOON,			/* the plan has not run often enough */
+	OUTCOME_UNKNOWN_PLAN,		/* it is not one that is used again */
+	OUTCOME_REFUSED,
+} KeptOutcome;
+
+/* Hears of each executor that has been started for a plan with a query id. */
+typedef void (*KeptObserver) (QueryDesc *queryDesc, KeptOutcome outcome,
+							  Cause refusal);
+
 /* kept_executor.c */
+extern PGDLLIMPORT KeptObserver AbreastKeptExecutorObserver;
+extern int64 AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal);
+extern const char *AbreastKeptExecutorReason(Cause cause);
+extern Cause AbreastKeptExecutorNotCached(const char *words);
 extern void AbreastKeptExecutorNotePlan(CachedPlanSource *source,
 										CachedPlan *cached);
 extern void AbreastKeptExecutorNoteReusedPlan(CachedPlan *cached);
@@ -41,6 +59,8 @@ KeptScanAlloc(Size size)
 }
 
 /* kept_explain.c */
+extern void AbreastExecutorReuseForesee(ExplainState *es, PlannedStmt *reused,
+										const char *why_none);
 extern void AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es);
 
 #endif							/* ABREAST_EXECUTOR_REUSE_H */

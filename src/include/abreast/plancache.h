@@ -13,6 +13,7 @@
 #ifndef ABREAST_PLANCACHE_H
 #define ABREAST_PLANCACHE_H
 
+#include "abreast/cause.h"
 #include "abreast/core.h"
 #include "nodes/bitmapset.h"
 #include "partitioning/partdefs.h"
@@ -152,11 +153,14 @@ extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */
-extern void AbreastPlanCacheBeforeExplain(struct Query *query,
-										  ParamListInfo params,
+extern void AbreastPlanCacheBeforeExplain(struct Query *query, int options,
 										  struct ExplainState *es);
 extern void AbreastPlanCacheExplain(struct PlannedStmt *stmt, const char *text,
+									ParamListInfo params, bool has_into,
 									struct ExplainState *es);
+
+/* patched into plancache.c: its list of the saved CachedPlanSources */
+extern PGDLLIMPORT dlist_head *const AbreastSavedPlanSources;
 
 /* The rest is for the extension's views. */
 
@@ -180,14 +184,27 @@ typedef struct StatementUsage
 	Oid			user;
 	int64		query_id;
 	int64		calls[NUM_PLAN_LEVELS];
-	const char *reason;			/* why it was last planned, or NULL */
+	int64		generic;		/* executions of its generic plan */
+	int64		kept;			/* those of all these with a kept executor */
+	Cause		planned;		/* why it was last planned, if it was */
+	Cause		refused;		/* why it was last refused a kept executor */
 } StatementUsage;
 
-/* A statement that this session remembers. */
+/* The causes of a StatementUsage in words.  Any may be NULL. */
+typedef struct UsageWords
+{
+	const char *reason;
+	const char *cause;
+	const char *executor_reason;
+	const char *executor_cause;
+} UsageWords;
+
+/* A statement that this session remembers, or that has a generic plan. */
 typedef struct StatementReport
 {
 	const char *kind;
 	const char *text;
+	bool		has_shape;		/* or has it only a generic plan? */
 	Size		bytes;
 	int			nclasses[LEVEL_ANALYSIS];
 	StatementUsage usage;
@@ -199,5 +216,6 @@ extern void AbreastPlanCacheResetUsage(void);
 
 /* report.c */
 extern List *AbreastPlanCacheSessionStatements(void);
+extern UsageWords AbreastPlanCacheDescribeUsage(const StatementUsage *usage);
 
 #endif							/* ABREAST_PLANCACHE_H */

@@ -13,8 +13,10 @@
 #define ABREAST_SLOT_POOL_H
 
 #include "abreast/core.h"
+#include "access/xact.h"
 #include "storage/lwlock.h"
 #include "storage/procnumber.h"
+#include "storage/spin.h"
 
 /* Adds a slot to the shared table.  It must not fail. */
 typedef void (*SlotMerger) (const void *slot, ProcNumber owner);
@@ -34,6 +36,20 @@ typedef enum SlotPoolCounter
 	[SLOT_POOL_VISITS] = "areas_visited", \
 	[SLOT_POOL_JOINS] = "areas_listed", \
 	[SLOT_POOL_REFUSALS] = "pool_empty"
+
+/* The lock guards the other fields, the blocks, and the area's bit. */
+typedef struct SlotArea
+{
+	LWLock		lock;
+	uint64		round;			/* advances whenever slots are drained; zero
+								 * until the area is first used */
+	TimestampTz used_at;
+	slock_t		mutex;			/* is needed too, to advance the round */
+	bool		has_slots;		/* saves reading an empty area's blocks */
+	int			num_blocks;
+	struct SlotBlock *first;
+	struct SlotBlock *current;	/* the blocks after this one are empty */
+} SlotArea;
 
 /* A process's handle on a pool.  Its user fills in the first eight fields. */
 typedef struct SlotPool
@@ -55,7 +71,7 @@ typedef struct SlotPool
 	pg_atomic_uint32 *listed;	/* a bit for each area that has blocks */
 	struct SlotPoolControl *control;
 
-	struct SlotArea *mine;		/* NULL until we first ask for room */
+	SlotArea   *mine;			/* NULL until we first ask for room */
 	struct SlotPool *next_used; /* another pool in which we have an area */
 	int			misses;			/* counts with no slot since we last asked */
 	bool		wants_room;
@@ -70,6 +86,32 @@ extern void AbreastSlotPoolShmemInit(SlotPool *pool);
 extern uint64 AbreastLockMySlots(SlotPool *pool);
 extern void *AbreastTakeSlot(SlotPool *pool);
 extern void AbreastUnlockMySlots(SlotPool *pool);
+
+/*
+ * A cheaper way to add to slots that were taken in that round (CORE-14).  It
+ * takes a spinlock, unless it returns false because the round has ended.
+ */
+static inline bool
+HoldMySlots(SlotPool *pool, uint64 round)
+{
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+	SlotArea   *area = pool->mine;
+
+	if (unlikely(area == NULL))
+		return false;
+	area->used_at = Max(area->used_at, now);
+	SpinLockAcquire(&area->mutex);
+	if (likely(area->round == round))
+		return true;
+	SpinLockRelease(&area->mutex);
+	return false;
+}
+
+static inline void
+ReleaseMySlots(SlotPool *pool)
+{
+	SpinLockRelease(&pool->mine->mutex);
+}
 
 /* With the table's lock, if it has one */
 extern void AbreastMakeRoomForSlots(SlotPool *pool);

@@ -68,6 +68,7 @@ AbreastDescribeCause(Cause cause, Oid database)
 	{
 		case CAUSE_UNKNOWN:
 		case CAUSE_INPUT:
+		case CAUSE_INPUT_ID:
 			return NULL;
 		case CAUSE_WORDS:
 			return (const char *) ((uintptr_t) &AbreastNotedCause +

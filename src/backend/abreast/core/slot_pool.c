@@ -65,19 +65,6 @@ typedef struct SlotBlock
 	char		slots[FLEXIBLE_ARRAY_MEMBER];
 } SlotBlock;
 
-/* The lock guards the other fields, the blocks, and the area's bit. */
-typedef struct SlotArea
-{
-	LWLock		lock;
-	uint64		round;			/* advances whenever slots are drained; zero
-								 * until the area is first used */
-	TimestampTz used_at;
-	bool		has_slots;		/* saves reading an empty area's blocks */
-	int			num_blocks;
-	SlotBlock  *first;
-	SlotBlock  *current;		/* the blocks after this one are empty */
-} SlotArea;
-
 #define AREA_SIZE CACHELINEALIGN(sizeof(SlotArea))
 
 typedef struct SlotPoolControl
@@ -292,7 +279,12 @@ EmptyArea(SlotPool *pool, ProcNumber number, SlotMerger merge)
 	if (!area->has_slots)
 		return;
 	area->has_slots = false;
+
+	/* this waits for whoever holds the slots, and keeps them out (CORE-14) */
+	SpinLockAcquire(&area->mutex);
 	area->round++;
+	SpinLockRelease(&area->mutex);
+
 	for (SlotBlock *block = area->first;; block = block->next)
 	{
 		CountInPool(pool, SLOT_POOL_MERGED, block->used);
@@ -516,6 +508,7 @@ AttachToArea(SlotPool *pool)
 	if (area->round == 0)
 	{
 		LWLockInitialize(&area->lock, pool->control->tranche);
+		SpinLockInit(&area->mutex);
 		area->round = 1;
 	}
 	if (used_pools == NULL)

@@ -54,6 +54,8 @@ typedef struct KeptPlan
 	int			patience;		/* how often it must */
 	uint64		last_wanted;	/* a value of AbreastCacheClock */
 	Size		bytes;			/* the size of its executor when new */
+	int64		kept_runs;		/* by the executors that it has lost */
+	Cause		refusal;		/* the last, if any */
 	MemoryContextCallback freed;
 } KeptPlan;
 
@@ -113,6 +115,11 @@ AbreastCounterGroup KeptDeclines = {
 bool		abreast_executor_reuse = true;
 static int	executor_limit = DEFAULT_LIMIT;
 
+KeptObserver AbreastKeptExecutorObserver;
+
+/* Why the executor that is being started is not a kept one. */
+static Cause refusal;
+
 static plantable_hash *plans;
 
 /* The plan that was last looked up, or else one that matches nothing. */
@@ -136,14 +143,41 @@ FindPlan(PlannedStmt *stmt)
 	return last_found = entry->plan;
 }
 
-/* Is this a cached plan, and past its first execution? */
+/* Is this a plan that is used again? */
 bool
-KeptPlanIsReused(PlannedStmt *stmt)
+KeptPlanIsCached(PlannedStmt *stmt)
 {
-	KeptPlan   *plan = FindPlan(stmt);
+	return FindPlan(stmt) != NULL;
+}
 
-	return plan != NULL &&
-		(plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
+/*
+ * How often a plan has run with a kept executor.  If it has ever been refused
+ * one, this also says why.
+ */
+int64
+AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal)
+{
+	KeptPlan   *plan = cached->stmt_list != NIL ?
+		FindPlan(linitial(cached->stmt_list)) : NULL;
+
+	if (plan == NULL)
+		return 0;
+	if (plan->refusal.reason != NO_REASON)
+		*last_refusal = plan->refusal;
+	return plan->kept_runs + (plan->kept != NULL ? plan->kept->hits + 1 : 0);
+}
+
+const char *
+AbreastKeptExecutorReason(Cause cause)
+{
+	return KeptDeclines.counter_names[cause.reason];
+}
+
+/* For one who knows why a plan is not used again. */
+Cause
+AbreastKeptExecutorNotCached(const char *words)
+{
+	return TakeCause(Because(KEPT_NOT_CACHED, words));
 }
 
 /*
@@ -189,6 +223,7 @@ AddPlan(CachedPlan *cached)
 	plan->cached = cached;
 	plan->verdict = KEPT_NOT_CACHED;
 	plan->patience = FIRST_PATIENCE;
+	plan->refusal = NO_CAUSE;
 	plan->bytes = GUESSED_BYTES;
 	plan->freed.func = PlanFreed;
 	plan->freed.arg = plan;
@@ -239,6 +274,7 @@ ExecutorFreed(void *arg)
 		return;
 
 	plan->kept = NULL;
+	plan->kept_runs += kept->hits + 1;
 	plan->last_wanted = kept->item.last_used;
 	plan->starts = 0;
 	plan->patience = kept->hits >= HITS_THAT_PAY ? 0 :
@@ -359,10 +395,18 @@ CountHit(QueryDesc *queryDesc)
 		AbreastCount(&KeptCounters, KEPT_WRITE_HITS);
 }
 
+/* Unless the plan is not cached, it is the one that was last looked up. */
 static inline bool
 Decline(KeptVerdict reason)
 {
 	AbreastCount(&KeptDeclines, reason);
+	if (reason == KEPT_NOT_CACHED)
+		refusal.reason = reason;
+	else
+	{
+		UpdateCause(&last_found->refusal, TakeCause(reason));
+		refusal = last_found->refusal;
+	}
 	return false;
 }
 
@@ -403,7 +447,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	if (!KeptCapture(kept, queryDesc))
 	{
 		plan->verdict = KEPT_EXTENSION;
-		AbreastCount(&KeptDeclines, plan->verdict);
+		Decline(Because(plan->verdict, "the state of the executor"));
 		return true;
 	}
 	workspace = KeptTakeWorkspace();
@@ -423,7 +467,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 			CountHit(queryDesc);
 	}
 	else
-		AbreastCount(&KeptDeclines, KEPT_CACHE_LIMIT);
+		Decline(KEPT_CACHE_LIMIT);
 
 	kept->execution_ended.func = ExecutionEnded;
 	kept->execution_ended.arg = kept;
@@ -469,11 +513,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	return StartNewExecutor(plan, queryDesc, eflags, interval);
 }
 
-/*
- * Do the work of standard_ExecutorStart(), or return false to let it go on.
- */
-bool
-AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
+static bool
+StartExecutor(QueryDesc *queryDesc, int eflags)
 {
 	KeptPlan   *plan;
 	KeptExecutor *kept;
@@ -527,6 +568,39 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	KeptResume(kept, queryDesc, eflags, false);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;
+}
+
+static pg_noinline bool
+StartObserved(QueryDesc *queryDesc, int eflags)
+{
+	KeptOutcome outcome = OUTCOME_REFUSED;
+	bool		started;
+
+	refusal = NO_CAUSE;
+	started = StartExecutor(queryDesc, eflags);
+
+	if (likely(started && refusal.reason == NO_REASON))
+		outcome = OUTCOME_KEPT;
+	else if (queryDesc == KeptBeingBuilt || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		return started;
+	else if (!abreast_executor_reuse)
+		refusal = AbreastKeptExecutorNotCached("abreast.executor_reuse");
+	else if (refusal.reason == KEPT_NOT_CACHED || refusal.reason == NO_REASON)
+		outcome = KeptPlanIsCached(queryDesc->plannedstmt) ?
+			OUTCOME_TOO_SOON : OUTCOME_UNKNOWN_PLAN;
+	if (likely(AbreastKeptExecutorObserver != NULL))
+		AbreastKeptExecutorObserver(queryDesc, outcome, refusal);
+	return started;
+}
+
+/*
+ * Do the work of standard_ExecutorStart(), or return false to let it go on.
+ */
+bool
+AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
+{
+	return queryDesc->plannedstmt->queryId == 0 ?
+		StartExecutor(queryDesc, eflags) : StartObserved(queryDesc, eflags);
 }
 
 /*

@@ -1,8 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * kept_explain.c
- *	  The ABREAST option of EXPLAIN, which says whether a plan can keep its
- *	  executor.
+ *	  The ABREAST option of EXPLAIN, which says whether a statement would keep
+ *	  its executor.
+ *
+ * The plan that EXPLAIN prints is seldom the one that would be used again.
+ * Whoever would hand out that one tells us of it first.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -21,12 +24,20 @@
 
 static int	extension_id;
 
-/* The option's state is any pointer while it is on. */
+/* The option's state, while it is on. */
+typedef struct Forecast
+{
+	bool		is_made;		/* for the plan that is being printed? */
+	PlannedStmt *reused;
+	const char *why_none;
+} Forecast;
+
 static void
 HandleOption(ExplainState *es, DefElem *option, ParseState *pstate)
 {
 	SetExplainExtensionState(es, extension_id,
-							 defGetBoolean(option) ? es : NULL);
+							 defGetBoolean(option) ?
+							 palloc0_object(Forecast) : NULL);
 }
 
 void
@@ -55,26 +66,69 @@ EverythingIsInstrumented(void)
 		strcmp(AutoExplainSetting("sample_rate"), "1") == 0;
 }
 
+/*
+ * The statement that is being explained would run this plan each time.  If
+ * that is NULL it would not, and why_none is a constant string, or else NULL
+ * if it is too early to tell.
+ */
+void
+AbreastExecutorReuseForesee(ExplainState *es, PlannedStmt *reused,
+							const char *why_none)
+{
+	Forecast   *forecast = GetExplainExtensionState(es, extension_id);
+
+	forecast->is_made = true;
+	forecast->reused = reused;
+	forecast->why_none = why_none;
+}
+
+static KeptVerdict
+JudgeForecast(const Forecast *forecast)
+{
+	KeptVerdict verdict;
+
+	if (forecast->reused == NULL)
+		return Because(KEPT_NOT_CACHED, forecast->why_none);
+	if ((verdict = KeptJudgePlan(forecast->reused)) != KEPT_ELIGIBLE)
+		return verdict;
+	if (EverythingIsInstrumented())
+		return Because(KEPT_INSTRUMENTED,
+					   "auto_explain.log_analyze is on, so lower auto_explain.sample_rate");
+	if (needs_fmgr_hook != NULL)
+		return Because(KEPT_EXTENSION, "needs_fmgr_hook");
+	return KEPT_ELIGIBLE;
+}
+
 void
 AbreastExecutorReuseExplain(PlannedStmt *stmt, ExplainState *es)
 {
-	KeptVerdict verdict;
+	Forecast   *forecast = GetExplainExtensionState(es, extension_id);
+	const char *detail = NULL;
 	const char *answer;
+	KeptVerdict verdict;
 
-	if (GetExplainExtensionState(es, extension_id) == NULL)
+	if (forecast == NULL)
 		return;
+	if (!forecast->is_made)
+		AbreastExecutorReuseForesee(es,
+									es->generic || KeptPlanIsCached(stmt) ?
+									stmt : NULL,
+									"planned each time");
+	forecast->is_made = false;
 
-	verdict = KeptJudgePlan(stmt);
 	if (!abreast_executor_reuse)
 		answer = "off";
-	else if (verdict != KEPT_ELIGIBLE)
+	else if (forecast->reused == NULL && forecast->why_none == NULL)
+		answer = "undecided";
+	else if ((verdict = JudgeForecast(forecast)) != KEPT_ELIGIBLE)
+	{
+		detail = AbreastDescribeCause(TakeCause(verdict), MyDatabaseId);
 		answer = psprintf("no (%s)", KeptDeclines.counter_names[verdict]);
-	else if (EverythingIsInstrumented())
-		answer =
-			"no (instrumented: auto_explain.log_analyze is on, so lower auto_explain.sample_rate)";
-	else if (!KeptPlanIsReused(stmt))
-		answer = "once its generic plan is cached";
+	}
 	else
-		answer = "yes";
+		answer = es->generic ? "once its generic plan is cached" : "yes";
+
 	ExplainPropertyText("Executor Reuse", answer, es);
+	if (detail != NULL)
+		ExplainPropertyText("Executor Reuse Cause", detail, es);
 }

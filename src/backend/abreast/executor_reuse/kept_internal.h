@@ -136,7 +136,7 @@ extern PGDLLIMPORT bool abreast_executor_reuse;
 extern PGDLLIMPORT AbreastCounterGroup KeptCounters;
 extern PGDLLIMPORT AbreastCounterGroup KeptDeclines;
 extern void KeptDefineSettings(void);
-extern bool KeptPlanIsReused(PlannedStmt *stmt);
+extern bool KeptPlanIsCached(PlannedStmt *stmt);
 
 /* kept_check.c and kept_bytes.c */
 #ifdef USE_ASSERT_CHECKING

@@ -11,6 +11,7 @@ OBJS = \
 	custom_plans.o \
 	dependencies.o \
 	environment.o \
+	executions.o \
 	explain_level.o \
 	generic_plans.o \
 	guard.o \
@@ -24,6 +25,7 @@ OBJS = \
 	self_check.o \
 	settings.o \
 	shape.o \
-	usage.o
+	usage.o \
+	value_numbers.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -48,7 +48,7 @@ IsForExplain(CachedPlanSource *source, ResourceOwner owner)
  * Has stock settled on custom plans?  Until then the costs of its own plans
  * decide whether the statement gets a generic one, and we leave those alone.
  */
-static bool
+bool
 KeepsCustomPlans(CachedPlanSource *source)
 {
 	return source->is_saved && list_length(source->query_list) == 1 &&

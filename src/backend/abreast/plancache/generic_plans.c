@@ -437,12 +437,20 @@ CustomPlanTripped(const Tripwire *wire, QueryDesc *queryDesc, int64 pages)
 void
 AbreastPlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
 {
+	PlannedStmt *stmt;
+
+	if (plan->stmt_list == NIL)
+		return;
+	stmt = linitial(plan->stmt_list);
+
 	/* only a saved source is sure to be freed by DropCachedPlan() */
-	if (replan_generic && source->is_saved && plan->stmt_list != NIL)
-		SetTripwire(linitial(plan->stmt_list),
+	if (replan_generic && source->is_saved)
+		SetTripwire(stmt,
 					plan == source->gplan ? GenericPlanTripped :
 					CustomPlanTripped,
 					source, MIN_PAGES, 0);
+	if (stmt->queryId != 0)
+		ExpectStockPlan(source, plan, stmt->queryId);
 }
 
 /* Another plan has stood in for the generic one. */
@@ -578,6 +586,7 @@ PlanSuspect(CachedPlanSource *source, Shape *shape, Choice *choice,
 	ReleaseClass();
 	plan = MakeTransientPlan(list_make1(fresh), owner);
 	AbreastCount(&ReplanCounters, proven ? REPLAN_HITS : REPLAN_PROBES);
+	ExpectPlanned(fresh->queryId, Because(REASON_VALUES, "bad generic plan"));
 	SetTripwire(linitial(plan->stmt_list), proven ? EscapeEnded : ProbeEnded,
 				source, ALWAYS_TRIP, suspect->values);
 	return plan;

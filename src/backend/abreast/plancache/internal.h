@@ -161,11 +161,26 @@ extern void DropLocks(List *locks, int count);
 /* shape.c and instance.c, which need Reason */
 #include "shape.h"
 
+/* value_numbers.c */
+extern Cause NameInput(Shape *shape, Cause cause);
+extern List *NameFixedValues(Shape *shape, const bool *is_fixed);
+extern Reason BecauseOfExpression(Reason reason, Node *expr);
+
 /* usage.c */
+
+/* What is counted for a query id.  The first four go by PlanLevel. */
+typedef enum Tally
+{
+	TALLY_GENERIC = NUM_PLAN_LEVELS,
+	TALLY_KEPT,
+	TALLY_NOTHING,
+} Tally;
+
 extern Size UsageShmemSize(void);
 extern void UsageShmemInit(void);
-extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
-						   Reason reason);
+extern void CountUsage(int64 query_id, int tally, bool kept);
+extern void CountUsageWithCauses(int64 query_id, int tally, bool kept,
+								 Cause planned, Cause refused);
 
 #pragma GCC visibility pop
 

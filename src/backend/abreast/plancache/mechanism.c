@@ -62,6 +62,14 @@ PlanCacheDefineSettings(void)
 							 NULL, NULL, NULL);
 }
 
+static void
+PlanCacheShmemInit(void)
+{
+	UsageShmemInit();
+	if (abreast_plan_cache_tracked > 0)
+		ObserveExecutors();
+}
+
 static const char *
 PlanCacheObstacle(void)
 {
@@ -78,6 +86,6 @@ const AbreastDescriptor abreast_plan_cache_entries_descriptor = {
 	.define_settings = PlanCacheDefineSettings,
 	.obstacle = PlanCacheObstacle,
 	.shmem_size = UsageShmemSize,
-	.shmem_init = UsageShmemInit,
+	.shmem_init = PlanCacheShmemInit,
 	.counters = {&PlanCacheCounters, &PlanCacheDeclines},
 };

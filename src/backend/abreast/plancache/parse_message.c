@@ -173,6 +173,10 @@ AbreastPlanCacheAnalyze(RawStmt *raw, const char *text, Oid **types,
 		linitial_node(Query, queries)->commandType != CMD_UTILITY)
 		CountStatement(NULL, linitial_node(Query, queries)->queryId,
 					   LEVEL_NONE, request.reason);
+	else if (!is_named && queries != NIL)
+		ExpectPlanned(linitial_node(Query, queries)->queryId,
+					  WhyNotLookedAt(text,
+									 linitial_node(Query, queries)->commandType));
 	return queries;
 }
 

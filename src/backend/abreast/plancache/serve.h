@@ -27,6 +27,20 @@ extern Reason LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock,
 extern List *PlanAndLearn(Shape *shape, const char *text, ParamListInfo params,
 						  Choice *choice, Reason *reason);
 
+/* executions.c */
+extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
+						   Reason reason);
+extern Cause CauseOfReason(Shape *shape, Reason reason);
+extern void ExpectPlanned(int64 query_id, Reason reason);
+extern void ExpectStockPlan(CachedPlanSource *source, CachedPlan *plan,
+							int64 query_id);
+extern Reason WhyNotLookedAt(const char *text, CmdType command);
+extern Reason WhyCustomPlan(CachedPlanSource *source);
+extern void ObserveExecutors(void);
+
+/* custom_plans.c */
+extern bool KeepsCustomPlans(CachedPlanSource *source);
+
 /* prepared.c */
 
 /*

@@ -123,7 +123,10 @@ InitShape(Shape *shape, Query *query, int nparams, int nholes)
 
 	/* its text can still be remembered, so its literals are inputs */
 	if (nparams > MAX_INPUTS)
-		shape->obstacle = REASON_CACHE_LIMIT;
+	{
+		shape->obstacle = Because(REASON_CACHE_LIMIT, "number of parameters");
+		shape->cause = TakeCause(shape->obstacle);
+	}
 	shape->inputs =
 		palloc0_array(Input, (nparams > MAX_INPUTS ? 0 : nparams) + nholes);
 	if (nholes > 0)

@@ -51,6 +51,7 @@ typedef struct Input
 	bool		typbyval;
 	bool		varies;			/* has it been seen with two values? */
 	bool		pinned;			/* does the planner need its value? */
+	int16		shown;			/* see NameInput() */
 	int			twin;			/* the first that has always been equal */
 	uint32		hash;			/* of its value, until it varies */
 } Input;
@@ -81,9 +82,10 @@ typedef struct Shape
 	Input	   *inputs;
 
 	dlist_node	link;			/* in AllShapes */
-	bool		observed;		/* has ObserveInputs() seen any values? */
-	Reason		obstacle;		/* why it never gets a class */
 	int64		calls[NUM_PLAN_LEVELS];
+	Reason		obstacle;		/* why it never gets a class */
+	Cause		cause;			/* the last reason to have had a detail */
+	bool		observed;		/* has ObserveInputs() seen any values? */
 
 	/* trial/ sets these, in ExamineShape(). */
 	bool		examined;

@@ -20,7 +20,6 @@
 #include "postgres.h"
 
 #include "abreast/slot_pool.h"
-#include "common/hashfn.h"
 #include "datatype/timestamp.h"
 #include "internal.h"
 #include "miscadmin.h"
@@ -44,21 +43,34 @@ typedef struct UsageKey
 	Oid			user;
 } UsageKey;
 
+#define NUM_TALLIES			TALLY_NOTHING
+
+/* A slot is merged before one of its counts can overflow. */
+#define MAX_SLOT_COUNT		PG_INT32_MAX
+
 typedef struct UsageSlot
 {
 	UsageKey	key;
-	int64		calls[NUM_PLAN_LEVELS];
-	Reason		reason;			/* why it was last planned */
+	uint32		counts[NUM_TALLIES];
+	Cause		planned;		/* why it was last planned */
+	Cause		refused;		/* and last refused a kept executor */
 	struct UsageSlot *next;		/* in its bucket; for the owner alone */
 } UsageSlot;
+
+/* The cause that a row shows, of those that backends have given. */
+typedef struct Vote
+{
+	Cause		cause;
+	ProcNumber	owner;			/* whose cause that is */
+	int32		lead;			/* its executions, less other reasons' */
+} Vote;
 
 typedef struct UsageRow
 {
 	UsageKey	key;
-	int64		calls[NUM_PLAN_LEVELS];
-	Reason		reason;
-	ProcNumber	reason_owner;	/* whose reason that is */
-	int64		reason_lead;	/* its plannings, less other reasons' */
+	int64		counts[NUM_TALLIES];
+	Vote		planned;
+	Vote		refused;
 } UsageRow;
 
 /* These stand apart from the rows, so that an empty set is never touched. */
@@ -140,12 +152,17 @@ UsageShmemInit(void)
 										 (bucket_mask + 1) * sizeof(UsageBucket));
 }
 
-/* All of the key counts, or many roles with one statement would fill a set. */
+/*
+ * All of the key counts, or many roles with one statement would fill a set.
+ * A query id is a hash already, so one multiplication mixes enough.
+ */
 static inline uint32
 HashUsageKey(const UsageKey *key)
 {
-	return (uint32) murmurhash64(key->query_id ^
-								 ((uint64) key->database << 32 | key->user));
+	uint64		mixed = key->query_id + key->user +
+		((uint64) key->database << 20);
+
+	return (mixed * UINT64CONST(0x9E3779B97F4A7C15)) >> 32;
 }
 
 static inline bool
@@ -160,8 +177,8 @@ TotalCalls(const UsageRow *row)
 {
 	int64		total = 0;
 
-	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
-		total += row->calls[level];
+	for (int tally = 0; tally < TALLY_KEPT; tally++)
+		total += row->counts[tally];
 	return total;
 }
 
@@ -192,33 +209,34 @@ RowOf(int set, const UsageKey *key)
 	}
 	memset(row, 0, sizeof(UsageRow));
 	row->key = *key;
-	row->reason = REASON_NONE;
+	row->planned.cause = row->refused.cause = NO_CAUSE;
 	return row;
 }
 
 /*
- * A row has the latest reason of the backend that plans the statement most.
- * That backend is found by a running vote, so a new session that plans a
- * statement a few times to learn it does not hide why the others plan it.
+ * A row has the latest cause of the backend that has a cause most often.  That
+ * backend is found by a running vote, so a new session that plans a statement
+ * a few times to learn it does not hide why the others plan it.
  */
 static void
-MergeReason(UsageRow *row, const UsageSlot *slot, ProcNumber owner)
+CastVote(Vote *vote, Cause cause, ProcNumber owner, int64 executions)
 {
-	int64		planned = slot->calls[LEVEL_ANALYSIS] + slot->calls[LEVEL_NONE];
+	int64		lead = vote->lead - executions;
 
-	if (slot->reason == REASON_NONE)
+	if (cause.reason == NO_REASON)
 		return;
-	if (owner == row->reason_owner || slot->reason == row->reason)
-		row->reason_lead += planned;
-	else if (planned >= row->reason_lead)
-		row->reason_lead = planned - row->reason_lead;
+	if (owner == vote->owner || cause.reason == vote->cause.reason)
+		lead = vote->lead + executions;
+	else if (lead <= 0)
+		lead = -lead;
 	else
 	{
-		row->reason_lead -= planned;
+		vote->lead = lead;
 		return;
 	}
-	row->reason = slot->reason;
-	row->reason_owner = owner;
+	vote->lead = Min(lead, PG_INT32_MAX);
+	vote->owner = owner;
+	UpdateCause(&vote->cause, cause);
 }
 
 static void
@@ -226,15 +244,47 @@ MergeUsage(const void *taken, ProcNumber owner)
 {
 	const UsageSlot *slot = taken;
 	int			set = HashUsageKey(&slot->key) % num_sets;
+	int64		planned = (int64) slot->counts[LEVEL_ANALYSIS] +
+		slot->counts[LEVEL_NONE];
+	int64		not_kept = (int64) slot->counts[LEVEL_BOUNDED] +
+		slot->counts[LEVEL_ESTIMATES] + slot->counts[TALLY_GENERIC] -
+		slot->counts[TALLY_KEPT];
 	UsageRow   *row;
 
 	INJECTION_POINT("plan-cache-usage-merge", NULL);
 	SpinLockAcquire(&sets[set].mutex);
 	row = RowOf(set, &slot->key);
-	for (int level = 0; level < NUM_PLAN_LEVELS; level++)
-		row->calls[level] += slot->calls[level];
-	MergeReason(row, slot, owner);
+	for (int tally = 0; tally < NUM_TALLIES; tally++)
+		row->counts[tally] += slot->counts[tally];
+	CastVote(&row->planned, slot->planned, owner, planned);
+	CastVote(&row->refused, slot->refused, owner, Max(not_kept, 1));
 	SpinLockRelease(&sets[set].mutex);
+}
+
+/* The key's slot in a bucket of the current round, or NULL. */
+static inline UsageSlot *
+FindSlot(const UsageBucket *bucket, const UsageKey *key)
+{
+	UsageSlot  *slot = bucket->first;
+
+	while (slot != NULL && !SameUsageKey(&slot->key, key))
+		slot = slot->next;
+	return slot;
+}
+
+static inline bool
+SlotHasRoom(const UsageSlot *slot, int tally)
+{
+	return slot->counts[TALLY_KEPT] <= MAX_SLOT_COUNT &&
+		(tally == TALLY_NOTHING || slot->counts[tally] <= MAX_SLOT_COUNT);
+}
+
+static inline void
+AddToSlot(UsageSlot *slot, int tally, bool kept)
+{
+	if (tally != TALLY_NOTHING)
+		slot->counts[tally]++;
+	slot->counts[TALLY_KEPT] += kept;
 }
 
 /* The key's slot in our locked area, or NULL if there is no room for it. */
@@ -249,68 +299,77 @@ MySlot(const UsageKey *key, uint64 round)
 		bucket->round = round;
 		bucket->first = NULL;
 	}
-	for (slot = bucket->first; slot != NULL; slot = slot->next)
-	{
-		if (SameUsageKey(&slot->key, key))
-			return slot;
-	}
-
-	slot = AbreastTakeSlot(&pool);
-	if (slot != NULL)
+	if ((slot = FindSlot(bucket, key)) == NULL &&
+		(slot = AbreastTakeSlot(&pool)) != NULL)
 	{
 		slot->key = *key;
-		slot->reason = REASON_NONE;
+		slot->planned = slot->refused = NO_CAUSE;
 		slot->next = bucket->first;
 		bucket->first = slot;
 	}
 	return slot;
 }
 
-static void
-CountUsage(int64 query_id, PlanLevel level, Reason reason)
+/*
+ * Add one to a tally of a query id, and one to its kept executors if "kept".
+ * Either cause may be NO_CAUSE.  This cannot fail.
+ */
+void
+CountUsageWithCauses(int64 query_id, int tally, bool kept, Cause planned,
+					 Cause refused)
 {
 	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
 	uint64		round = AbreastLockMySlots(&pool);
 	UsageSlot  *slot = round != 0 ? MySlot(&key, round) : NULL;
 
+	Assert(query_id != 0 && num_sets > 0);
+
 	if (slot != NULL)
 	{
-		slot->calls[level]++;
-		if (reason != REASON_NONE)
-			slot->reason = reason;
+		if (!SlotHasRoom(slot, tally))
+		{
+			MergeUsage(slot, MyProcNumber);
+			memset(slot->counts, 0, sizeof(slot->counts));
+		}
+		AddToSlot(slot, tally, kept);
+		if (planned.reason != NO_REASON)
+			UpdateCause(&slot->planned, planned);
+		if (refused.reason != NO_REASON)
+			UpdateCause(&slot->refused, refused);
 	}
 	if (round != 0)
 		AbreastUnlockMySlots(&pool);
 
 	if (slot == NULL)
 	{
-		UsageSlot	one = {.key = key,.reason = reason};
+		UsageSlot	one = {.key = key,.planned = planned,.refused = refused};
 
-		one.calls[level] = 1;
+		AddToSlot(&one, tally, kept);
 		MergeUsage(&one, MyProcNumber);
 		AbreastMakeRoomForSlots(&pool);
 	}
 }
 
-/*
- * Count one execution.  It has a reason if it is planned.  The shape may be
- * NULL.
- */
+/* The same with no cause, which is how the cheapest statements come. */
 void
-CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
+CountUsage(int64 query_id, int tally, bool kept)
 {
-	if (level != LEVEL_NONE)
-	{
-		AbreastCount(&PlanCacheCounters, level);
-		AbreastCount(&PlanCacheCounters, PLANS_HITS);
-	}
-	if (reason != REASON_NONE)
-		AbreastCount(&PlanCacheDeclines, reason);
-	if (shape != NULL)
-		shape->calls[level]++;
+	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
+	UsageBucket *bucket = &buckets[HashUsageKey(&key) & bucket_mask];
 
-	if (query_id != 0 && num_sets > 0)
-		CountUsage(query_id, level, reason);
+	if (likely(HoldMySlots(&pool, bucket->round)))
+	{
+		UsageSlot  *slot = FindSlot(bucket, &key);
+
+		if (likely(slot != NULL && SlotHasRoom(slot, tally)))
+		{
+			AddToSlot(slot, tally, kept);
+			ReleaseMySlots(&pool);
+			return;
+		}
+		ReleaseMySlots(&pool);
+	}
+	CountUsageWithCauses(query_id, tally, kept, NO_CAUSE, NO_CAUSE);
 }
 
 /* A StatementUsage for each role, database and query id. */
@@ -341,9 +400,11 @@ AbreastPlanCacheServerUsage(void)
 			usage->database = row->key.database;
 			usage->user = row->key.user;
 			usage->query_id = row->key.query_id;
-			memcpy(usage->calls, row->calls, sizeof(row->calls));
-			usage->reason = row->reason == REASON_NONE ? NULL :
-				PlanCacheDeclines.counter_names[row->reason];
+			memcpy(usage->calls, row->counts, sizeof(usage->calls));
+			usage->generic = row->counts[TALLY_GENERIC];
+			usage->kept = row->counts[TALLY_KEPT];
+			usage->planned = row->planned.cause;
+			usage->refused = row->refused.cause;
 			result = lappend(result, usage);
 		}
 		CHECK_FOR_INTERRUPTS();

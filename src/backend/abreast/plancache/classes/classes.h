@@ -239,6 +239,7 @@ extern bool IsWidening(Oid function);
 /* operands.c */
 extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
 						 bool self_contained);
+extern Bitmapset *PinnedWithin(List *operands);
 extern bool ConstantCanBeKept(const Const *constant);
 extern bool HasValue(const Const *wanted, Datum value, bool isnull);
 extern Const *MakeValueConst(Param *param, const ParamExternData *value);

@@ -21,6 +21,7 @@
 #include "nodes/nodeFuncs.h"
 #include "private.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 /*
@@ -98,6 +99,34 @@ OperandsAreEqual(List *a, List *b)
 			return false;
 	}
 	return true;
+}
+
+static bool
+AddParamIds(Node *node, Bitmapset **ids)
+{
+	if (node == NULL || IsA(node, NullTest) ||
+		(IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_CARDINALITY))
+		return false;
+	if (IsA(node, Param))
+		*ids = bms_add_member(*ids, ((Param *) node)->paramid);
+	return expression_tree_walker(node, AddParamIds, ids);
+}
+
+/*
+ * The numbers of the values from which the pinned operands are made, but for
+ * those of which only the size matters, or whether they are null.
+ */
+Bitmapset *
+PinnedWithin(List *operands)
+{
+	Bitmapset  *ids = NULL;
+
+	foreach_ptr(KeptOperand, operand, operands)
+	{
+		if (operand->pinned != NULL)
+			AddParamIds((Node *) operand->expr, &ids);
+	}
+	return ids;
 }
 
 /* Is this the very same value? */

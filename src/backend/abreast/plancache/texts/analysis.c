@@ -406,9 +406,11 @@ ShapeForExplain(Shape *shape, const char *text, Query *query, int nparams,
 				ParamListInfo *values)
 {
 	Template	template;
-	Reason		reason = MakeTemplate(&template, text, query, NIL, true);
+	Reason		reason;
 
-	if (reason != REASON_NONE)
+	if (IsTooDeep(query, text))
+		return Because(REASON_CACHE_LIMIT, "depth");
+	if ((reason = MakeTemplate(&template, text, query, NIL, true)) != REASON_NONE)
 		return reason;
 
 	InitTextShape(shape, query, &template, nparams);

@@ -157,8 +157,9 @@ warm('key', $by_key, 1);
 	my $logged = WireClient->new($node);
 	$logged->query_safe("LOAD 'auto_explain'; SET auto_explain.log_min_duration = '1h'; SET auto_explain.log_analyze = on");
 	$logged->query_safe("PREPARE key AS $by_key");
+	$logged->query_safe('EXECUTE key(1)') foreach 1 .. 6;
 	like($logged->query_safe('EXPLAIN (ABREAST) EXECUTE key(1)'),
-		qr/Reuse: no \(instrumented.*log_analyze.*sample_rate/, 'explained: auto_explain instruments everything');
+		qr/Reuse: no \(instrumented\)\n.*log_analyze.*sample_rate/, 'explained: auto_explain instruments everything');
 	$logged->query_safe('SET auto_explain.sample_rate = 0.01');
 	$logged->query_safe('EXECUTE key(1)') foreach 1 .. 30;
 	cmp_ok(session_count($logged, qw(executor_reuse hits)), '>', 5, 'a lower sample_rate brings the hits back');
@@ -166,7 +167,7 @@ warm('key', $by_key, 1);
 like($client->query_safe('EXPLAIN (ABREAST, ANALYZE) EXECUTE key(1)'),
 	qr/actual .*rows=1.*Executor Reuse: yes/s, 'EXPLAIN ANALYZE still counts');
 like(
-	$client->query_safe('EXPLAIN (ABREAST, FORMAT JSON) SELECT FROM item WHERE k = 1'),
+	$client->query_safe('EXPLAIN (ABREAST, GENERIC_PLAN, FORMAT JSON) SELECT FROM item WHERE k = $1'),
 	qr/"Executor Reuse": "once its generic plan is cached"/,
 	'a plan that is not cached');
 unlike($client->query_safe("EXPLAIN $_ EXECUTE key(1)"),
