@@ -17,6 +17,7 @@ OBJS = \
 	guard.o \
 	instance.o \
 	locks.o \
+	lookups.o \
 	mechanism.o \
 	parse_message.o \
 	prepared.o \
