@@ -48,7 +48,6 @@ static const StoredName names_before_1_2[] = {
 static const char *const reasons_before_1_2[][2] = {
 	{"cache_limit", "limit"},
 	{"costly_plan", "no_unique_key"},
-	{"cte", "subquery"},
 	{"learning", "paused"},
 	{"new_estimates", "range"},
 	{"not_one_partition", "no_partition"},

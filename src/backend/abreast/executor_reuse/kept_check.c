@@ -38,6 +38,8 @@ KeptAssertIdle(KeptExecutor *kept)
 	Assert(estate->es_snapshot == InvalidSnapshot &&
 		   estate->es_crosscheck_snapshot == InvalidSnapshot);
 	Assert(estate->es_param_list_info == NULL && !estate->es_finished);
+	Assert(estate->es_partition_directory == NULL &&
+		   estate->es_part_prune_states == NIL);
 
 	KeptCompareBytes(kept);
 	for (Index i = 0; i < estate->es_range_table_size; i++)
@@ -159,26 +161,46 @@ AssertAlike(KeptExecutor *kept, KeptExecutor *fresh)
 		Assert(equalTupleDescs(lfirst(ours), lfirst(theirs)));
 
 	Assert(kept->estate->es_output_cid == fresh->estate->es_output_cid);
-	if (IsA(kept->root, ModifyTableState))
-		AssertSameTriggers(((ModifyTableState *) kept->root)->resultRelInfo->ri_TrigDesc,
-						   ((ModifyTableState *) fresh->root)->resultRelInfo->ri_TrigDesc);
+	Assert(kept->ntargets == fresh->ntargets);
+	forboth(ours, kept->estate->es_opened_result_relations,
+			theirs, fresh->estate->es_opened_result_relations)
+		AssertSameTriggers(lfirst_node(ResultRelInfo, ours)->ri_TrigDesc,
+						   lfirst_node(ResultRelInfo, theirs)->ri_TrigDesc);
+
+	/* It has the same partitions and the same columns. */
+	Assert(equal(kept->estate->es_part_prune_results,
+				 fresh->estate->es_part_prune_results));
+	Assert(list_length(kept->row_types) == list_length(fresh->row_types));
+	forboth(ours, kept->row_types, theirs, fresh->row_types)
+		Assert(equalRowTypes(lfirst(ours), lfirst(theirs)));
 }
 
 /*
- * A write has made the transition tables that a build would have
- * (EXECUTOR_REUSE-10).
+ * Each write has made the transition tables and the routing that a build would
+ * have (EXECUTOR_REUSE-10), and will be run to its end.
  */
 static void
-AssertSameTransitions(PlanState *kept, PlanState *fresh)
+AssertSameWrites(KeptExecutor *kept, KeptExecutor *fresh)
 {
-	ModifyTableState *a = (ModifyTableState *) kept;
-	ModifyTableState *b = (ModifyTableState *) fresh;
+	List	   *our_writes = KeptWritingNodes(kept);
+	List	   *their_writes = KeptWritingNodes(fresh);
+	ListCell   *ours;
+	ListCell   *theirs;
 
-	if (!IsA(kept, ModifyTableState))
-		return;
-	Assert((a->mt_transition_capture == NULL) == (b->mt_transition_capture == NULL));
-	Assert((a->mt_oc_transition_capture == NULL) ==
-		   (b->mt_oc_transition_capture == NULL));
+	Assert(list_length(our_writes) == list_length(their_writes));
+	forboth(ours, our_writes, theirs, their_writes)
+	{
+		ModifyTableState *a = lfirst(ours);
+		ModifyTableState *b = lfirst(theirs);
+
+		Assert(a->ps.plan == b->ps.plan && !a->mt_done);
+		Assert((a->mt_transition_capture == NULL) ==
+			   (b->mt_transition_capture == NULL));
+		Assert((a->mt_oc_transition_capture == NULL) ==
+			   (b->mt_oc_transition_capture == NULL));
+		Assert((a->mt_partition_tuple_routing == NULL) ==
+			   (b->mt_partition_tuple_routing == NULL));
+	}
 }
 
 static void
@@ -186,16 +208,16 @@ BuildAndCompare(KeptExecutor *kept, CachedPlan *cached, QueryDesc copy,
 				int eflags, uint64 invalidations)
 {
 	KeptExecutor *fresh;
-	bool		captured;
+	KeptVerdict verdict;
 
 	copy.estate = NULL;
 	fresh = KeptBuild(&copy, eflags | EXEC_FLAG_SKIP_TRIGGERS);
 	if (fresh == NULL)
 		return;
 	if (IsCurrent(kept, cached, invalidations))
-		AssertSameTransitions(kept->root, fresh->root);
-	captured = KeptCapture(fresh, &copy);
-	Assert(captured);
+		AssertSameWrites(kept, fresh);
+	verdict = KeptCapture(fresh, &copy);
+	Assert(verdict == KEPT_ELIGIBLE);
 	if (IsCurrent(kept, cached, invalidations))
 		AssertAlike(kept, fresh);
 }

@@ -19,6 +19,7 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/stack_use.h"
+#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
@@ -99,7 +100,7 @@ AbreastCounterGroup KeptDeclines = {
 	.counter_names = {
 		[KEPT_NOT_CACHED] = "not_cached",
 		[KEPT_UNSUPPORTED_WRITE] = "unsupported_write",
-		[KEPT_CTE] = "cte",
+		[KEPT_PRUNING] = "pruning",
 		[KEPT_JIT] = "jit",
 		[KEPT_PLAN_NODE] = "plan_node",
 		[KEPT_EXPRESSION] = "expression",
@@ -355,7 +356,8 @@ static inline void
 CountHit(QueryDesc *queryDesc)
 {
 	AbreastCount(&KeptCounters, KEPT_HITS);
-	if (queryDesc->operation != CMD_SELECT)
+	if (queryDesc->operation != CMD_SELECT ||
+		queryDesc->plannedstmt->hasModifyingCTE)
 		AbreastCount(&KeptCounters, KEPT_WRITE_HITS);
 }
 
@@ -364,6 +366,14 @@ Decline(KeptVerdict reason)
 {
 	AbreastCount(&KeptDeclines, reason);
 	return false;
+}
+
+/* The executor lacks this execution's partitions (EXECUTOR_REUSE-12). */
+static pg_noinline bool
+DeclineOtherPartitions(MemoryContext workspace)
+{
+	KeptDeleteWorkspace(workspace);
+	return Decline(KEPT_PRUNING);
 }
 
 /* Can this execution of an eligible plan have a kept executor? */
@@ -377,6 +387,11 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 		return KEPT_INSTRUMENTED;
 	if (unlikely(needs_fmgr_hook != NULL ||
 				 (params && params->paramCompile && !params->paramFetch)))
+		return KEPT_EXTENSION;
+
+	/* these would hear twice of an execution that needs other partitions */
+	if (unlikely(plan->stmt->partPruneInfos != NIL) &&
+		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -400,9 +415,9 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 		   queryDesc->instrument_options == 0);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
-	if (!KeptCapture(kept, queryDesc))
+	plan->verdict = KeptCapture(kept, queryDesc);
+	if (plan->verdict != KEPT_ELIGIBLE)
 	{
-		plan->verdict = KEPT_EXTENSION;
 		AbreastCount(&KeptDeclines, plan->verdict);
 		return true;
 	}
@@ -434,8 +449,8 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	KeptCopyBytes(kept);
 	BeginExecution(kept, workspace);
 
-	KeptResume(kept, queryDesc, eflags, true);
-	return true;
+	return KeptResume(kept, queryDesc, eflags, true) ||
+		DeclineOtherPartitions(workspace);
 }
 
 /* The plan has no executor.  Build one to keep, if that is expected to pay. */
@@ -514,7 +529,9 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	BeginExecution(kept, workspace);
 
 	/* Reading the catalogs for that can bring news of a function. */
-	if (unlikely(!KeptMayCallFunctions(kept) || !KeptFunctionsAreCurrent(kept)))
+	if (unlikely(!KeptMayCallFunctions(kept) ||
+				 (kept->row_types != NIL && !KeptRowTypesAreCurrent(kept)) ||
+				 !KeptFunctionsAreCurrent(kept)))
 	{
 		AbreastCount(&KeptCounters, KEPT_INVALIDATIONS);
 		KeptDeleteWorkspace(workspace);
@@ -523,8 +540,9 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 
 	kept->hits++;
 	CacheItemUsed(&kept->item);
+	if (unlikely(!KeptResume(kept, queryDesc, eflags, false)))
+		return DeclineOtherPartitions(workspace);
 	CountHit(queryDesc);
-	KeptResume(kept, queryDesc, eflags, false);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;
 }

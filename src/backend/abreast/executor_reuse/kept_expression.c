@@ -19,7 +19,6 @@
 #include "access/transam.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_type.h"
 #include "executor/execExpr.h"
 #include "kept_internal.h"
 #include "nodes/nodeFuncs.h"
@@ -47,6 +46,7 @@ HasUnsafeExpression(Node *node, void *context)
 		case T_CoalesceExpr:
 		case T_CoerceViaIO:
 		case T_Const:
+		case T_ConvertRowtypeExpr:
 		case T_DistinctExpr:
 		case T_FieldSelect:
 		case T_FuncExpr:
@@ -56,15 +56,18 @@ HasUnsafeExpression(Node *node, void *context)
 		case T_NullTest:
 		case T_OpExpr:
 		case T_Param:
+		case T_RangeTblFunction:
 		case T_RelabelType:
 		case T_ReturningExpr:
 		case T_RowCompareExpr:
+		case T_RowExpr:
 		case T_SQLValueFunction:
 		case T_ScalarArrayOpExpr:
 		case T_SortGroupClause:
 		case T_SubPlan:
 		case T_TargetEntry:
 		case T_Var:
+		case T_WindowFuncRunCondition:
 			break;
 
 		case T_Aggref:
@@ -74,15 +77,15 @@ HasUnsafeExpression(Node *node, void *context)
 				return true;
 			break;
 
-		case T_MinMaxExpr:
-			/* a composite type can gain a column that cannot be compared */
-			if (((MinMaxExpr *) node)->minmaxtype >= FirstUnpinnedObjectId)
+		case T_WindowFunc:
+			/* so may a user's aggregate over a window */
+			if (((WindowFunc *) node)->winfnoid >= FirstUnpinnedObjectId)
 				return true;
 			break;
 
-		case T_RowExpr:
-			/* a named type's columns are looked up once, and can change */
-			if (((RowExpr *) node)->row_typeid != RECORDOID)
+		case T_MinMaxExpr:
+			/* a composite type can gain a column that cannot be compared */
+			if (((MinMaxExpr *) node)->minmaxtype >= FirstUnpinnedObjectId)
 				return true;
 			break;
 
@@ -176,6 +179,9 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 			case EEOP_ARRAYCOERCE:
 				KeptCaptureExpression(kept, step->d.arraycoerce.elemexprstate);
 				break;
+			case EEOP_ROW:
+				KeptDependOnRowType(kept, step->d.row.tupdesc);
+				break;
 
 				/* Its table is made again, so the array may be a parameter. */
 			case EEOP_HASHED_SCALARARRAYOP:
@@ -184,6 +190,13 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 				break;
 
 				/* These remember a row type from their first run. */
+			case EEOP_CONVERT_ROWTYPE:
+				KeptCaptureImage(kept, step->d.convert_rowtype.incache,
+								 sizeof(ExprEvalRowtypeCache));
+				KeptCaptureImage(kept, step->d.convert_rowtype.outcache,
+								 sizeof(ExprEvalRowtypeCache));
+				KeptCaptureImage(kept, step, sizeof(ExprEvalStep));
+				break;
 			case EEOP_FIELDSELECT:
 			case EEOP_NULLTEST_ROWISNULL:
 			case EEOP_NULLTEST_ROWISNOTNULL:
@@ -224,4 +237,21 @@ KeptCompileAgain(void (*compile) (PlanState *node), PlanState *node)
 		object_access_hook = hook;
 	}
 	PG_END_TRY();
+}
+
+/*
+ * A type's sort support may keep anything, so each execution has its own.  It
+ * is for the same key as the one that was built.
+ */
+void
+KeptRenewSortSupport(SortSupport fresh, SortSupport built,
+					 Oid ordering_operator)
+{
+	Assert(!built->abbreviate);
+	memset(fresh, 0, sizeof(SortSupportData));
+	fresh->ssup_cxt = CurrentMemoryContext;
+	fresh->ssup_collation = built->ssup_collation;
+	fresh->ssup_nulls_first = built->ssup_nulls_first;
+	fresh->ssup_attno = built->ssup_attno;
+	PrepareSortSupportFromOrderingOp(ordering_operator, fresh);
 }

@@ -49,7 +49,6 @@ CaptureResult(KeptExecutor *kept, PlanState *node)
 const KeptNodeKind KeptFilterNodes[] = {
 	{T_Limit, sizeof(LimitState), JudgeLimit, CaptureLimit},
 	{T_Result, sizeof(ResultState), JudgeResult, CaptureResult},
-	{T_Append, sizeof(AppendState)},
 	{T_SubqueryScan, sizeof(SubqueryScanState)},
 	{T_Invalid}
 };

@@ -21,6 +21,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/plancache.h"
+#include "utils/sortsupport.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -29,7 +30,7 @@ typedef enum KeptVerdict
 {
 	KEPT_NOT_CACHED,
 	KEPT_UNSUPPORTED_WRITE,
-	KEPT_CTE,
+	KEPT_PRUNING,
 	KEPT_JIT,
 	KEPT_PLAN_NODE,
 	KEPT_EXPRESSION,
@@ -63,8 +64,10 @@ typedef struct KeptExecutor
 	List	   *parameters;		/* references that the caller compiles */
 	List	   *descriptors;	/* TupleDescs whose references it has counted */
 	MemoryContextCallback release_descriptors;
+	List	   *row_types;		/* its copies of named types' TupleDescs */
 	int			nslots;
 	int			nexprcontexts;
+	int			ntargets;		/* how many ResultRelInfos were built */
 	int			built_in_eflags;	/* the flags that a node was built for */
 	bool		writes;			/* does it change or lock rows? */
 #ifdef USE_ASSERT_CHECKING
@@ -169,8 +172,8 @@ KeptFunctionsAreCurrent(KeptExecutor *kept)
 }
 
 /* kept_state.c */
-extern bool KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc);
-extern void KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags,
+extern KeptVerdict KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc);
+extern bool KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags,
 					   bool is_new);
 extern bool KeptSuspend(KeptExecutor *kept, QueryDesc *queryDesc);
 
@@ -187,14 +190,25 @@ extern PGDLLIMPORT const KeptNodeKind KeptJoinNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptFilterNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptStoreNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptGroupNodes[];
+extern PGDLLIMPORT const KeptNodeKind KeptWindowNodes[];
+extern PGDLLIMPORT const KeptNodeKind KeptAppendNodes[];
+extern PGDLLIMPORT const KeptNodeKind KeptCteNodes[];
+extern PGDLLIMPORT const KeptNodeKind KeptFunctionNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptWriteNodes[];
 
 /* kept_writes.c */
 extern bool KeptMayWrite(PlannedStmt *stmt);
-extern void KeptPrepareWrite(ModifyTableState *node);
+extern List *KeptWritingNodes(KeptExecutor *kept);
+extern bool KeptPrepareWrite(ModifyTableState *node);
 extern void KeptCaptureRowMarks(KeptExecutor *kept);
 
+/* kept_pruning.c */
+extern KeptVerdict KeptJudgePruning(PlannedStmt *stmt);
+extern void KeptCapturePruning(KeptExecutor *kept);
+extern bool KeptPruneAgain(KeptExecutor *kept);
+
 /* kept_subplans.c */
+extern void KeptAllowNewSubplans(KeptExecutor *kept, PlanState *node);
 extern void KeptCaptureSubplans(KeptExecutor *kept, PlanState *node);
 
 /* kept_expression.c */
@@ -204,6 +218,12 @@ extern void KeptCaptureExpression(KeptExecutor *kept, ExprState *expression);
 extern void KeptCaptureExpressions(KeptExecutor *kept, List *expressions);
 extern void KeptCompileAgain(void (*compile) (PlanState *node),
 							 PlanState *node);
+extern void KeptRenewSortSupport(SortSupport fresh, SortSupport built,
+								 Oid ordering_operator);
+
+/* kept_row_types.c */
+extern void KeptDependOnRowType(KeptExecutor *kept, TupleDesc copy);
+extern bool KeptRowTypesAreCurrent(KeptExecutor *kept);
 
 /* kept_parameters.c */
 extern ParamListInfo KeptStandInParameters(ParamListInfo params);

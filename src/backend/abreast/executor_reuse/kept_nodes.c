@@ -18,7 +18,9 @@
 #include "kept_internal.h"
 
 static const KeptNodeKind *const families[] = {
-	KeptScanNodes, KeptJoinNodes, KeptFilterNodes, KeptStoreNodes, KeptGroupNodes, KeptWriteNodes
+	KeptScanNodes, KeptJoinNodes, KeptFilterNodes, KeptStoreNodes,
+	KeptGroupNodes, KeptWindowNodes, KeptAppendNodes, KeptCteNodes,
+	KeptFunctionNodes, KeptWriteNodes
 };
 
 static const KeptNodeKind *
@@ -60,6 +62,8 @@ JudgeChildren(Plan *plan)
 	{
 		case T_Append:
 			return JudgeNodes(((Append *) plan)->appendplans);
+		case T_MergeAppend:
+			return JudgeNodes(((MergeAppend *) plan)->mergeplans);
 		case T_BitmapAnd:
 			return JudgeNodes(((BitmapAnd *) plan)->bitmapplans);
 		case T_BitmapOr:
@@ -85,12 +89,6 @@ JudgeNode(Plan *plan)
 	if (TreeIsTooDeep())
 		return KEPT_PLAN_NODE;
 
-	foreach_node(SubPlan, initplan, plan->initPlan)
-	{
-		if (initplan->subLinkType == CTE_SUBLINK)
-			return KEPT_CTE;
-	}
-
 	kind = KindOf(plan);
 	if (kind == NULL || plan->parallel_aware)
 		return KEPT_PLAN_NODE;
@@ -111,15 +109,14 @@ KeptJudgePlan(PlannedStmt *stmt)
 {
 	KeptVerdict verdict;
 
-	if (stmt->hasModifyingCTE ||
-		(stmt->commandType != CMD_SELECT && !KeptMayWrite(stmt)))
+	if (!KeptMayWrite(stmt))
 		return KEPT_UNSUPPORTED_WRITE;
 	if (stmt->jitFlags != 0)
 		return KEPT_JIT;
-	if (stmt->partPruneInfos != NIL)
-		return KEPT_PLAN_NODE;
 	verdict = JudgeNode(stmt->planTree);
-	return verdict == KEPT_ELIGIBLE ? JudgeNodes(stmt->subplans) : verdict;
+	if (verdict == KEPT_ELIGIBLE)
+		verdict = JudgeNodes(stmt->subplans);
+	return verdict == KEPT_ELIGIBLE ? KeptJudgePruning(stmt) : verdict;
 }
 
 static void CaptureNode(KeptExecutor *kept, PlanState *node);
@@ -139,6 +136,10 @@ CaptureChildren(KeptExecutor *kept, PlanState *node)
 		case T_AppendState:
 			CaptureArray(kept, ((AppendState *) node)->appendplans,
 						 ((AppendState *) node)->as_nplans);
+			break;
+		case T_MergeAppendState:
+			CaptureArray(kept, ((MergeAppendState *) node)->mergeplans,
+						 ((MergeAppendState *) node)->ms_nplans);
 			break;
 		case T_BitmapAndState:
 			CaptureArray(kept, ((BitmapAndState *) node)->bitmapplans,

@@ -60,16 +60,33 @@ CompileStandIn(ParamListInfo params, Param *param, ExprState *state,
 	ExprEvalPushStep(state, &step);
 }
 
-/* The list to build an executor with, so that it suits any later caller's. */
+static ParamExternData *
+FetchFromCaller(ParamListInfo stand_in, int paramid, bool speculative,
+				ParamExternData *workspace)
+{
+	ParamListInfo params = stand_in->paramFetchArg;
+
+	return params->paramFetch(params, paramid, speculative, workspace);
+}
+
+/*
+ * The list to build an executor with, so that it suits any later caller's.  A
+ * build reads values only to prune partitions.
+ */
 ParamListInfo
 KeptStandInParameters(ParamListInfo params)
 {
 	static ParamListInfoData stand_in =
 	{
+		.paramFetch = FetchFromCaller,
 		.paramCompile = CompileStandIn
 	};
 
-	return params != NULL && params->paramCompile != NULL ? &stand_in : NULL;
+	if (params == NULL || params->paramCompile == NULL)
+		return params;
+	stand_in.paramFetchArg = params;
+	stand_in.numParams = params->numParams;
+	return &stand_in;
 }
 
 void

@@ -73,10 +73,40 @@ JudgeIndexScan(Plan *plan)
 {
 	IndexScan  *scan = (IndexScan *) plan;
 
-	/* we do not reset the queue that ordering by an operator has */
-	if (scan->indexorderby != NIL)
-		return KEPT_PLAN_NODE;
+	if (KeptJudgeExpressions(scan->indexorderby, scan->indexorderbyorig) !=
+		KEPT_ELIGIBLE)
+		return KEPT_EXPRESSION;
 	return KeptJudgeExpressions(scan->indexqual, scan->indexqualorig);
+}
+
+static void
+RenewDistanceOrder(PlanState *node)
+{
+	IndexScanState *scan = (IndexScanState *) node;
+	SortSupport built = scan->iss_SortSupport;
+
+	scan->iss_SortSupport = palloc_array(SortSupportData,
+										 scan->iss_NumOrderByKeys);
+	foreach_oid(ordering, ((IndexScan *) node->plan)->indexorderbyops)
+	{
+		int			i = foreach_current_index(ordering);
+
+		KeptRenewSortSupport(&scan->iss_SortSupport[i], &built[i], ordering);
+	}
+}
+
+/* The rows whose distances the index has underestimated wait in a queue. */
+static void
+CaptureDistanceOrder(KeptExecutor *kept, IndexScanState *scan)
+{
+	int			nkeys = scan->iss_NumOrderByKeys;
+
+	KeptCaptureExpressions(kept, scan->indexorderbyorig);
+	CaptureKeys(kept, scan->iss_OrderByKeys, nkeys, NULL, 0);
+	KeptCaptureImage(kept, scan->iss_OrderByValues, nkeys * sizeof(Datum));
+	KeptCaptureImage(kept, scan->iss_OrderByNulls, nkeys * sizeof(bool));
+	KeptCaptureImage(kept, scan->iss_ReorderQueue, sizeof(pairingheap));
+	KeptAddAction(kept, RenewDistanceOrder, &scan->ss.ps);
 }
 
 static void
@@ -89,6 +119,8 @@ CaptureIndexScan(KeptExecutor *kept, PlanState *node)
 				scan->iss_RuntimeKeys, scan->iss_NumRuntimeKeys);
 	ForgetTable(kept, node);
 	scan->iss_RelationDesc = NULL;
+	if (scan->iss_NumOrderByKeys > 0)
+		CaptureDistanceOrder(kept, scan);
 }
 
 static void
@@ -104,8 +136,8 @@ JudgeIndexOnlyScan(Plan *plan)
 {
 	IndexOnlyScan *scan = (IndexOnlyScan *) plan;
 
-	if (scan->indexorderby != NIL)
-		return KEPT_PLAN_NODE;
+	if (KeptJudgeExpressions(scan->indexorderby, NULL) != KEPT_ELIGIBLE)
+		return KEPT_EXPRESSION;
 	return KeptJudgeExpressions(scan->indexqual, scan->recheckqual);
 }
 
@@ -117,6 +149,8 @@ CaptureIndexOnlyScan(KeptExecutor *kept, PlanState *node)
 	KeptCaptureExpression(kept, scan->recheckqual);
 	CaptureKeys(kept, scan->ioss_ScanKeys, scan->ioss_NumScanKeys,
 				scan->ioss_RuntimeKeys, scan->ioss_NumRuntimeKeys);
+	CaptureKeys(kept, scan->ioss_OrderByKeys, scan->ioss_NumOrderByKeys,
+				NULL, 0);
 	ForgetTable(kept, node);
 	scan->ioss_RelationDesc = NULL;
 }

@@ -19,7 +19,26 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "kept_internal.h"
+#include "partitioning/partdesc.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
+
+/* Release what the EState holds for all its nodes. */
+static pg_attribute_always_inline void
+ReleaseTablesAndSnapshots(EState *estate)
+{
+	for (Index i = 0; i < estate->es_range_table_size; i++)
+	{
+		if (estate->es_relations[i] != NULL)
+			table_close(estate->es_relations[i], NoLock);
+		estate->es_relations[i] = NULL;
+	}
+	if (estate->es_partition_directory != NULL)
+		DestroyPartitionDirectory(estate->es_partition_directory);
+	UnregisterSnapshot(estate->es_snapshot);
+	if (estate->es_crosscheck_snapshot != InvalidSnapshot)
+		UnregisterSnapshot(estate->es_crosscheck_snapshot);
+}
 
 /*
  * Release all that standard_ExecutorEnd() would, apart from memory
@@ -44,15 +63,7 @@ ReleaseResources(KeptExecutor *kept)
 		ExecStoreAllNullTuple(slot);
 	if (estate->es_opened_result_relations != NIL)
 		ExecCloseResultRelations(estate);
-	for (Index i = 0; i < estate->es_range_table_size; i++)
-	{
-		if (estate->es_relations[i] != NULL)
-			table_close(estate->es_relations[i], NoLock);
-		estate->es_relations[i] = NULL;
-	}
-	UnregisterSnapshot(estate->es_snapshot);
-	if (estate->es_crosscheck_snapshot != InvalidSnapshot)
-		UnregisterSnapshot(estate->es_crosscheck_snapshot);
+	ReleaseTablesAndSnapshots(estate);
 }
 
 /*
@@ -107,40 +118,58 @@ TakeOverDescriptors(KeptExecutor *kept)
 	}
 }
 
+/* Make what stock leaves for later, and judge what only a build shows. */
+static KeptVerdict
+PrepareCapture(KeptExecutor *kept)
+{
+	List	   *writes = KeptWritingNodes(kept);
+
+	foreach_node(ModifyTableState, write, writes)
+	{
+		if (!KeptPrepareWrite(write))
+			return KEPT_UNSUPPORTED_WRITE;
+	}
+	list_free(writes);
+
+	foreach_node(TupleTableSlot, slot, kept->estate->es_tupleTable)
+	{
+		/* Another table access method's slots might hold anything. */
+		if (!TTS_IS_VIRTUAL(slot) && !TTS_IS_BUFFERTUPLE(slot) &&
+			!TTS_IS_MINIMALTUPLE(slot))
+			return KEPT_EXTENSION;
+		if (!TTS_EMPTY(slot))
+			kept->null_rows = lappend(kept->null_rows, slot);
+	}
+	return KEPT_ELIGIBLE;
+}
+
 /*
- * Turn a newly built executor into an idle one.  If this returns false, it is
- * still an ordinary executor, and ready to run.
+ * Turn a newly built executor into an idle one.  Unless this returns
+ * KEPT_ELIGIBLE, it is still an ordinary executor, and ready to run.
  */
-bool
+KeptVerdict
 KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 {
 	EState	   *estate = kept->estate;
 	MemoryContext oldcontext = MemoryContextSwitchTo(kept->context);
+	KeptVerdict verdict;
 
 	Assert(queryDesc->estate == estate &&
 		   estate->es_query_cxt == kept->context);
 	Assert(kept->images == NIL && !estate->es_finished &&
 		   estate->es_total_processed == 0);
 
-	if (IsA(kept->root, ModifyTableState))
-		KeptPrepareWrite((ModifyTableState *) kept->root);
-
-	foreach_node(TupleTableSlot, slot, estate->es_tupleTable)
+	verdict = PrepareCapture(kept);
+	if (verdict != KEPT_ELIGIBLE)
 	{
-		/* Another table access method's slots might hold anything. */
-		if (!TTS_IS_VIRTUAL(slot) && !TTS_IS_BUFFERTUPLE(slot) &&
-			!TTS_IS_MINIMALTUPLE(slot))
-		{
-			MemoryContextSwitchTo(oldcontext);
-			return false;
-		}
-		if (!TTS_EMPTY(slot))
-			kept->null_rows = lappend(kept->null_rows, slot);
+		MemoryContextSwitchTo(oldcontext);
+		return verdict;
 	}
 
 	queryDesc->estate = NULL;
 	ReleaseResources(kept);
 	TakeOverDescriptors(kept);
+	KeptCapturePruning(kept);
 
 	/* A workspace has its own of these. */
 	foreach_ptr(ExprContext, econtext, estate->es_exprcontexts)
@@ -154,8 +183,13 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 
 	kept->nslots = list_length(estate->es_tupleTable);
 	kept->nexprcontexts = list_length(estate->es_exprcontexts);
-	kept->writes = queryDesc->operation != CMD_SELECT ||
-		estate->es_rowmarks != NULL;
+	kept->ntargets = list_length(estate->es_opened_result_relations);
+	kept->writes = kept->ntargets > 0 || estate->es_rowmarks != NULL;
+
+	/* The directory's hash table has a context that only it knows of. */
+	if (estate->es_partition_directory != NULL)
+		MemoryContextDeleteChildren(kept->context);
+	estate->es_partition_directory = NULL;
 
 	estate->es_snapshot = estate->es_crosscheck_snapshot = InvalidSnapshot;
 	estate->es_param_list_info = NULL;
@@ -167,17 +201,18 @@ KeptCapture(KeptExecutor *kept, QueryDesc *queryDesc)
 
 	kept->suspended = true;
 	MemoryContextSwitchTo(oldcontext);
-	return true;
+	return KEPT_ELIGIBLE;
 }
 
 /*
  * Take the command's number, and open a level in the queue of AFTER triggers.
  */
 static pg_noinline void
-BeginWriting(EState *estate, CmdType operation, int eflags, bool is_new)
+BeginWriting(EState *estate, int eflags, bool is_new)
 {
 	estate->es_output_cid = GetCurrentCommandId(true);
-	if (operation == CMD_SELECT)
+	if (estate->es_plannedstmt->commandType == CMD_SELECT &&
+		!estate->es_plannedstmt->hasModifyingCTE)
 		return;
 
 	/*
@@ -189,12 +224,24 @@ BeginWriting(EState *estate, CmdType operation, int eflags, bool is_new)
 		AfterTriggerBeginQuery();
 }
 
+/* Undo the start of an execution whose nodes have not been resumed. */
+static pg_noinline void
+AbandonStart(EState *estate)
+{
+	if (!(estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS))
+		AfterTriggerEndQuery(estate);
+	ReleaseTablesAndSnapshots(estate);
+}
+
 /*
  * Leave the executor as standard_ExecutorStart() would have built it.  The
  * caller has given it a workspace, and knows that its functions may be called.
  * is_new says that it was built, and so checked, for this very execution.
+ *
+ * Returns false if it was built for other partitions.  The caller must then
+ * delete the workspace, and have an ordinary executor built.
  */
-void
+bool
 KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 {
 	EState	   *estate = kept->estate;
@@ -218,11 +265,17 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 		estate->es_crosscheck_snapshot =
 			RegisterSnapshot(queryDesc->crosscheck_snapshot);
 	if (kept->writes)
-		BeginWriting(estate, queryDesc->operation, eflags, is_new);
+		BeginWriting(estate, eflags, is_new);
 
 	/* In stock, a write that is refused here has used its command's number. */
 	if (likely(!is_new))
 		KeptCheckTables(kept);
+	if (unlikely(estate->es_part_prune_infos != NIL) && !KeptPruneAgain(kept))
+	{
+		AbandonStart(estate);
+		MemoryContextSwitchTo(oldcontext);
+		return false;
+	}
 	foreach_ptr(KeptAction, action, kept->to_resume)
 		action->function(action->node);
 
@@ -230,6 +283,7 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	queryDesc->planstate = kept->root;
 	queryDesc->tupDesc = kept->result_desc;
 	MemoryContextSwitchTo(oldcontext);
+	return true;
 }
 
 /* Has an extension added nothing that we cannot undo? */
@@ -244,9 +298,7 @@ IsIntact(KeptExecutor *kept, QueryDesc *queryDesc)
 		 list_length(estate->es_plannedstmt->subplans)) &&
 		(estate->es_opened_result_relations == NIL ?
 		 estate->es_trig_target_relations == NIL :
-		 IsA(kept->root, ModifyTableState) &&
-		 list_length(estate->es_opened_result_relations) == 1) &&
-		estate->es_partition_directory == NULL &&
+		 list_length(estate->es_opened_result_relations) == kept->ntargets) &&
 		estate->es_jit == NULL;
 }
 

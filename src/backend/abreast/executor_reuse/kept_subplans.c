@@ -57,6 +57,23 @@ ResumeHashing(PlanState *node)
 	}
 }
 
+static void
+CopySubplanList(PlanState *node)
+{
+	node->subPlan = list_copy(node->subPlan);
+}
+
+/*
+ * An execution may compile more of the node's expressions, and so add to its
+ * list of subplans.  Let it do that in the workspace.
+ */
+void
+KeptAllowNewSubplans(KeptExecutor *kept, PlanState *node)
+{
+	if (node->subPlan != NIL)
+		KeptAddAction(kept, CopySubplanList, node);
+}
+
 /* Capture the node's initplans, and the subplans that its expressions call. */
 void
 KeptCaptureSubplans(KeptExecutor *kept, PlanState *node)

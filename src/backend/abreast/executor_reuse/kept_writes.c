@@ -6,7 +6,8 @@
  * Only what follows from the plan and from the table's definition is kept.
  * All that stock finds out at the first row is found out there again
  * (EXECUTOR_REUSE-10): the list of indexes, constraints, generated columns,
- * the functions and conditions of triggers, and the state for EvalPlanQual.
+ * the functions and conditions of triggers, the state for EvalPlanQual, and
+ * the partitions that rows are routed to.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -20,22 +21,61 @@
 #include "abreast/executor_reuse_exports.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
+#include "executor/execPartition.h"
 #include "kept_internal.h"
 #include "parser/parsetree.h"
 
 /*
- * Is this an INSERT, UPDATE or DELETE of one plain table, and of nothing else?
+ * A write to more tables than this is not kept.  Among so few, PostgreSQL
+ * needs no hash table to find a row's.
+ */
+#define MAX_TARGETS		63
+
+static bool
+WritesOnlyTables(PlannedStmt *stmt, Plan *node)
+{
+	ModifyTable *plan = (ModifyTable *) node;
+
+	if (node == NULL || !IsA(node, ModifyTable))
+		return true;
+	if (plan->operation == CMD_MERGE ||
+		(list_length(plan->resultRelations) > MAX_TARGETS &&
+		 stmt->partPruneInfos == NIL))
+		return false;
+	foreach_int(target, plan->resultRelations)
+	{
+		char		kind = rt_fetch(target, stmt->rtable)->relkind;
+
+		if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Is each of its writes an INSERT, UPDATE or DELETE of tables?  A write is at
+ * the top of the plan, or of a CTE's.
  */
 bool
 KeptMayWrite(PlannedStmt *stmt)
 {
-	ModifyTable *plan = (ModifyTable *) stmt->planTree;
+	foreach_ptr(Plan, subplan, stmt->subplans)
+	{
+		if (!WritesOnlyTables(stmt, subplan))
+			return false;
+	}
+	return WritesOnlyTables(stmt, stmt->planTree);
+}
 
-	return IsA(plan, ModifyTable) && plan->operation != CMD_MERGE &&
-		plan->canSetTag &&
-		plan->rootRelation == 0 && list_length(plan->resultRelations) == 1 &&
-		rt_fetch(linitial_int(plan->resultRelations), stmt->rtable)->relkind ==
-		RELKIND_RELATION;
+/* Return a new list of the executor's ModifyTableStates. */
+List *
+KeptWritingNodes(KeptExecutor *kept)
+{
+	List	   *nodes = list_copy(kept->estate->es_auxmodifytables);
+
+	if (IsA(kept->root, ModifyTableState))
+		nodes = list_append_unique_ptr(nodes, kept->root);
+	return nodes;
 }
 
 static void
@@ -95,23 +135,36 @@ JudgeModifyTable(Plan *node)
  * Make the slots and the projection that stock makes for the first row, so that
  * they are kept too.  They call no function, and read only the table's columns.
  */
-void
-KeptPrepareWrite(ModifyTableState *node)
+static void
+PrepareTarget(ModifyTableState *node, ResultRelInfo *target)
 {
-	EState	   *estate = node->ps.state;
-	ResultRelInfo *target = node->resultRelInfo;
+	bool		has_rows = target->ri_RelationDesc->rd_rel->relkind ==
+		RELKIND_RELATION;
 
-	Assert(KeptMayWrite(estate->es_plannedstmt) &&
-		   !target->ri_projectNewInfoValid);
-	(void) GetPerTupleExprContext(estate);
+	Assert(!target->ri_projectNewInfoValid);
 	if (node->operation == CMD_INSERT)
 		ExecInitInsertProjection(node, target);
-	else if (node->operation == CMD_UPDATE)
+	else if (node->operation == CMD_UPDATE && has_rows)
 		ExecInitUpdateProjection(node, target);
 	target->ri_projectNewInfoValid = false; /* see UseKeptProjection() */
 
-	if (target->ri_TrigDesc != NULL)
-		(void) ExecGetTriggerOldSlot(estate, target);
+	if (target->ri_TrigDesc != NULL && has_rows)
+		(void) ExecGetTriggerOldSlot(node->ps.state, target);
+}
+
+/*
+ * Returns false if the write cannot be kept.  Only now is it known how many of
+ * its tables have survived pruning.
+ */
+bool
+KeptPrepareWrite(ModifyTableState *node)
+{
+	if (node->mt_nrels > MAX_TARGETS)
+		return false;
+	(void) GetPerTupleExprContext(node->ps.state);
+	for (int i = 0; i < node->mt_nrels; i++)
+		PrepareTarget(node, &node->resultRelInfo[i]);
+	return true;
 }
 
 /*
@@ -129,12 +182,8 @@ CaptureExpressionOnNewSlots(KeptExecutor *kept, ExprState *expression)
 }
 
 static void
-CaptureModifyTable(KeptExecutor *kept, PlanState *node)
+CaptureTarget(KeptExecutor *kept, ResultRelInfo *target)
 {
-	ModifyTableState *modify = castNode(ModifyTableState, node);
-	ResultRelInfo *target = modify->resultRelInfo;
-
-	Assert(modify->mt_nrels == 1 && modify->rootResultRelInfo == target);
 	Assert(target->ri_IndexRelationDescs == NULL &&
 		   target->ri_CheckConstraintExprs == NULL);
 
@@ -164,24 +213,63 @@ CaptureModifyTable(KeptExecutor *kept, PlanState *node)
 
 	target->ri_RelationDesc = NULL;
 	KeptCaptureImage(kept, target, sizeof(ResultRelInfo));
+}
+
+static void
+CaptureModifyTable(KeptExecutor *kept, PlanState *node)
+{
+	ModifyTableState *modify = castNode(ModifyTableState, node);
+
+	if (modify->rootResultRelInfo != modify->resultRelInfo)
+		CaptureTarget(kept, modify->rootResultRelInfo);
+	for (int i = 0; i < modify->mt_nrels; i++)
+		CaptureTarget(kept, &modify->resultRelInfo[i]);
 	modify->mt_transition_capture = modify->mt_oc_transition_capture = NULL;
+
+	/* An assert-enabled build makes this for fewer tables. */
+	hash_destroy(modify->mt_resultOidHash);
+	modify->mt_resultOidHash = NULL;
+
+	/* The partition that a row goes to compiles RETURNING and its like again. */
+	modify->mt_partition_tuple_routing = NULL;
+	KeptAllowNewSubplans(kept, node);
+}
+
+static inline void
+OpenTarget(EState *estate, ResultRelInfo *target)
+{
+	target->ri_RelationDesc =
+		ExecGetRangeTableRelation(estate, target->ri_RangeTableIndex, true);
 }
 
 static void
 ResumeModifyTable(PlanState *node)
 {
 	ModifyTableState *modify = (ModifyTableState *) node;
-	ResultRelInfo *target = modify->resultRelInfo;
+	ResultRelInfo *root = modify->rootResultRelInfo;
 
-	target->ri_RelationDesc =
-		ExecGetRangeTableRelation(node->state, target->ri_RangeTableIndex,
-								  true);
-	if (target->ri_TrigDesc != NULL)
+	OpenTarget(node->state, root);
+	if (root->ri_TrigDesc != NULL)
 		ExecSetupTransitionCaptureState(modify, node->state);
 
-	/* A publication can make the statement an error. */
-	CheckValidResultRel(target, modify->operation,
-						((ModifyTable *) node->plan)->onConflictAction, NIL);
+	for (int i = 0; i < modify->mt_nrels; i++)
+	{
+		ResultRelInfo *target = &modify->resultRelInfo[i];
+
+		if (target != root)
+			OpenTarget(node->state, target);
+
+		/* A publication can make the statement an error. */
+		CheckValidResultRel(target, modify->operation,
+							((ModifyTable *) node->plan)->onConflictAction,
+							NIL);
+	}
+
+	/* Which partitions there are can depend on the snapshot. */
+	if (modify->operation == CMD_INSERT &&
+		root->ri_RelationDesc->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		modify->mt_partition_tuple_routing =
+			ExecSetupPartitionTupleRouting(node->state, root->ri_RelationDesc);
 }
 
 const KeptNodeKind KeptWriteNodes[] = {

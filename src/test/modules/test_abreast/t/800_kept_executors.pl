@@ -138,8 +138,8 @@ is(error_of($client->exchange(Query('TRUNCATE item; ROLLBACK'))),
 $client->query_safe('CREATE DOMAIN positive AS int CHECK (VALUE > 0)');
 foreach my $case (
 	[ unsupported_write => 'MERGE INTO item USING (SELECT $1::int AS n) x ON k = n WHEN MATCHED THEN UPDATE SET owner = owner' ],
-	[ cte => 'WITH c AS MATERIALIZED (SELECT k FROM item WHERE k = $1) SELECT * FROM c' ],
-	[ plan_node => 'SELECT count(*) OVER () FROM item WHERE k = $1' ],
+	[ unsupported_write => 'WITH m AS (MERGE INTO item USING (SELECT $1::int) x (n) ON k = n WHEN MATCHED THEN DO NOTHING) SELECT' ],
+	[ plan_node => 'SELECT count(*) FROM item WHERE k = $1 GROUP BY ROLLUP (owner)' ],
 	[ expression => 'SELECT k::positive FROM item WHERE k = $1' ])
 {
 	my ($reason, $text) = @$case;

@@ -26,6 +26,9 @@ $client->query_safe(
 	CREATE INDEX ON item USING brin (at);
 	ANALYZE item;
 	CREATE TABLE tally (k int PRIMARY KEY REFERENCES item, n int CHECK (n > 0));
+	CREATE TABLE part (k int) PARTITION BY LIST (k);
+	CREATE TABLE part_one PARTITION OF part FOR VALUES IN (1, 5);
+	CREATE TABLE part_rest PARTITION OF part DEFAULT;
 	CREATE FUNCTION code_of(key int) RETURNS text LANGUAGE plpgsql
 	  AS 'DECLARE c text; BEGIN SELECT code INTO c FROM item WHERE k = key; RETURN c; END'});
 
@@ -53,6 +56,8 @@ foreach my $case (
 	[ 'grouping', 'hits', 'SELECT max(code) FROM item WHERE k = $1 AND at NOT IN (VALUES (2), (3)) GROUP BY at ORDER BY 1', 3, 'c5' ],
 	[ 'building a write', 'builds', $upsert, 2, 5 ],
 	[ 'writing', 'hits', $upsert, 12, 5 ],
+	[ 'pruning and routing', 'hits',
+		'WITH w AS (INSERT INTO part SELECT unnest(ARRAY[$1]) RETURNING k) SELECT k FROM w WHERE NOT EXISTS (SELECT FROM part WHERE k = $1 AND k < 0 + $1)', 12, 5 ],
 	[ 'running inside another', 'hits', 'SELECT code_of($1)', 12, 'c5' ])
 {
 	my ($name, $counter, $text, $runs, $rows) = @$case;
@@ -82,7 +87,7 @@ fail_each_allocation(
 $client->query_safe($_) foreach 'DEALLOCATE ALL', 'DROP FUNCTION code_of', 'SET abreast.statement_cache_size = 0';
 is($client->query_safe("SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'ExecutorState'"),
 	1, 'no executor has been left behind');
-is(error_of($client->exchange(Query('DROP TABLE item, tally'))), '', 'nor a reference to the table');
+is(error_of($client->exchange(Query('DROP TABLE item, tally, part'))), '', 'nor a reference to the table');
 ok(!$node->log_contains('WARNING'), 'nor any other resource');
 
 done_testing();

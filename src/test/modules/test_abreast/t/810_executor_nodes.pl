@@ -32,7 +32,16 @@ $admin->query_safe(
 	CREATE UNIQUE INDEX ON u (k);
 	CREATE TABLE who AS SELECT k, (ARRAY['alice', 'bob'])[1 + k % 2]::name AS owner FROM generate_series(0, 9) k;
 	CREATE TABLE pointer AS SELECT k % 8 AS k FROM generate_series(1, 400) k;
-	GRANT ALL ON u, who, pointer TO alice, bob;
+	CREATE INDEX ON t USING gist (point(g, v));
+	CREATE INDEX ON t USING gist (circle(point(h, v), g / 9.0));
+	CREATE TABLE spot AS SELECT k, point(k, 0) AS p FROM generate_series(0, 300) k;
+	CREATE INDEX ON spot USING spgist (p);
+	CREATE FUNCTION by_row(n int) RETURNS SETOF t LANGUAGE sql AS 'SELECT * FROM t WHERE k < n ORDER BY k';
+	CREATE FUNCTION at_once(n int) RETURNS SETOF t LANGUAGE plpgsql
+	AS 'BEGIN RETURN QUERY SELECT * FROM t WHERE k < n ORDER BY k; END';
+	CREATE FUNCTION untyped() RETURNS record LANGUAGE plpgsql
+	AS 'BEGIN RETURN (SELECT (sum(v), current_user) FROM t); END';
+	GRANT ALL ON u, who, pointer, spot TO alice, bob;
 	ANALYZE});
 
 my $pair = SessionPair->new(
@@ -79,7 +88,30 @@ my @cases = (
 	[ 'InitPlan', '', 'SELECT min(k), max(k), (SELECT sum(v) FROM t) FROM t' ],
 	[ 'SubPlan', '', 'SELECT k, (SELECT sum(v) FROM t WHERE g = u.k) FROM u' ],
 	[ 'hashed SubPlan', '', 'SELECT w FROM u WHERE w NOT IN (SELECT v FROM t)' ],
-	[ 'hashed SubPlan', '', 'SELECT k, (k % 23, k) IN (SELECT nullif(g, 3), v FROM t WHERE k < 40) FROM u' ]);
+	[ 'hashed SubPlan', '', 'SELECT k, (k % 23, k) IN (SELECT nullif(g, 3), v FROM t WHERE k < 40) FROM u' ],
+	[ 'Merge Append', 'sort', '(SELECT k, v FROM t ORDER BY k) UNION ALL (SELECT k, w FROM u ORDER BY k) ORDER BY k' ],
+	[ 'Merge Append', 'sort', '(SELECT pad, v FROM t ORDER BY 1, 2) UNION ALL (SELECT owner::text, k FROM who ORDER BY 1, 2) ORDER BY 1, 2' ],
+	[ 'CTE Scan', '', 'WITH c AS (SELECT k, v, pad FROM t) SELECT a.v, b.pad FROM c a JOIN c b ON b.k = a.k + 4' ],
+	[ 'CTE Scan', '', 'WITH c AS (SELECT g, v FROM t WHERE k < 99), d AS (SELECT max(v) FROM c)
+	                   SELECT (TABLE d), (SELECT sum(v) FROM c WHERE g = u.k) FROM u, d' ],
+	[ 'CTE Scan', '', 'SELECT (WITH c AS MATERIALIZED (SELECT v FROM t WHERE g = u.k) SELECT sum(v) FROM c) FROM u' ],
+	(map {
+		[ 'Recursive Union', '', "WITH RECURSIVE r (n) AS (SELECT v FROM t WHERE k < 30
+		  $_ SELECT n + (SELECT w FROM u WHERE k = n % 9 + 1) FROM r WHERE n < 90 AND n NOT IN (SELECT k * 5 FROM u)) TABLE r" ]
+	} 'UNION', 'UNION ALL'),
+	(map { ([ 'Function Scan', '', "SELECT * FROM $_(3000)" ], [ 'ProjectSet', '', "SELECT $_(w) FROM u LIMIT 40" ]) } qw(by_row at_once)),
+	[ 'Function Scan', '', 'SELECT * FROM untyped() AS (total bigint, who name)' ],
+	[ 'Function Scan', '', 'SELECT * FROM coalesce((SELECT sum(v) FROM t), 0)' ],
+	[ 'Function Scan', '', 'SELECT x.* FROM t, ROWS FROM (generate_series(1, v % 4), jsonb_each(to_jsonb(t))) WITH ORDINALITY x WHERE k < 20' ],
+	[ 'ProjectSet', '', 'SELECT v + 1, generate_series(1, v % 3), unnest(ARRAY[g, h, v]), (json_each(to_json(t))).key FROM t WHERE k < 30' ],
+	[ 'WindowAgg', '', 'SELECT rank() OVER w, lag(pad, g % 3) OVER w, ntile(3) OVER w, sum(v) OVER w FROM t WINDOW w AS (PARTITION BY k % 3 ORDER BY v)' ],
+	[ 'WindowAgg', '', 'SELECT avg(v::numeric) FILTER (WHERE g > 2) OVER w, max(pad) OVER w, count(*) OVER () FROM t
+	                    WINDOW w AS (ORDER BY v RANGE BETWEEN (SELECT min(v) FROM t) PRECEDING AND 9 FOLLOWING EXCLUDE TIES)' ],
+	[ 'Run Condition', '', 'SELECT * FROM (SELECT v, row_number() OVER (PARTITION BY g ORDER BY k) AS n FROM t) x WHERE n < 3' ],
+	[ 'Order By', 'sort', q{SELECT v FROM t ORDER BY point(g, v) <-> '(3, 70)' LIMIT 9} ],
+	[ 'Order By', 'sort', 'SELECT v FROM t ORDER BY circle(point(h, v), g / 9.0) <-> point(9, (SELECT min(v) FROM t)) LIMIT 20' ],
+	[ 'Index Only Scan using spot', 'sort bitmapscan', 'SELECT p FROM spot ORDER BY p <-> point((SELECT min(v) FROM t), 1) LIMIT 3' ],
+	[ 'ROW', '', 'SELECT ROW(k, v)::u FROM t WHERE k < 30' ]);
 
 my @changes = (
 	sub { $admin->query_safe('UPDATE t SET v = v + 1 WHERE k < 200') },
@@ -143,6 +175,19 @@ $admin->query_safe(
 $before = hits();
 is(rows_of(both('SELECT sum(ends(true)) FROM generate_series(1, 10)')), 30, 'a kept sort can scroll');
 cmp_ok(hits() - $before, '>', 5, 'and is reused');
+
+# Nor can the store of a CTE or of a function, once it is in a file.
+both('SET work_mem = 64');
+foreach my $rows ('WITH c AS MATERIALIZED (SELECT generate_series(1, 4000)) TABLE c', 'SELECT * FROM generate_series(1, 4000)')
+{
+	$admin->query_safe(
+		"CREATE OR REPLACE FUNCTION ends(scrolls bool) RETURNS int LANGUAGE plpgsql AS '
+		DECLARE c SCROLL CURSOR FOR $rows; n int;
+		BEGIN OPEN c; FETCH LAST FROM c INTO n; FETCH RELATIVE -3000 FROM c INTO n; CLOSE c; RETURN n; END'");
+	$before = hits();
+	is(rows_of(both('SELECT sum(ends(true)) FROM generate_series(1, 9)')), 9000, "$rows can scroll");
+	cmp_ok(hits() - $before, '>', 5, 'and is reused');
+}
 is($pair->{differences}, 0, "these answers are stock's too");
 
 done_testing();

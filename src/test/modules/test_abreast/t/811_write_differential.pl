@@ -101,6 +101,11 @@ my @statements = (
 	'DELETE FROM plain WHERE k = $1 OR n = $2',
 	'SELECT k, n FROM parent WHERE k IN ($1, $2) ORDER BY n, k FOR UPDATE',
 	'SELECT c.id FROM child c JOIN parent p USING (k) WHERE k = $1 ORDER BY 1 LIMIT 2 FOR SHARE OF p',
+	'WITH unread AS (INSERT INTO child (k, n) VALUES ($1, $2)) SELECT 1',
+	'WITH w AS (UPDATE parent SET n = $2 WHERE k BETWEEN $1 AND $1 + 2 RETURNING k) SELECT 100 / (k - $2) FROM w LIMIT 1',
+	'WITH gone AS (DELETE FROM child WHERE k = $1 RETURNING n), again AS (UPDATE parent SET n = $2 WHERE k = $2)
+	 INSERT INTO plain (k, n) SELECT n, bump(n, $2) FROM gone RETURNING k, (SELECT count(*) FROM gone)',
+	'SELECT * FROM bump($1, $2)',
 	'SELECT bump($1, $2)');
 
 sub trigger

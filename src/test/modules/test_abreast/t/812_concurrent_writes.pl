@@ -18,7 +18,12 @@ $other->query_safe(
 	q{CREATE TABLE account (id int PRIMARY KEY, n int CHECK (n >= 0));
 	CREATE TABLE rate (id int PRIMARY KEY, r int);
 	CREATE TABLE entry (id int REFERENCES account ON DELETE CASCADE);
-	INSERT INTO rate SELECT g, g FROM generate_series(1, 9) g});
+	INSERT INTO rate SELECT g, g FROM generate_series(1, 9) g;
+	CREATE TABLE share (id int PRIMARY KEY, n int CHECK (n >= 0)) PARTITION BY RANGE (id);
+	CREATE TABLE share_low PARTITION OF share FOR VALUES FROM (0) TO (2);
+	CREATE TABLE share_mid PARTITION OF share FOR VALUES FROM (2) TO (4);
+	CREATE TABLE share_high (n int CONSTRAINT share_n_check CHECK (n >= 0), id int NOT NULL);
+	ALTER TABLE share ATTACH PARTITION share_high DEFAULT});
 
 my @statements = (
 	'UPDATE account SET n = n + 1 WHERE id = $1 AND n < 50 RETURNING old.n, new.n',
@@ -27,14 +32,26 @@ my @statements = (
 	'DELETE FROM account WHERE id = $1 AND n IN (SELECT r * 10 FROM rate WHERE r < 3) RETURNING n',
 	'INSERT INTO account VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = account.n * 2 RETURNING n',
 	'INSERT INTO entry VALUES ($1)',
-	'SELECT n, r FROM account JOIN rate USING (id) WHERE id <= $1 AND n < 50 ORDER BY id FOR UPDATE OF account');
+	'SELECT n, r FROM account JOIN rate USING (id) WHERE id <= $1 AND n < 50 ORDER BY id FOR UPDATE OF account',
+	'WITH c AS MATERIALIZED (TABLE rate) UPDATE account SET n = n + r FROM c, unnest(ARRAY[1, $1]) i
+	 WHERE c.id = i AND account.id = i RETURNING n, (SELECT count(*) FROM c)');
+
+# These are on the partitioned table, where the rival that changes the key moves the row.
+my @partitioned = (
+	'UPDATE share SET id = id + 5, n = n + 1 WHERE id <= $1 + 1 AND n < 50 RETURNING old.*, new.*',
+	'UPDATE share SET n = n - 5 * r FROM rate WHERE rate.id = share.id AND rate.id <= $1 RETURNING n',
+	'WITH taken AS (SELECT id FROM share WHERE id <= $1 + 1 AND n < 50 ORDER BY id FOR UPDATE),
+	 noted AS (INSERT INTO share SELECT id + 10, 0 FROM taken)
+	 DELETE FROM share USING taken WHERE share.id = taken.id RETURNING n',
+	'WITH w AS (INSERT INTO share VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = share.n * 2 RETURNING n) TABLE w');
 my @rivals = (
 	(map { "UPDATE account SET n = $_ WHERE id = (SELECT id FROM account WHERE id = 2 FOR UPDATE)" } 3, 20, 60),
 	'UPDATE account SET id = 5 WHERE id = 2', 'DELETE FROM account WHERE id = 2');
 
 sub reset_rows
 {
-	$other->query_safe('DELETE FROM account; INSERT INTO account VALUES (1, 10), (2, 10)');
+	$other->query_safe('DELETE FROM account; INSERT INTO account VALUES (1, 10), (2, 10);
+	                    DELETE FROM share; INSERT INTO share TABLE account');
 	return;
 }
 
@@ -49,7 +66,7 @@ sub outcome
 	my $hits = session_count($session, qw(executor_reuse hits));
 	$session->exchange(Close('S', 's'), Parse('s', $session->{text}, 23), Sync());
 	$session->exchange(Query('BEGIN'));
-	$session->exchange(Bind('s', [1]), Execute(), Sync()), $session->exchange(Query('ROLLBACK; BEGIN')) foreach 1 .. 4;
+	$session->exchange(Bind('s', [ $session->{text} =~ /share/ ? 2 : 1 ]), Execute(), Sync()), $session->exchange(Query('ROLLBACK; BEGIN')) foreach 1 .. 4;
 	$session->query_safe('ROLLBACK');
 	$session->{warm}++ if session_count($session, qw(executor_reuse hits)) - $hits >= 1;
 
@@ -60,18 +77,20 @@ sub outcome
 	$other->query_safe('COMMIT');
 	my @replies = ($session->exchange(''), $session->exchange(Query('COMMIT')), $session->exchange(@run));
 	return join ' / ', (map { error_of($_) . rows_of($_) } @replies),
-	  $other->query_safe('SELECT * FROM account ORDER BY id; SELECT count(*) FROM entry');
+	  $other->query_safe('SELECT * FROM account ORDER BY id; SELECT count(*) FROM entry; TABLE share ORDER BY id');
 }
 
 my ($on, $off) = map { WireClient->new($node, 'abreast.executor_reuse' => $_) } qw(on off);
 $_->{pid} = $_->query_safe('SELECT pg_backend_pid()') foreach $on, $off;
 my $cases = 0;
-foreach my $text (@statements)
+foreach my $text (@statements, @partitioned)
 {
+	my @its_rivals = $text =~ /share/ ? map { s/account/share/gr } @rivals : @rivals;
+
 	$on->{text} = $off->{text} = $text;
 	foreach my $level ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
 	{
-		is_deeply([ map { outcome($on, $level, $_) } @rivals ], [ map { outcome($off, $level, $_) } @rivals ],
+		is_deeply([ map { outcome($on, $level, $_) } @its_rivals ], [ map { outcome($off, $level, $_) } @its_rivals ],
 			"$level: $text");
 		$cases += @rivals;
 	}

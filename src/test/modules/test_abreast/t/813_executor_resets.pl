@@ -74,6 +74,11 @@ same_as_new($_, 1 .. 3)
   'SELECT sum(test_spoil_frame(n, 1)) FROM t WHERE id = $1',
   'SELECT (SELECT test_spoil_frame(n, 1) FROM t WHERE id = $1)',
   'SELECT n FROM few LIMIT test_spoil_frame($1, 1)',
+  'SELECT * FROM test_spoil_frame($1, 1)',
+  'SELECT * FROM generate_series(0, test_spoil_frame($1, 1))',
+  'SELECT generate_series(0, test_spoil_frame($1, 1)), test_spoil_frame(n, 1) FROM t WHERE id = 1',
+  'SELECT lag(test_spoil_frame(n, 1)) OVER (), sum(test_spoil_frame(n, 1)) OVER (ROWS test_spoil_frame($1, 1) PRECEDING) FROM few',
+  'WITH w AS (UPDATE t SET n = test_spoil_frame(n, 1) WHERE id = $1 RETURNING test_spoil_frame(n, 2)) TABLE w',
   'UPDATE t SET n = test_spoil_frame(n, 1) WHERE id = $1 RETURNING test_spoil_frame(n, 2)';
 
 # A list that is a parameter is hashed again, wherever it stands.
@@ -105,6 +110,29 @@ $client->query_safe(
 	PREPARE dropping AS UPDATE moody SET n = drop_if($1) RETURNING m IS NULL});
 outcome('EXECUTE dropping (false)') foreach 1 .. 5;
 like(outcome('EXECUTE dropping (true)'), qr/attribute 2 of type moody has been dropped/, 'RETURNING notices');
+
+# A plan outlives changes to the columns of a row type that it only passes on.
+$client->query_safe(
+	q{CREATE TYPE pair AS (a int, b int);
+	CREATE FUNCTION pairs(n int) RETURNS SETOF pair LANGUAGE plpgsql
+	AS $$ BEGIN RETURN QUERY EXECUTE 'SELECT * FROM json_populate_record(NULL::pair, ''{"a": 1, "b": 2, "c": 3}'')'; END $$});
+foreach my $text ('SELECT a, b FROM pairs($1)', 'SELECT pairs($1)', 'SELECT to_json(ROW($1, 2)::pair)')
+{
+	foreach my $change ('ADD ATTRIBUTE c int', 'DROP ATTRIBUTE b', 'ALTER ATTRIBUTE b TYPE text', 'RENAME ATTRIBUTE b TO c')
+	{
+		my (%after, $hits);
+		foreach my $reuse (qw(off on))
+		{
+			$client->query_safe("SET abreast.executor_reuse = $reuse; DEALLOCATE ALL; PREPARE s (int) AS $text");
+			$hits = hits();
+			outcome('EXECUTE s (1)') foreach 1 .. 5;
+			$hits = hits() - $hits;
+			$after{$reuse} = outcome("BEGIN; ALTER TYPE pair $change; EXECUTE s (1)");
+			outcome('ROLLBACK');
+		}
+		ok($hits >= 2 && $after{on} eq $after{off}, "$text follows $change") or diag explain [ $hits, \%after ];
+	}
+}
 
 # Stock's executor never looks at the second row, so it needs no stack for it.
 $client = WireClient->new($node, jit => 'off');
