@@ -53,6 +53,8 @@ CaptureRecursiveUnion(KeptExecutor *kept, PlanState *node)
 
 	state->working_table = state->intermediate_table = NULL;
 	state->tempContext = state->tableContext = NULL;
+	if (state->hashtable != NULL)
+		FreeExprContext(state->hashtable->exprcontext, true);
 	state->hashtable = NULL;
 }
 

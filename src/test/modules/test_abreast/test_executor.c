@@ -20,7 +20,6 @@
 #include "lib/stringinfo.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
-#include "partitioning/partdesc.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -171,15 +170,20 @@ test_hash_all_lists(PG_FUNCTION_ARGS)
 static void
 add_to_executor(QueryDesc *queryDesc, int eflags)
 {
+	EState	   *estate;
+	MemoryContext oldcontext;
+
 	standard_ExecutorStart(queryDesc, eflags);
-	(void) GetPerTupleExprContext(queryDesc->estate);
-	queryDesc->estate->es_partition_directory =
-		CreatePartitionDirectory(queryDesc->estate->es_query_cxt, false);
+	estate = queryDesc->estate;
+	oldcontext = MemoryContextSwitchTo(estate->es_query_cxt);
+	(void) GetPerTupleExprContext(estate);
+	estate->es_subplanstates = lappend(estate->es_subplanstates, NULL);
+	MemoryContextSwitchTo(oldcontext);
 }
 
 /*
- * From now on, give each executor an ExprContext and a directory that it was
- * not built with.
+ * From now on, give each executor an ExprContext and a place for a subplan that
+ * it was not built with.
  */
 PG_FUNCTION_INFO_V1(test_add_to_executors);
 Datum

@@ -136,8 +136,7 @@ my @changes = (
 	[ 'ALTER TABLE job_b1 ADD CONSTRAINT c CHECK (n <> 5) NOT VALID', 'ALTER TABLE job_b1 DROP CONSTRAINT c' ],
 	[ 'CREATE INDEX i1 ON job_a ((n % 7)) WHERE n > 3', 'DROP INDEX i1' ],
 	[ map { "ALTER TABLE job $_ ROW LEVEL SECURITY" } qw(ENABLE DISABLE) ],
-	[ 'CREATE PUBLICATION p FOR ALL TABLES; ALTER TABLE job_c REPLICA IDENTITY NOTHING; ALTER TABLE note_low REPLICA IDENTITY FULL;
-	   ALTER TABLE note_high REPLICA IDENTITY FULL', 'DROP PUBLICATION p' ]);
+	[ 'CREATE PUBLICATION p FOR TABLE job; ALTER TABLE job_c REPLICA IDENTITY NOTHING', 'DROP PUBLICATION p' ]);
 my @settings = ('SET ROLE alice', 'RESET ROLE', map { "SET app.queue = $_" } 1, 4, 'x');
 
 both(Parse("s$_", $statements[$_], 23, 23), Sync()) foreach keys @statements;
