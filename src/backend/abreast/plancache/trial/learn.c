@@ -258,6 +258,28 @@ IsNewEstimate(List *estimates, const Estimate *estimate)
 	return true;
 }
 
+/*
+ * In finishing a plan, the planner renumbers the links from a subquery's child
+ * tables to their parents, in place.  The estimator follows those links, so
+ * give it the numbers that the rest of that state still has.
+ */
+static void
+RestoreParents(PlannerInfo *root)
+{
+	if (root == NULL || root->append_rel_array == NULL)
+		return;
+	for (Index relid = 1; relid < root->simple_rel_array_size; relid++)
+	{
+		AppendRelInfo *link = root->append_rel_array[relid];
+
+		if (link == NULL || link->child_relid == relid)
+			continue;
+		link = root->append_rel_array[relid] = copyObject(link);
+		link->parent_relid -= link->child_relid - relid;
+		link->child_relid = relid;
+	}
+}
+
 /* Make an estimate of each note, or else pin its values. */
 static void
 MakeEstimates(Learning *learning)
@@ -272,6 +294,7 @@ MakeEstimates(Learning *learning)
 		/* the planner has not started again since the note (PLANCACHE-16) */
 		Assert(note->rel == NULL ||
 			   note->rel == note->root->simple_rel_array[note->rel->relid]);
+		RestoreParents(note->root);
 
 		/* other values may have fewer partitions, so those are not pinned */
 		if (list_length(learning->estimates) == MAX_ESTIMATES &&

@@ -41,7 +41,7 @@ $other->query_safe(
 
 my $range = 'SELECT count(*) FROM r WHERE k >= $1 AND k < $2';
 my $locked = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_locks JOIN pg_class c ON c.oid = relation
-	WHERE relnamespace = 'public'::regnamespace";
+	WHERE relkind IN ('r', 'p') AND relnamespace = 'public'::regnamespace";
 
 foreach my $way (qw(simple unnamed))
 {
