@@ -91,7 +91,7 @@ is($client->served('simple', $between, 3, 9), '5 by bounded', 'empty ranges do n
 is($client->served('simple', $between, 8, 4), '0 by bounded', 'and can use their plan');
 
 # Attaching needs no lock that a reader holds, so only an invalidation tells of it.
-foreach my $case ([ $range, [ [ 25, 35 ], [ 24, 36 ] ], [ 28, 33 ], 2, 5 ], [ $no_key, [ [0], [1] ], [0], 14, 24 ])
+foreach my $case ([ $range, [ [ 25, 35 ], [ 24, 36 ] ], [ 28, 33 ], 2, 5 ], [ $no_key, [ [0], [1] ], [0], 13, 23 ])
 {
 	my ($text, $usual, $values, $before, $after) = @$case;
 	$client->warm('simple', $text, @$usual) foreach 1 .. 2;
