@@ -19,6 +19,7 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/stack_use.h"
+#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
@@ -54,6 +55,8 @@ typedef struct KeptPlan
 	int			patience;		/* how often it must */
 	uint64		last_wanted;	/* a value of AbreastCacheClock */
 	Size		bytes;			/* the size of its executor when new */
+	int64		kept_runs;		/* by the executors that it has lost */
+	Cause		refusal;		/* the last, if any */
 	MemoryContextCallback freed;
 } KeptPlan;
 
@@ -99,7 +102,7 @@ AbreastCounterGroup KeptDeclines = {
 	.counter_names = {
 		[KEPT_NOT_CACHED] = "not_cached",
 		[KEPT_UNSUPPORTED_WRITE] = "unsupported_write",
-		[KEPT_CTE] = "cte",
+		[KEPT_PRUNING] = "pruning",
 		[KEPT_JIT] = "jit",
 		[KEPT_PLAN_NODE] = "plan_node",
 		[KEPT_EXPRESSION] = "expression",
@@ -112,6 +115,11 @@ AbreastCounterGroup KeptDeclines = {
 
 bool		abreast_executor_reuse = true;
 static int	executor_limit = DEFAULT_LIMIT;
+
+KeptObserver AbreastKeptExecutorObserver;
+
+/* Why the executor that is being started is not a kept one. */
+static Cause refusal;
 
 static plantable_hash *plans;
 
@@ -136,14 +144,41 @@ FindPlan(PlannedStmt *stmt)
 	return last_found = entry->plan;
 }
 
-/* Is this a cached plan, and past its first execution? */
+/* Is this a plan that is used again? */
 bool
-KeptPlanIsReused(PlannedStmt *stmt)
+KeptPlanIsCached(PlannedStmt *stmt)
 {
-	KeptPlan   *plan = FindPlan(stmt);
+	return FindPlan(stmt) != NULL;
+}
 
-	return plan != NULL &&
-		(plan->starts > 1 || plan->verdict != KEPT_NOT_CACHED);
+/*
+ * How often a plan has run with a kept executor.  If it has ever been refused
+ * one, this also says why.
+ */
+int64
+AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal)
+{
+	KeptPlan   *plan = cached->stmt_list != NIL ?
+		FindPlan(linitial(cached->stmt_list)) : NULL;
+
+	if (plan == NULL)
+		return 0;
+	if (plan->refusal.reason != NO_REASON)
+		*last_refusal = plan->refusal;
+	return plan->kept_runs + (plan->kept != NULL ? plan->kept->hits + 1 : 0);
+}
+
+const char *
+AbreastKeptExecutorReason(Cause cause)
+{
+	return KeptDeclines.counter_names[cause.reason];
+}
+
+/* For one who knows why a plan is not used again. */
+Cause
+AbreastKeptExecutorNotCached(const char *words)
+{
+	return TakeCause(Because(KEPT_NOT_CACHED, words));
 }
 
 /*
@@ -189,6 +224,7 @@ AddPlan(CachedPlan *cached)
 	plan->cached = cached;
 	plan->verdict = KEPT_NOT_CACHED;
 	plan->patience = FIRST_PATIENCE;
+	plan->refusal = NO_CAUSE;
 	plan->bytes = GUESSED_BYTES;
 	plan->freed.func = PlanFreed;
 	plan->freed.arg = plan;
@@ -239,6 +275,7 @@ ExecutorFreed(void *arg)
 		return;
 
 	plan->kept = NULL;
+	plan->kept_runs += kept->hits + 1;
 	plan->last_wanted = kept->item.last_used;
 	plan->starts = 0;
 	plan->patience = kept->hits >= HITS_THAT_PAY ? 0 :
@@ -355,15 +392,32 @@ static inline void
 CountHit(QueryDesc *queryDesc)
 {
 	AbreastCount(&KeptCounters, KEPT_HITS);
-	if (queryDesc->operation != CMD_SELECT)
+	if (queryDesc->operation != CMD_SELECT ||
+		queryDesc->plannedstmt->hasModifyingCTE)
 		AbreastCount(&KeptCounters, KEPT_WRITE_HITS);
 }
 
+/* Unless the plan is not cached, it is the one that was last looked up. */
 static inline bool
 Decline(KeptVerdict reason)
 {
 	AbreastCount(&KeptDeclines, reason);
+	if (reason == KEPT_NOT_CACHED)
+		refusal.reason = reason;
+	else
+	{
+		UpdateCause(&last_found->refusal, TakeCause(reason));
+		refusal = last_found->refusal;
+	}
 	return false;
+}
+
+/* The executor lacks this execution's partitions (EXECUTOR_REUSE-12). */
+static pg_noinline bool
+DeclineOtherPartitions(MemoryContext workspace)
+{
+	KeptDeleteWorkspace(workspace);
+	return Decline(KEPT_PRUNING);
 }
 
 /* Can this execution of an eligible plan have a kept executor? */
@@ -377,6 +431,11 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 		return KEPT_INSTRUMENTED;
 	if (unlikely(needs_fmgr_hook != NULL ||
 				 (params && params->paramCompile && !params->paramFetch)))
+		return KEPT_EXTENSION;
+
+	/* these would hear twice of an execution that needs other partitions */
+	if (unlikely(plan->stmt->partPruneInfos != NIL) &&
+		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -400,10 +459,10 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 		   queryDesc->instrument_options == 0);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
-	if (!KeptCapture(kept, queryDesc))
+	plan->verdict = KeptCapture(kept, queryDesc);
+	if (plan->verdict != KEPT_ELIGIBLE)
 	{
-		plan->verdict = KEPT_EXTENSION;
-		AbreastCount(&KeptDeclines, plan->verdict);
+		Decline(plan->verdict);
 		return true;
 	}
 	workspace = KeptTakeWorkspace();
@@ -423,7 +482,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 			CountHit(queryDesc);
 	}
 	else
-		AbreastCount(&KeptDeclines, KEPT_CACHE_LIMIT);
+		Decline(KEPT_CACHE_LIMIT);
 
 	kept->execution_ended.func = ExecutionEnded;
 	kept->execution_ended.arg = kept;
@@ -434,8 +493,8 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	KeptCopyBytes(kept);
 	BeginExecution(kept, workspace);
 
-	KeptResume(kept, queryDesc, eflags, true);
-	return true;
+	return KeptResume(kept, queryDesc, eflags, true) ||
+		DeclineOtherPartitions(workspace);
 }
 
 /* The plan has no executor.  Build one to keep, if that is expected to pay. */
@@ -469,11 +528,8 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	return StartNewExecutor(plan, queryDesc, eflags, interval);
 }
 
-/*
- * Do the work of standard_ExecutorStart(), or return false to let it go on.
- */
-bool
-AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
+static bool
+StartExecutor(QueryDesc *queryDesc, int eflags)
 {
 	KeptPlan   *plan;
 	KeptExecutor *kept;
@@ -514,7 +570,9 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 	BeginExecution(kept, workspace);
 
 	/* Reading the catalogs for that can bring news of a function. */
-	if (unlikely(!KeptMayCallFunctions(kept) || !KeptFunctionsAreCurrent(kept)))
+	if (unlikely(!KeptMayCallFunctions(kept) ||
+				 (kept->row_types != NIL && !KeptRowTypesAreCurrent(kept)) ||
+				 !KeptFunctionsAreCurrent(kept)))
 	{
 		AbreastCount(&KeptCounters, KEPT_INVALIDATIONS);
 		KeptDeleteWorkspace(workspace);
@@ -523,10 +581,44 @@ AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 
 	kept->hits++;
 	CacheItemUsed(&kept->item);
+	if (unlikely(!KeptResume(kept, queryDesc, eflags, false)))
+		return DeclineOtherPartitions(workspace);
 	CountHit(queryDesc);
-	KeptResume(kept, queryDesc, eflags, false);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;
+}
+
+static pg_noinline bool
+StartObserved(QueryDesc *queryDesc, int eflags)
+{
+	KeptOutcome outcome = OUTCOME_REFUSED;
+	bool		started;
+
+	refusal = NO_CAUSE;
+	started = StartExecutor(queryDesc, eflags);
+
+	if (likely(started && refusal.reason == NO_REASON))
+		outcome = OUTCOME_KEPT;
+	else if (queryDesc == KeptBeingBuilt || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		return started;
+	else if (!abreast_executor_reuse)
+		refusal = AbreastKeptExecutorNotCached("abreast.executor_reuse");
+	else if (refusal.reason == KEPT_NOT_CACHED || refusal.reason == NO_REASON)
+		outcome = KeptPlanIsCached(queryDesc->plannedstmt) ?
+			OUTCOME_TOO_SOON : OUTCOME_UNKNOWN_PLAN;
+	if (likely(AbreastKeptExecutorObserver != NULL))
+		AbreastKeptExecutorObserver(queryDesc, outcome, refusal);
+	return started;
+}
+
+/*
+ * Do the work of standard_ExecutorStart(), or return false to let it go on.
+ */
+bool
+AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
+{
+	return queryDesc->plannedstmt->queryId == 0 ?
+		StartExecutor(queryDesc, eflags) : StartObserved(queryDesc, eflags);
 }
 
 /*

@@ -65,7 +65,7 @@ typedef enum Reason
 	REASON_FUNCTION,			/* the planner runs what we may not */
 	REASON_MESSAGE,				/* the work reported something */
 	REASON_PLAN,				/* a plan that cannot be kept or used */
-	REASON_NOT_ONE_PARTITION,	/* routing finds no single leaf */
+	REASON_PARTITIONS,			/* too many, or one is being detached */
 	REASON_SETTING,				/* a setting asks for stock's work */
 	REASON_EXTENSION,			/* a hook would miss the skipped work */
 	REASON_CACHE_LIMIT,			/* no room, or too large or too deep */
@@ -180,11 +180,26 @@ extern void DropLocks(List *locks, int count);
 /* shape.c and instance.c, which need Reason */
 #include "shape.h"
 
+/* value_numbers.c */
+extern Cause NameInput(Shape *shape, Cause cause);
+extern List *NameFixedValues(Shape *shape, const bool *is_fixed);
+extern Reason BecauseOfExpression(Reason reason, Node *expr);
+
 /* usage.c */
+
+/* What is counted for a query id.  The first four go by PlanLevel. */
+typedef enum Tally
+{
+	TALLY_GENERIC = NUM_PLAN_LEVELS,
+	TALLY_KEPT,
+	TALLY_NOTHING,
+} Tally;
+
 extern Size UsageShmemSize(void);
 extern void UsageShmemInit(void);
-extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
-						   Reason reason);
+extern void CountUsage(int64 query_id, int tally, bool kept);
+extern void CountUsageWithCauses(int64 query_id, int tally, bool kept,
+								 Cause planned, Cause refused);
 
 #pragma GCC visibility pop
 
