@@ -48,10 +48,9 @@ static const StoredName names_before_1_2[] = {
 static const char *const reasons_before_1_2[][2] = {
 	{"cache_limit", "limit"},
 	{"costly_plan", "no_unique_key"},
-	{"cte", "subquery"},
 	{"learning", "paused"},
 	{"new_estimates", "range"},
-	{"not_one_partition", "no_partition"},
+	{"partitions", "no_partition"},
 	{"unsupported_statement", "shape"},
 	{"unsupported_write", "not_a_read"},
 };

@@ -13,6 +13,7 @@
 #ifndef ABREAST_PLANCACHE_H
 #define ABREAST_PLANCACHE_H
 
+#include "abreast/cause.h"
 #include "abreast/core.h"
 #include "nodes/bitmapset.h"
 #include "partitioning/partdefs.h"
@@ -21,6 +22,7 @@
 struct Const;
 struct ExplainState;
 struct Expr;
+struct HeapTupleData;
 struct IndexPath;
 struct PlannedStmt;
 struct PlannerInfo;
@@ -97,11 +99,12 @@ extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc,
 	((queryDesc)->plannedstmt->invalItems == &AbreastPlanCacheBindingMark && \
 	 (AbreastPlanCacheStartBinding(queryDesc, eflags), true))
 
-/* texts/analysis.c, for what analysis does while a text is learned */
+/* lookups.c, for what analysis does while a text or a plan is learned */
 extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
 									 List *search_path);
 extern void AbreastPlanCacheNoteType(List *names, Oid type);
-extern void AbreastPlanCacheNoteLiteral(const struct Const *literal);
+extern void AbreastPlanCacheNoteLiteral(const struct Const *literal,
+										const struct Const *string);
 extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
 
 /* trial/planner_hooks.c, for what the planner does while a plan is learned */
@@ -121,12 +124,36 @@ extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
 									  struct IndexPath *path);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
+
+/* trial/trial_partitions.c, for what it does with child tables */
 extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
 									 struct RelOptInfo *rel,
 									 struct RangeTblEntry *rte);
 extern Bitmapset *AbreastPlanCachePartitions(struct PlannerInfo *root,
 											 struct RelOptInfo *rel,
 											 PartitionDesc partitions);
+extern int	AbreastPlanCachePruneInfo(struct PlannerInfo *root,
+									  struct RelOptInfo *rel, List *subpaths,
+									  List *clauses);
+
+/* classes/partitions.c */
+extern void AbreastPlanCacheNoteSteps(List *steps);
+
+/* trial/bodies.c, for the SQL functions that it tries to inline meanwhile */
+extern PGDLLIMPORT bool AbreastPlanCacheReadsBodies;
+extern void AbreastPlanCacheBeforeBody(struct PlannerInfo *root,
+									   struct HeapTupleData *row, List *args);
+extern void AbreastPlanCacheNoteBody(struct Query *body);
+extern void AbreastPlanCacheNoteInlined(struct PlannerInfo *root,
+										Node *inlined);
+extern void AbreastPlanCacheBeforeLock(Oid relation, int mode);
+
+static inline void
+PlanCacheBeforeLock(Oid relation, int mode)
+{
+	if (unlikely(AbreastPlanCacheReadsBodies))
+		AbreastPlanCacheBeforeLock(relation, mode);
+}
 
 /* guard.c, for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;
@@ -152,11 +179,14 @@ extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */
-extern void AbreastPlanCacheBeforeExplain(struct Query *query,
-										  ParamListInfo params,
+extern void AbreastPlanCacheBeforeExplain(struct Query *query, int options,
 										  struct ExplainState *es);
 extern void AbreastPlanCacheExplain(struct PlannedStmt *stmt, const char *text,
+									ParamListInfo params, bool has_into,
 									struct ExplainState *es);
+
+/* patched into plancache.c: its list of the saved CachedPlanSources */
+extern PGDLLIMPORT dlist_head *const AbreastSavedPlanSources;
 
 /* The rest is for the extension's views. */
 
@@ -180,14 +210,27 @@ typedef struct StatementUsage
 	Oid			user;
 	int64		query_id;
 	int64		calls[NUM_PLAN_LEVELS];
-	const char *reason;			/* why it was last planned, or NULL */
+	int64		generic;		/* executions of its generic plan */
+	int64		kept;			/* those of all these with a kept executor */
+	Cause		planned;		/* why it was last planned, if it was */
+	Cause		refused;		/* why it was last refused a kept executor */
 } StatementUsage;
 
-/* A statement that this session remembers. */
+/* The causes of a StatementUsage in words.  Any may be NULL. */
+typedef struct UsageWords
+{
+	const char *reason;
+	const char *cause;
+	const char *executor_reason;
+	const char *executor_cause;
+} UsageWords;
+
+/* A statement that this session remembers, or that has a generic plan. */
 typedef struct StatementReport
 {
 	const char *kind;
 	const char *text;
+	bool		has_shape;		/* or has it only a generic plan? */
 	Size		bytes;
 	int			nclasses[LEVEL_ANALYSIS];
 	StatementUsage usage;
@@ -199,5 +242,6 @@ extern void AbreastPlanCacheResetUsage(void);
 
 /* report.c */
 extern List *AbreastPlanCacheSessionStatements(void);
+extern UsageWords AbreastPlanCacheDescribeUsage(const StatementUsage *usage);
 
 #endif							/* ABREAST_PLANCACHE_H */

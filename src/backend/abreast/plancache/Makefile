@@ -11,12 +11,14 @@ OBJS = \
 	custom_plans.o \
 	dependencies.o \
 	environment.o \
+	executions.o \
 	explain_level.o \
 	generic_plans.o \
 	guard.o \
 	instance.o \
 	lessons.o \
 	locks.o \
+	lookups.o \
 	mechanism.o \
 	parse_message.o \
 	prepared.o \
@@ -25,6 +27,7 @@ OBJS = \
 	self_check.o \
 	settings.o \
 	shape.o \
-	usage.o
+	usage.o \
+	value_numbers.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -66,7 +66,7 @@ typedef enum Reason
 	REASON_FUNCTION,			/* the planner runs what we may not */
 	REASON_MESSAGE,				/* the work reported something */
 	REASON_PLAN,				/* a plan that cannot be kept or used */
-	REASON_NOT_ONE_PARTITION,	/* routing finds no single leaf */
+	REASON_PARTITIONS,			/* too many, or one is being detached */
 	REASON_SETTING,				/* a setting asks for stock's work */
 	REASON_EXTENSION,			/* a hook would miss the skipped work */
 	REASON_CACHE_LIMIT,			/* no room, or too large or too deep */
@@ -100,6 +100,7 @@ extern uint64 MessageCount;
 extern Reason GetAnalysisEnvironment(Environment *environment);
 extern Reason GetPlanningEnvironment(Environment *environment);
 extern bool AnalysisIsHooked(void);
+extern bool RewritingIsUsual(void);
 extern bool PlanningIsHooked(void);
 extern bool ExecutionIsWatched(void);
 
@@ -145,11 +146,29 @@ extern List *DependOnRow(List *keys, int cacheid, uint32 hashvalue);
 extern List *DependOnRelation(List *keys, Oid relid);
 extern List *DependOnType(List *keys, Oid type);
 extern List *DependOnQuery(List *keys, Query *query);
+extern List *DependOnExpression(List *keys, Node *expr);
 extern void WatchDatabaseOwner(void);
 extern void SetDependencies(Dependencies *dependencies, List *keys);
 extern void WatchDependencies(Dependencies *dependencies, CacheItem *item);
 extern void ForgetDependencies(Dependencies *dependencies);
 extern void InvalidateEverything(void);
+
+/* lookups.c */
+
+/* Somebody's watch over analysis.  Its owner may put more after this. */
+typedef struct Lookups
+{
+	MemoryContext context;
+	List	   *keys;			/* of the names and types that were looked up */
+
+	/* These are called in the parser's context.  A null has no string. */
+	void		(*note_literal) (struct Lookups *lookups, const Const *literal,
+								 const char *string);
+	void		(*note_query) (struct Lookups *lookups, Query *query);
+} Lookups;
+
+/* Whoever sets this must put it back, even after an error. */
+extern Lookups *WatchedLookups;
 
 /* locks.c */
 extern List *AddLock(List *locks, Oid relation, LOCKMODE mode);
@@ -168,11 +187,26 @@ extern void TeachHit(const Shape *shape, int credit, bool is_first);
 extern bool BorrowForEntry(uint32 text_hash);
 extern bool BorrowForTrial(Shape *shape, int price);
 
+/* value_numbers.c */
+extern Cause NameInput(Shape *shape, Cause cause);
+extern List *NameFixedValues(Shape *shape, const bool *is_fixed);
+extern Reason BecauseOfExpression(Reason reason, Node *expr);
+
 /* usage.c */
+
+/* What is counted for a query id.  The first four go by PlanLevel. */
+typedef enum Tally
+{
+	TALLY_GENERIC = NUM_PLAN_LEVELS,
+	TALLY_KEPT,
+	TALLY_NOTHING,
+} Tally;
+
 extern Size UsageShmemSize(void);
 extern void UsageShmemInit(void);
-extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
-						   Reason reason);
+extern void CountUsage(int64 query_id, int tally, bool kept);
+extern void CountUsageWithCauses(int64 query_id, int tally, bool kept,
+								 Cause planned, Cause refused);
 
 #pragma GCC visibility pop
 

@@ -5,6 +5,7 @@ top_builddir = ../../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
+	bodies.o \
 	bounds.o \
 	equalities.o \
 	estimator.o \
@@ -14,6 +15,7 @@ OBJS = \
 	plan_locks.o \
 	planner_hooks.o \
 	trial_clauses.o \
-	trial_operands.o
+	trial_operands.o \
+	trial_partitions.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -25,8 +25,6 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "partitioning/partdesc.h"
-#include "partitioning/partprune.h"
 #include "private.h"
 #include "tcop/tcopprot.h"
 #include "utils/array.h"
@@ -50,45 +48,6 @@ typedef struct Replanning
 	Trial		trial;
 	PlannedStmt *stmt;
 } Replanning;
-
-/*
- * Is this our own run of the planner, and not one that it has led to?
- *
- * The list of hints is the trial's alone, so it tells which run a call is
- * from.
- */
-static inline bool
-InOwnRun(PlannerInfo *root)
-{
-	return unlikely(AbreastPlanCacheTrial != NULL) && root != NULL &&
-		root->glob != NULL &&
-		root->glob->boundParams == AbreastPlanCacheTrial->hints;
-}
-
-/* And is it to make a class? */
-static inline bool
-InTrial(PlannerInfo *root)
-{
-	return InOwnRun(root) && !AbreastPlanCacheTrial->plain;
-}
-
-static inline MemoryContext
-EnterHook(void)
-{
-	Assert(AbreastPlanCacheTrial != NULL && AbreastPlanCacheIsGuarding);
-
-	return MemoryContextSwitchTo(AbreastPlanCacheTrial->scratch);
-}
-
-/*
- * Stop the planner before it runs what it must not.  The guard catches this.
- */
-pg_noreturn static void
-AbandonTrial(Reason reason)
-{
-	AbreastPlanCacheTrial->failure = reason;
-	elog(ERROR, "the plan cache has abandoned a trial");
-}
 
 /*
  * The planner is about to simplify a node.  If this returns true, it starts
@@ -274,70 +233,6 @@ AbreastPlanCacheListToHash(Node *array, int threshold)
 	return ListHint(list);
 }
 
-/*
- * Stands in for relation_excluded_by_constraints(), for a child.  A trial
- * plans none that stock did not.
- */
-bool
-AbreastPlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
-{
-	bool		excluded = relation_excluded_by_constraints(root, rel, rte);
-
-	if (excluded || !InOwnRun(root) || rte->rtekind != RTE_RELATION)
-		return excluded;
-
-	/*
-	 * planning it would ask its wrapper, and perhaps another server
-	 * (PLANCACHE-4)
-	 */
-	if (rte->relkind == RELKIND_FOREIGN_TABLE)
-		AbandonTrial(REASON_UNSUPPORTED);
-	if (InTrial(root) && !rte->inh)
-	{
-		MemoryContext oldcontext = EnterHook();
-
-		/*
-		 * if a value was the reason, this trial fails, and the next has that
-		 * constant
-		 */
-		foreach_node(RestrictInfo, restriction,
-					 PlanScans(AbreastPlanCacheTrial->stock, rte->relid) ? NIL :
-					 rel->baserestrictinfo)
-		{
-			excluded |= ContainsExternParam((Node *) restriction->clause, NULL);
-			PinTrialInputs(AbreastPlanCacheTrial, (Node *) restriction->clause);
-		}
-		MemoryContextSwitchTo(oldcontext);
-	}
-	return excluded;
-}
-
-/*
- * Stands in for prune_append_rel_partitions().  A trial plans one route.
- *
- * Pruning by parameters would leave every partition in the plan, to be locked
- * for each hit.
- */
-Bitmapset *
-AbreastPlanCachePartitions(PlannerInfo *root, RelOptInfo *rel,
-						   PartitionDesc partitions)
-{
-	if (!InTrial(root))
-		return prune_append_rel_partitions(rel);
-
-	for (int i = 0; i < partitions->nparts; i++)
-	{
-		for (int level = 0; level < AbreastPlanCacheTrial->route->length;
-			 level++)
-		{
-			if (partitions->oids[i] == AbreastPlanCacheTrial->route->tables[level])
-				return bms_make_singleton(i);
-		}
-	}
-	AbreastPlanCacheTrial->failure = REASON_NOT_ONE_PARTITION;
-	return NULL;
-}
-
 /* The class rests on this row, even if there is none yet (PLANCACHE-10). */
 static void
 NoteStatistics(Oid relation, AttrNumber column, bool inherited)
@@ -425,13 +320,16 @@ RunTrial(Trial *trial, Query *query)
 	/* nobody else has these, so there is nothing to chain to or to restore */
 	get_relation_stats_hook = NoteTableStatistics;
 	get_index_stats_hook = NoteIndexStatistics;
+	BeginBodies(trial);
 	PG_TRY();
 	{
 		stmt = standard_planner(query, trial->shape->text,
 								trial->shape->cursor_options, trial->hints);
+		CollectBodies(trial);
 	}
 	PG_FINALLY();
 	{
+		EndBodies(trial);
 		get_relation_stats_hook = NULL;
 		get_index_stats_hook = NULL;
 		GuardRefusal = NULL;
