@@ -29,6 +29,9 @@ QueryDesc  *KeptBeingBuilt;
 static List *recorded_oids;
 static MemoryContext recording_context;
 
+/* The error callbacks that were in force when it began. */
+static ErrorContextCallback *build_error_context;
+
 /*
  * Is RecordFunction() in the chain of object access hooks, and what follows
  * it?
@@ -40,12 +43,14 @@ static bool in_next_hook;
 /*
  * Is the build itself checking a function?  Another extension's hook may run
  * statements of its own, and the one for tables runs before the build has a
- * plan.
+ * plan.  Reading a partition's bounds, or pruning, may call a function that
+ * runs statements too, and every language adds an error callback for that.
  */
 static bool
 BuildIsChecking(void)
 {
 	return KeptBeingBuilt != NULL && !in_next_hook &&
+		error_context_stack == build_error_context &&
 		KeptBeingBuilt->estate != NULL &&
 		KeptBeingBuilt->estate->es_plannedstmt != NULL;
 }
@@ -89,6 +94,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	KeptBeingBuilt = queryDesc;
 	recorded_oids = NIL;
 	recording_context = CurrentMemoryContext;
+	build_error_context = error_context_stack;
 	next_hook = object_access_hook;
 	hooked = true;
 	object_access_hook = RecordFunction;
