@@ -169,13 +169,13 @@ FixTwins(Shape *shape, const Input *observed)
 
 /* Run trials until one pins nothing more. */
 static Reason
-Learn(Forecast *forecast, PartitionRoute *route, PlanClass **class)
+Learn(Forecast *forecast, PlanClass **class)
 {
 	Reason		reason;
 
 	do
-		reason = LearnClass(&forecast->shape, forecast->values, route,
-							forecast->stock, class);
+		reason = LearnClass(&forecast->shape, forecast->values, forecast->stock,
+							class);
 	while (reason == REASON_LEARNING ||
 		   (reason == REASON_NONE && FixPinnedOperands(&forecast->shape, *class)));
 	return reason;
@@ -188,7 +188,6 @@ TryPlan(Forecast *forecast)
 	Shape	   *shape = &forecast->shape;
 	ParamListInfo values = forecast->values;
 	Environment environment;
-	PartitionRoute route = {0};
 	PlanClass  *class;
 	Input	   *observed;
 	Reason		reason;
@@ -201,9 +200,6 @@ TryPlan(Forecast *forecast)
 		return reason;
 	if (forecast->planning_reported)
 		return REASON_MESSAGE;
-	if (shape->routes != NULL &&
-		!FindPartitionRoute(shape->routes, shape->context, values, &route))
-		return REASON_NOT_ONE_PARTITION;
 
 	/* values that are equal now need not stay so, unless the plan needs it */
 	ObserveInputs(shape, values, true);
@@ -211,9 +207,9 @@ TryPlan(Forecast *forecast)
 					  shape->ninputs * sizeof(Input));
 	for (int i = 0; i < shape->ninputs; i++)
 		shape->inputs[i].twin = i;
-	if ((reason = Learn(forecast, &route, &class)) == REASON_PLAN &&
+	if ((reason = Learn(forecast, &class)) == REASON_PLAN &&
 		FixTwins(shape, observed))
-		reason = Learn(forecast, &route, &class);
+		reason = Learn(forecast, &class);
 	if (reason != REASON_NONE)
 		return reason;
 	if (MemoryContextMemAllocated(class->plan->context, true) >
