@@ -28,6 +28,7 @@ struct PortalData;
 struct QueryDesc;
 struct RangeTblEntry;
 struct RelOptInfo;
+struct SupportRequestIndexCondition;
 struct config_generic;
 
 /* query_message.c, for exec_simple_query(), in the order of its calls */
@@ -108,6 +109,7 @@ extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
 extern PGDLLIMPORT struct Trial *AbreastPlanCacheTrial;
 extern bool AbreastPlanCacheTakesNode(struct PlannerInfo *root, Node *node);
 extern Node *AbreastPlanCacheAfterFolding(Node *node);
+extern bool AbreastPlanCacheIsValue(struct PlannerInfo *root, Node *node);
 extern struct Expr *AbreastPlanCacheFold(struct PlannerInfo *root,
 										 bool estimate,
 										 struct Expr *expr, Oid type,
@@ -119,6 +121,10 @@ extern void AbreastPlanCacheNoteClauses(struct PlannerInfo *root, List *clauses,
 										int varRelid);
 extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
 									  struct IndexPath *path);
+extern void AbreastPlanCacheNoteRows(struct PlannerInfo *root, Node *expr);
+extern void AbreastPlanCacheNotePaths(struct PlannerInfo *root);
+extern List *AbreastPlanCacheIndexConditions(struct SupportRequestIndexCondition *request,
+											 List *conditions);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
 extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,

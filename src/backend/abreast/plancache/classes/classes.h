@@ -88,6 +88,31 @@ typedef struct PartitionRoute
 	Oid			tables[MAX_ROUTE_LENGTH];
 } PartitionRoute;
 
+/* A prefix gives at most a lower bound and an upper one. */
+#define MAX_PREFIX_CONDITIONS 2
+
+/*
+ * How a pattern becomes one bound on a column of an index.  It has no padding,
+ * so two are compared as bytes.
+ */
+typedef struct PrefixRule
+{
+	/* what the support function is asked */
+	Oid			support;
+	Oid			operator;
+	Oid			collation;
+	Oid			column_type;
+	Oid			pattern_type;
+	Oid			pattern_collation;
+	Oid			opfamily;
+	Oid			index_collation;
+
+	/* the conditions that it must give, and which of them has the bound */
+	Oid			operators[MAX_PREFIX_CONDITIONS];
+	int			nth;
+	Oid			bound_type;
+} PrefixRule;
+
 /* What a class asks of one input. */
 typedef struct InputRule
 {
@@ -172,6 +197,14 @@ typedef struct Choice
 	PlanClass  *planned;		/* the class that has stock's plan, or NULL */
 } Choice;
 
+/* Either may be NULL. */
+static inline bool
+SamePrefixRule(const PrefixRule *a, const PrefixRule *b)
+{
+	return a == NULL || b == NULL ?
+		a == b : memcmp(a, b, sizeof(PrefixRule)) == 0;
+}
+
 static inline bool
 SameEstimate(const Estimate *a, const Estimate *b)
 {
@@ -238,11 +271,14 @@ extern bool IsWidening(Oid function);
 
 /* operands.c */
 extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
-						 bool self_contained);
+						 const PrefixRule *prefix, bool self_contained);
 extern bool ConstantCanBeKept(const Const *constant);
 extern bool HasValue(const Const *wanted, Datum value, bool isnull);
 extern Const *MakeValueConst(Param *param, const ParamExternData *value);
 extern Node *ParamValue(Param *param, void *params);
+
+/* prefixes.c */
+extern List *PrefixConditions(const PrefixRule *rule, Datum pattern);
 
 /* point.c */
 extern float *MakePoint(List *estimates, ParamListInfo params);

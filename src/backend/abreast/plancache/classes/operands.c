@@ -35,6 +35,8 @@ typedef struct KeptOperand
 {
 	Expr	   *expr;			/* of inputs, constants and functions */
 	Const	   *pinned;			/* the value that it must have, or NULL */
+	PrefixRule *prefix;			/* if it is a bound, of which expr is the
+								 * pattern */
 	ExprState  *state;			/* NULL if it is compiled for each execution */
 	Oid			type;
 	int16		typlen;
@@ -69,13 +71,17 @@ ConstantCanBeKept(const Const *constant)
  * functions to be self-contained: to do neither, and to hold no resources.
  */
 List *
-KeepOperand(List *operands, Expr *expr, Const *pinned, bool self_contained)
+KeepOperand(List *operands, Expr *expr, Const *pinned,
+			const PrefixRule *prefix, bool self_contained)
 {
 	KeptOperand *kept = palloc0_object(KeptOperand);
 
 	kept->expr = copyObject(expr);
 	kept->pinned = copyObject(pinned);
-	kept->type = exprType((Node *) expr);
+	if (prefix != NULL)
+		kept->prefix = memcpy(palloc_object(PrefixRule), prefix,
+							  sizeof(PrefixRule));
+	kept->type = prefix != NULL ? prefix->bound_type : exprType((Node *) expr);
 	get_typlenbyval(kept->type, &kept->typlen, &kept->typbyval);
 	fix_opfuncids((Node *) kept->expr);
 	if (self_contained)
@@ -94,7 +100,8 @@ OperandsAreEqual(List *a, List *b)
 		KeptOperand *other = list_nth(b, foreach_current_index(operand));
 
 		if (!equal(operand->expr, other->expr) ||
-			!equal(operand->pinned, other->pinned))
+			!equal(operand->pinned, other->pinned) ||
+			!SamePrefixRule(operand->prefix, other->prefix))
 			return false;
 	}
 	return true;
@@ -122,6 +129,7 @@ Evaluate(void *arg)
 		.ecxt_per_tuple_memory = CurrentMemoryContext,
 		.ecxt_param_list_info = evaluation->params,
 	};
+	List	   *conditions = NIL;
 
 	foreach_ptr(KeptOperand, operand, evaluation->operands)
 	{
@@ -136,6 +144,9 @@ Evaluate(void *arg)
 		 */
 		if (operand->pinned != NULL ?
 			!HasValue(operand->pinned, value, isnull) : isnull)
+			return false;
+		if (operand->prefix != NULL &&
+			!ApplyPrefixRule(operand->prefix, &value, &conditions))
 			return false;
 
 		/*
@@ -154,7 +165,7 @@ Evaluate(void *arg)
 /*
  * Return a list of these values, followed by those of a class's operands.
  * Returns NULL if one fails, reports anything, is not the value that it is
- * pinned to, or else is null.
+ * pinned to, or else is null, or if a pattern gives other index conditions.
  */
 ParamListInfo
 EvaluateOperands(List *operands, ParamListInfo values)
@@ -171,7 +182,7 @@ EvaluateOperands(List *operands, ParamListInfo values)
 	memcpy(evaluation.params->params, values->params,
 		   values->numParams * sizeof(ParamExternData));
 	foreach_ptr(KeptOperand, operand, operands)
-		self_contained &= operand->state != NULL;
+		self_contained &= operand->state != NULL && operand->prefix == NULL;
 
 	/*
 	 * those hold no resources, so they are spared the cost of a resource

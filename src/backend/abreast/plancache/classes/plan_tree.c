@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
+#include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "private.h"
 
@@ -121,6 +122,7 @@ static const PlanKind plan_kinds[] = {
 	{T_IncrementalSort},
 	{T_LockRows},
 	{T_Material},
+	{T_ProjectSet},
 	{T_RecursiveUnion},
 	{T_SetOp},
 	{T_Sort},
@@ -348,6 +350,17 @@ NodesAreAlike(Plan *a, Plan *b)
 }
 
 /*
+ * Does a node pass on its child's rows as they are?  Its target list is then
+ * never evaluated.  It repeats a child's constant, but only points to a
+ * child's parameter.
+ */
+static bool
+PassesRowsOn(Plan *plan)
+{
+	return !is_projection_capable_plan(plan) && !IsA(plan, ProjectSet);
+}
+
+/*
  * Is our plan stock's but for its costs, once its parameters are replaced?
  * With no replacer, this compares only the nodes and what they scan.
  */
@@ -389,6 +402,8 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer,
 			Node	  **stock_field =
 				(Node **) ((char *) stock_node + ((char *) field - (char *) node));
 
+			if (field == (Node **) &node->targetlist && PassesRowsOn(node))
+				continue;
 			if (!equal(*stock_field, ReplaceParams(*field, replacer, context)))
 				return false;
 		}
@@ -462,8 +477,8 @@ ParamsForEachRow(PlannedStmt *stmt)
 		if (IsA(node, NestLoop) || IsA(node, HashJoin) || IsA(node, MergeJoin))
 			CountParams((Node *) ((Join *) node)->joinqual, &count);
 
-		/* a Result mostly makes one row, and a Limit does not project */
-		if (!IsA(node, Result) && !IsA(node, Limit))
+		/* a Result mostly makes one row, and a set is begun once for each */
+		if (!IsA(node, Result) && !IsA(node, ProjectSet))
 			CountParams((Node *) node->targetlist, &count);
 	}
 	return count;

@@ -38,6 +38,10 @@ extern Reading *ReadingFor(PlanClass *class, Choice *choice);
 extern bool OperandsAreEqual(List *a, List *b);
 extern ParamListInfo EvaluateOperands(List *operands, ParamListInfo values);
 
+/* prefixes.c */
+extern bool ApplyPrefixRule(const PrefixRule *rule, Datum *value,
+							List **conditions);
+
 /* evidence.c */
 extern bool EvidenceCovers(const Evidence *evidence, const float *point);
 extern bool AddEvidence(Evidence *evidence, const float *point, Cost cost,

@@ -6,13 +6,18 @@ include $(top_builddir)/src/Makefile.global
 
 OBJS = \
 	bounds.o \
+	containment.o \
+	counts.o \
 	equalities.o \
 	estimator.o \
 	folding.o \
 	inputs.o \
+	keys.o \
 	learn.o \
+	patterns.o \
 	plan_locks.o \
 	planner_hooks.o \
+	statistics.o \
 	trial_clauses.o \
 	trial_operands.o
 

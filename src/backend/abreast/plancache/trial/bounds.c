@@ -233,6 +233,7 @@ PlanWork(Bounding *bounding, Plan *plan)
 
 		case T_CteScan:
 		case T_FunctionScan:
+		case T_ProjectSet:
 		case T_WorkTableScan:
 			/* nothing in the plan limits what these return */
 			work.output = work.rows = MAX_WORK + 1;

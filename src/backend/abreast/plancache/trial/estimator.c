@@ -33,21 +33,14 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "private.h"
-#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 /*
  * Only the ratios of estimates are compared, so none may be zero.  This is
- * added to each length.  It puts an empty list at a fifth of a list of one,
- * and hardly changes the ratios of longer ones.
- */
-#define EMPTY_LIST_LENGTH	0.25
-
-/*
- * This is added to the cost of a GIN search for the same reason.  It is that
- * of one page, so differences of much less than a page do not count.
+ * added to the cost of a GIN search.  It is that of one page, so differences
+ * of much less than a page do not count.
  */
 #define LEAST_SEARCH_COST	1
 
@@ -167,16 +160,6 @@ MeasureKeys(const Estimate *estimate, ParamListInfo params)
 	path.indexinfo->amcostestimate(&root, &path, 1, &startup, &total,
 								   &selectivity, &correlation, &pages);
 	return total + LEAST_SEARCH_COST;
-}
-
-/* The planner costs a list by its length, whatever is in it. */
-static double
-MeasureLength(const Estimate *estimate, ParamListInfo params)
-{
-	int			id = linitial_node(Param, estimate->clauses)->paramid;
-	AnyArrayType *list = DatumGetAnyArrayP(params->params[id - 1].value);
-
-	return ArrayGetNItems(AARR_NDIM(list), AARR_DIMS(list)) + EMPTY_LIST_LENGTH;
 }
 
 static void *
@@ -410,13 +393,9 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
 	Assert(AbreastPlanCacheTrial == NULL && note->followed);
 	*estimate = NULL;
 
-	if (note->kind == NOTE_LENGTH)
+	if (note->rel == NULL)
 	{
-		oldcontext = MemoryContextSwitchTo(context);
-		*estimate = palloc0_object(Estimate);
-		(*estimate)->measure = MeasureLength;
-		(*estimate)->clauses = copyObject(note->clauses);
-		MemoryContextSwitchTo(oldcontext);
+		*estimate = MakeCountEstimate(note, context);
 		return true;
 	}
 
@@ -458,5 +437,10 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
 	oldcontext = MemoryContextSwitchTo(context);
 	*estimate = &KeepEstimator(note)->base;
 	MemoryContextSwitchTo(oldcontext);
+	if (note->kind != NOTE_GIN_KEYS)
+	{
+		*estimate = KeepStatistics(note, *estimate, context);
+		*estimate = ShortenContainment(note, *estimate, params, context);
+	}
 	return true;
 }

@@ -40,6 +40,15 @@ IsTimeType(Oid type)
 		type == INTERVALOID || type == TIMEOID || type == TIMETZOID;
 }
 
+/* No value of these types can name an object or a file. */
+static bool
+IsPlainType(Oid type)
+{
+	return type == BOOLOID || type == INT2OID || type == INT4OID ||
+		type == INT8OID || type == FLOAT4OID || type == FLOAT8OID ||
+		type == NUMERICOID || IsTimeType(type);
+}
+
 /*
  * Could a built-in function reach a user's code through a value of this type?
  *
@@ -51,6 +60,17 @@ IsOpaqueType(Oid type)
 {
 	return type == RECORDOID || type == RECORDARRAYOID ||
 		(type >= FirstUnpinnedObjectId && !type_is_enum(type));
+}
+
+/* These are stable for a setting, or for how some type is written as text. */
+static bool
+MakesSearchTerm(Oid function)
+{
+	return function == F_CONCAT || function == F_JSONB_BUILD_ARRAY_ANY ||
+		function == F_JSONB_BUILD_OBJECT_ANY ||
+		function == F_PHRASETO_TSQUERY_TEXT ||
+		function == F_PLAINTO_TSQUERY_TEXT || function == F_TO_TSQUERY_TEXT ||
+		function == F_WEBSEARCH_TO_TSQUERY_TEXT;
 }
 
 static Foldability
@@ -82,7 +102,8 @@ FunctionFolds(Oid function, Oid argument, Oid result)
 		 function == F_CURRENT_SETTING_TEXT_BOOL ||
 		 function == F_CURRENT_DATABASE || function == F_CURRENT_SCHEMA ||
 		 function == F_CURRENT_USER || function == F_SESSION_USER ||
-		 function == F_ENUM_IN || function == F_ENUM_OUT))
+		 function == F_ENUM_IN || function == F_ENUM_OUT ||
+		 MakesSearchTerm(function)))
 		return FOLDS_FOR_ESTIMATES;
 	return FOLDS_NEVER;
 }
@@ -172,6 +193,9 @@ HowFoldable(Node *expr)
 			return AllFold(((CoalesceExpr *) expr)->args);
 		case T_ArrayExpr:
 			return AllFold(((ArrayExpr *) expr)->elements);
+		case T_MinMaxExpr:
+			return IsPlainType(((MinMaxExpr *) expr)->minmaxtype) ?
+				AllFold(((MinMaxExpr *) expr)->args) : FOLDS_NEVER;
 		case T_CoerceViaIO:
 			return ConversionFolds((CoerceViaIO *) expr);
 
@@ -269,15 +293,6 @@ CanFailOrBeNull(Expr *expr)
 	}
 	return !IsA(expr, Param) && !IsA(expr, Const) &&
 		(!IsA(expr, FuncExpr) || ((FuncExpr *) expr)->funcid != F_NOW);
-}
-
-/* No value of these types can name an object or a file. */
-static bool
-IsPlainType(Oid type)
-{
-	return type == BOOLOID || type == INT2OID || type == INT4OID ||
-		type == INT8OID || type == FLOAT4OID || type == FLOAT8OID ||
-		type == NUMERICOID || IsTimeType(type);
 }
 
 /*

@@ -106,26 +106,11 @@ Decline(Shape *shape, Reason reason)
 	return true;
 }
 
-/*
- * The planner evaluates such an expression for an estimate that we do not
- * follow.
- */
-static bool
-NeedsValue(Shape *shape, void *expr)
-{
-	PinInputsIn(shape, expr);
-	return contain_mutable_functions(expr) && Decline(shape, REASON_FUNCTION);
-}
-
 static bool
 ExamineQuery(Query *query, Shape *shape)
 {
-	if (query->hasTargetSRFs || query->commandType == CMD_MERGE ||
-		query->commandType == CMD_UTILITY)
+	if (query->commandType == CMD_MERGE || query->commandType == CMD_UTILITY)
 		return Decline(shape, REASON_UNSUPPORTED);
-	if (NeedsValue(shape, query->limitCount) ||
-		NeedsValue(shape, query->limitOffset))
-		return true;
 
 	/*
 	 * The planner matches these with indexes or with other expressions, and a
@@ -150,8 +135,13 @@ ExamineQuery(Query *query, Shape *shape)
 			(query != shape->query || shape->routes == NULL))
 			return Decline(shape, REASON_NOT_ONE_PARTITION);
 		PinInputsIn(shape, (Node *) rte->groupexprs);
-		if (NeedsValue(shape, rte->functions))
-			return true;
+
+		/* a function that it has folded needs no scan */
+		foreach_node(RangeTblFunction, function, rte->functions)
+		{
+			if (HowFoldable(function->funcexpr) == FOLDS_ALWAYS)
+				PinInputsIn(shape, function->funcexpr);
+		}
 	}
 	return false;
 }
@@ -168,20 +158,10 @@ ExamineNode(Node *node, Shape *shape)
 	if (check_functions_in_node(node, MayBeExpanded, NULL))
 		return Decline(shape, REASON_FUNCTION);
 
-	/*
-	 * The planner picks a branch of these by a constant, and does not fold
-	 * the others.
-	 */
-	if (IsA(node, CaseExpr) &&
-		!contain_var_clause((Node *) ((CaseExpr *) node)->arg))
-		PinInputsIn(shape, (Node *) ((CaseExpr *) node)->arg);
-	foreach_ptr(Node, arg,
-				IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
-	{
-		if (arg != llast(((CoalesceExpr *) node)->args) &&
-			!contain_var_clause(arg))
-			PinInputsIn(shape, arg);
-	}
+	/* the planner can make a join of this only if it knows the number */
+	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK)
+		PinInputsIn(shape,
+					castNode(Query, ((SubLink *) node)->subselect)->limitCount);
 	return expression_tree_walker(node, ExamineNode, shape);
 }
 

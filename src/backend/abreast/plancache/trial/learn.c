@@ -219,7 +219,8 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 
 		Assert(operand->needed && HowFoldable(expr) != FOLDS_NEVER);
 		class->operands = KeepOperand(class->operands, operand->expr,
-									  operand->pinned, IsSelfContained(expr));
+									  operand->pinned, operand->prefix,
+									  IsSelfContained(expr));
 	}
 	class->estimates = list_copy(learning->estimates);
 	if (point != NULL)
@@ -312,6 +313,8 @@ Try(Learning *learning)
 		foreach_ptr(Note, note, trial->notes)
 			PinTrialInputs(trial,
 						   note->followed ? NULL : (Node *) note->clauses);
+		if (!trial->pinned_more)
+			PinTrialInputs(trial, (Node *) trial->doubtful);
 		return trial->pinned_more ? REASON_LEARNING : REASON_PLAN;
 	}
 

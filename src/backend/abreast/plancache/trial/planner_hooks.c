@@ -114,9 +114,17 @@ AbreastPlanCacheAfterFolding(Node *node)
 {
 	MemoryContext oldcontext = EnterHook();
 
+	NoteTrialKey(AbreastPlanCacheTrial, node);
 	node = ReplaceOperand(AbreastPlanCacheTrial, node);
 	MemoryContextSwitchTo(oldcontext);
 	return node;
+}
+
+/* It would pick a branch if this were a constant.  Would it be, on stock? */
+bool
+AbreastPlanCacheIsValue(PlannerInfo *root, Node *node)
+{
+	return InTrial(root) && TakeAsValue(AbreastPlanCacheTrial, node);
 }
 
 /*
@@ -222,6 +230,48 @@ AbreastPlanCacheNoteIndex(PlannerInfo *root, IndexPath *path)
 		NoteTrialIndex(AbreastPlanCacheTrial, root, path);
 		MemoryContextSwitchTo(oldcontext);
 	}
+}
+
+/* It is about to estimate the rows of what may be a function's set. */
+void
+AbreastPlanCacheNoteRows(PlannerInfo *root, Node *expr)
+{
+	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		NoteTrialRows(AbreastPlanCacheTrial, expr);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
+/* It has made a query's paths, and is about to put any LIMIT on top. */
+void
+AbreastPlanCacheNotePaths(PlannerInfo *root)
+{
+	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		PinMatchingKeys(AbreastPlanCacheTrial, root);
+		NoteTrialLimit(AbreastPlanCacheTrial, root->parse);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
+/* It has asked a support function for the conditions on an index. */
+List *
+AbreastPlanCacheIndexConditions(SupportRequestIndexCondition *request,
+								List *conditions)
+{
+	if (conditions == NIL && InTrial(request->root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		conditions = TrialIndexConditions(AbreastPlanCacheTrial, request);
+		MemoryContextSwitchTo(oldcontext);
+	}
+	return conditions;
 }
 
 /*

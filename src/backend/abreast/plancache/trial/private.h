@@ -12,6 +12,7 @@
 #ifndef ABREAST_PLANCACHE_TRIAL_PRIVATE_H
 #define ABREAST_PLANCACHE_TRIAL_PRIVATE_H
 
+#include "nodes/supportnodes.h"
 #include "trial.h"
 
 #pragma GCC visibility push(hidden)
@@ -42,6 +43,10 @@ typedef struct Operand
 	int			uses;			/* less those within other operands */
 	bool		needed;			/* must it be evaluated for each execution? */
 	Const	   *pinned;			/* the value that it must have, or NULL */
+
+	/* If it is a bound made from a pattern, then expr is the pattern. */
+	PrefixRule *prefix;
+	Const	   *bound;			/* as it is in this trial */
 } Operand;
 
 typedef enum NoteKind
@@ -49,6 +54,8 @@ typedef enum NoteKind
 	NOTE_EQUALITY,				/* the selectivity of "=" or "<>" */
 	NOTE_SELECTIVITY,			/* that of any clause, or of a range */
 	NOTE_LENGTH,				/* the length of a list */
+	NOTE_LIMIT,					/* a LIMIT, or that plus an OFFSET */
+	NOTE_ROWS,					/* what a function that makes a set returns */
 	NOTE_GIN_KEYS,				/* what a GIN index would search for */
 } NoteKind;
 
@@ -59,8 +66,8 @@ typedef enum NoteKind
 typedef struct Note
 {
 	NoteKind	kind;
-	List	   *clauses;		/* for a length, just the Param */
-	PlannerInfo *root;			/* NULL for a length, as rel is */
+	List	   *clauses;		/* for a count, what it is made of */
+	PlannerInfo *root;			/* NULL for a count, as rel is */
 	RelOptInfo *rel;
 	int			varRelid;
 	Node	   *column;			/* or an expression over that table */
@@ -85,6 +92,7 @@ typedef struct Trial
 	int			stable_operands;	/* how often one has been met */
 	List	   *functions;		/* those that were called for folding */
 	List	   *notes;
+	List	   *doubtful;		/* to pin, if the plan is not stock's */
 	List	   *indexes;		/* RelationLocks of those that were costed */
 	bool		needs_estimates;	/* could one of them raise an error? */
 	List	   *keys;			/* of the statistics that were read */
@@ -132,18 +140,40 @@ extern Node *AsParameter(Trial *trial, Node *expr);
 extern void PinOperand(Trial *trial, int number);
 extern void PinTrialInputs(Trial *trial, Node *expr);
 extern void PinTrialValues(Trial *trial, Node *expr);
+extern void DoubtInputs(Trial *trial, Node *expr);
+extern bool TakeAsValue(Trial *trial, Node *expr);
+extern Param *AddPrefixOperand(Trial *trial, Node *pattern,
+							   const PrefixRule *rule, Const *bound);
+extern void PinTest(Trial *trial, Oid function, Node *value, Const *other);
 extern bool HasFixedLength(Trial *trial, Node *list);
 extern void PinListSize(Trial *trial, Node *list, int threshold);
 extern Node *ReplaceOperand(Trial *trial, Node *node);
 extern void CompactOperands(Trial *trial, PlannedStmt *stmt);
 
 /* trial_clauses.c */
+extern bool AddStableOperands(Node *node, Trial *trial);
+extern Node *FollowValue(Trial *trial, Node *expr);
+extern void AddNoteOnce(Trial *trial, const Note *note);
 extern void NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause,
 							int varRelid);
 extern void NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses,
 							int varRelid);
-extern void NoteTrialLength(Trial *trial, Node *list);
 extern void NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path);
+
+/* counts.c */
+extern void NoteTrialLength(Trial *trial, Node *list);
+extern void NoteTrialLimit(Trial *trial, Query *query);
+extern void NoteTrialRows(Trial *trial, Node *expr);
+extern Estimate *MakeCountEstimate(const Note *note, MemoryContext context);
+
+/* keys.c */
+extern void NoteTrialKey(Trial *trial, Node *expr);
+extern void PinMatchingKeys(Trial *trial, PlannerInfo *root);
+
+/* patterns.c */
+extern bool IsPatternMatch(Node *clause);
+extern List *TrialIndexConditions(Trial *trial,
+								  SupportRequestIndexCondition *request);
 
 /* estimator.c */
 extern bool IsBound(Node *clause);
@@ -155,6 +185,15 @@ extern bool MakeEstimate(const Note *note, ParamListInfo params,
 /* equalities.c */
 extern bool MakeEqualityEstimate(const Note *note, MemoryContext context,
 								 Estimate **estimate);
+
+/* statistics.c */
+extern Estimate *KeepStatistics(const Note *note, Estimate *general,
+								MemoryContext context);
+
+/* containment.c */
+extern Estimate *ShortenContainment(const Note *note, Estimate *general,
+									ParamListInfo params,
+									MemoryContext context);
 
 /* bounds.c */
 extern bool PlanIsBounded(PlannedStmt *stmt, int nvalues, List *operands,

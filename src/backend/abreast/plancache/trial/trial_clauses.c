@@ -36,10 +36,10 @@
 #define STORED_VARNO 1
 
 /*
- * Make operands of the stable expressions in a clause, which stock may
+ * Make operands of the stable parts of an expression, which stock may
  * evaluate.
  */
-static bool
+bool
 AddStableOperands(Node *node, Trial *trial)
 {
 	Foldability folds;
@@ -57,6 +57,30 @@ AddStableOperands(Node *node, Trial *trial)
 		trial->stable_operands++;
 	}
 	return false;
+}
+
+/*
+ * The planner evaluates an expression for an estimate, if it can.  Return the
+ * Const or the Param that has its value.  If there is none, return NULL, and
+ * let no part of it vary.
+ */
+Node *
+FollowValue(Trial *trial, Node *expr)
+{
+	int			stable = trial->stable_operands;
+
+	if (expr == NULL)
+		return NULL;
+	AddStableOperands(expr, trial);
+	if (HowFoldable(expr) != FOLDS_NEVER)
+	{
+		DoubtInputs(trial, expr);
+		return AsParameter(trial, expr);
+	}
+	PinTrialInputs(trial, expr);
+	if (stable != trial->stable_operands)
+		trial->failure = REASON_EXPRESSION;
+	return NULL;
 }
 
 /* Does an expression use any of these columns of a table? */
@@ -101,22 +125,61 @@ MayExclude(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 	return checked || mentions > 1;
 }
 
+/* Does an expression compare this column, or this expression, anywhere? */
+static bool
+Compares(Node *node, Node *column)
+{
+	if (node == NULL)
+		return false;
+	foreach_ptr(Node, arg, ComparedArguments(node))
+	{
+		while (IsA(arg, RelabelType))
+			arg = (Node *) ((RelabelType *) arg)->arg;
+		if (equal(arg, column))
+			return true;
+	}
+	return expression_tree_walker(node, Compares, column);
+}
+
+/*
+ * Could a constant that is compared with a column prove an index's predicate?
+ * One condition must compare the very same column, and the query must say
+ * something about each of them.
+ */
+static bool
+MayProve(IndexOptInfo *index, Node *column)
+{
+	RelOptInfo *rel = index->rel;
+	Bitmapset  *restricted = NULL;
+
+	if (!Compares((Node *) index->indpred, column))
+		return false;
+	foreach_node(RestrictInfo, restriction,
+				 list_concat_copy(rel->baserestrictinfo, rel->joininfo))
+		pull_varattnos((Node *) restriction->clause, rel->relid, &restricted);
+	foreach_ptr(Node, condition, index->indpred)
+	{
+		/* a join's equality, which is in neither list, proves NOT NULL */
+		if (!IsA(condition, NullTest) &&
+			!Mentions(condition, rel->relid, restricted))
+			return false;
+	}
+	return true;
+}
+
 /*
  * With a constant, could it use a partial index or a list of common
  * combinations?
  */
 static bool
-MayPlanBetter(RelOptInfo *rel, Bitmapset *columns)
+MayPlanBetter(const Note *note, Bitmapset *columns)
 {
+	RelOptInfo *rel = note->rel;
+
 	foreach_node(IndexOptInfo, index, rel->indexlist)
 	{
-		foreach_ptr(Node, condition, index->indpred)
-		{
-			/* a strict comparison proves NOT NULL whatever its value is */
-			if (!IsA(condition, NullTest) &&
-				Mentions(condition, rel->relid, columns))
-				return true;
-		}
+		if (MayProve(index, note->column))
+			return true;
 	}
 	foreach_node(StatisticExtInfo, statistics, rel->statlist)
 	{
@@ -192,6 +255,7 @@ IsNoted(Trial *trial, const Note *note, bool within)
 	foreach_ptr(Note, known, trial->notes)
 	{
 		if (known->root == note->root && known->index == note->index &&
+			(note->root != NULL || known->kind == note->kind) &&
 			(within ? list_member(known->clauses, linitial(note->clauses)) :
 			 equal(known->clauses, note->clauses)))
 			return true;
@@ -205,6 +269,14 @@ AddNote(Trial *trial, const Note *note)
 	Assert(CurrentMemoryContext == trial->scratch);
 	trial->notes = lappend(trial->notes,
 						   memcpy(palloc_object(Note), note, sizeof(Note)));
+}
+
+/* Keep a note, whose clauses are in the trial's memory, if it is new. */
+void
+AddNoteOnce(Trial *trial, const Note *note)
+{
+	if (!IsNoted(trial, note, false))
+		AddNote(trial, note);
 }
 
 /* Is this what equalities.c can estimate: "=", "<>", "= ANY" or "<> ALL"? */
@@ -284,7 +356,7 @@ NoteComparisons(Trial *trial, PlannerInfo *root, List *clauses, int varRelid,
 		 */
 		if (MayExclude(root, note.rel, columns))
 			PinTrialInputs(trial, value);
-		note.followed &= !MayPlanBetter(note.rel, columns);
+		note.followed &= !MayPlanBetter(&note, columns);
 	}
 
 	/* one key stands for the data of all extended statistics */
@@ -339,11 +411,13 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 		clause = FirstFields(trial, (RowCompareExpr *) clause);
 
 	/*
-	 * a support function makes index conditions of a constant, as from the
-	 * prefix of a pattern
+	 * a support function makes other conditions of a constant, and we follow
+	 * only those from the prefix of a pattern
 	 */
-	if (ValueSide(clause) < 0 ||
-		OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
+	if (IsPatternMatch(clause) && ValueSide(clause) == 1)
+		DoubtInputs(trial, lsecond(ComparedArguments(clause)));
+	else if (ValueSide(clause) < 0 ||
+			 OidIsValid(get_func_support(get_opcode(OperatorOf(clause)))))
 	{
 		PinTrialInputs(trial, clause);
 		if (stable != trial->stable_operands)
@@ -396,19 +470,6 @@ NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses, int varRelid)
 	}
 }
 
-/* It has taken the length of a list. */
-void
-NoteTrialLength(Trial *trial, Node *list)
-{
-	Note		note = {NOTE_LENGTH,.followed = true};
-
-	if (BareParam(list) == NULL || HasFixedLength(trial, list))
-		return;
-	note.clauses = list_make1(copyObject(BareParam(list)));
-	if (!IsNoted(trial, &note, false))
-		AddNote(trial, &note);
-}
-
 /*
  * It is about to cost a scan by the index's size, and for GIN by the keys that
  * the values have.
@@ -442,9 +503,8 @@ NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path)
 
 			note.clauses = list_make1(kept);
 			note.index_column = clause->indexcol;
-			if (ContainsExternParam(kept, NULL) &&
-				!IsNoted(trial, &note, false))
-				AddNote(trial, &note);
+			if (ContainsExternParam(kept, NULL))
+				AddNoteOnce(trial, &note);
 		}
 	}
 }

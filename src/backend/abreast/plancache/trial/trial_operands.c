@@ -53,8 +53,9 @@ OperandOf(Trial *trial, Node *expr)
 static Param *
 OperandParam(Trial *trial, int number)
 {
-	Node	   *expr = (Node *) ((Operand *) list_nth(trial->operands,
-													  number))->expr;
+	Operand    *operand = list_nth(trial->operands, number);
+	Node	   *expr = operand->prefix != NULL ?
+		(Node *) operand->bound : (Node *) operand->expr;
 	Param	   *param = makeNode(Param);
 
 	param->paramkind = PARAM_EXTERN;
@@ -98,6 +99,30 @@ PinTrialInputs(Trial *trial, Node *expr)
 	trial->pinned_more |= PinInputsIn(trial->shape,
 									  ExpandOperands(trial, expr));
 	trial->failure = REASON_EXPRESSION;
+}
+
+/*
+ * We know of no need to pin the inputs in an expression, but would try that if
+ * the plan turned out not to be stock's.
+ */
+void
+DoubtInputs(Trial *trial, Node *expr)
+{
+	if (ContainsExternParam(expr, NULL))
+		trial->doubtful = lappend(trial->doubtful, copyObject(expr));
+}
+
+/*
+ * Is this a value, which a COALESCE or a CASE may pick its branch by as if it
+ * were a constant?  It is never null for a hit (PLANCACHE-26).
+ */
+bool
+TakeAsValue(Trial *trial, Node *expr)
+{
+	/* a hit must see that, even if only another operand has the value */
+	if (OperandOf(trial, expr) != NULL)
+		OperandOf(trial, expr)->needed = true;
+	return BareParam(expr) != NULL;
 }
 
 /* Make the class hold only for the value that an operand has in this trial. */
@@ -155,8 +180,9 @@ AddOperand(Trial *trial, Expr *expr)
 		Min(number, MAX_SHARED_OPERANDS) : number;
 	for (int i = 0; i < shared; i++)
 	{
-		if (equal(((Operand *) list_nth(trial->operands, i))->expr,
-				  operand->expr))
+		Operand    *known = list_nth(trial->operands, i);
+
+		if (known->prefix == NULL && equal(known->expr, operand->expr))
 			return i;
 	}
 
@@ -179,6 +205,41 @@ AddOperand(Trial *trial, Expr *expr)
 	if (value->constisnull)
 		PinOperand(trial, number);
 	return number;
+}
+
+/*
+ * Find or make the operand for a bound that a rule makes from a pattern, and
+ * return its parameter.  Returns NULL if the trial fails.
+ */
+Param *
+AddPrefixOperand(Trial *trial, Node *pattern, const PrefixRule *rule,
+				 Const *bound)
+{
+	int			number = list_length(trial->operands);
+	Operand    *operand = palloc0_object(Operand);
+
+	operand->expr = (Expr *) ExpandOperands(trial, pattern);
+	operand->needed = true;
+	operand->prefix = palloc_object(PrefixRule);
+	*operand->prefix = *rule;
+	operand->prefix->bound_type = bound->consttype;
+	operand->bound = bound;
+	foreach_ptr(Operand, known, trial->operands)
+	{
+		if (SamePrefixRule(known->prefix, operand->prefix) &&
+			equal(known->expr, operand->expr))
+			return OperandParam(trial, foreach_current_index(known));
+	}
+	if (number == MAX_OPERANDS)
+	{
+		trial->failure = REASON_EXPRESSION;
+		return NULL;
+	}
+
+	trial->operands = lappend(trial->operands, operand);
+	SetValue(&trial->hints->params[trial->shape->nvalues + number],
+			 bound->consttype, bound->constvalue, false, 0);
+	return OperandParam(trial, number);
 }
 
 /*
@@ -219,27 +280,31 @@ MakeCall(Oid function, Oid type, List *args)
 }
 
 /*
- * Make the class hold only for lists that are on the same side of this length.
- *
- * It does so by a pinned operand, cardinality(list) >= threshold, so a hit
- * needs no code of its own for this (PLANCACHE-15).
+ * Make the class hold only for values that compare with a constant as this one
+ * does.  It does so by a pinned operand, so a hit needs no code of its own.
+ */
+void
+PinTest(Trial *trial, Oid function, Node *value, Const *other)
+{
+	int			number = AddOperand(trial, MakeCall(function, BOOLOID,
+													list_make2(value, other)));
+
+	if (number >= 0)
+		PinOperand(trial, number);
+}
+
+/*
+ * Make it hold only for lists that are on the same side of this length
+ * (PLANCACHE-15).
  */
 void
 PinListSize(Trial *trial, Node *list, int threshold)
 {
-	Const	   *least = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-								  Int32GetDatum(threshold), false, true);
-	int			number;
-
-	if (HasFixedLength(trial, list))
-		return;
-	number = AddOperand(trial,
-						MakeCall(F_INT4GE, BOOLOID,
-								 list_make2(MakeCall(F_CARDINALITY, INT4OID,
-													 list_make1(list)),
-											least)));
-	if (number >= 0)
-		PinOperand(trial, number);
+	if (!HasFixedLength(trial, list))
+		PinTest(trial, F_INT4GE,
+				(Node *) MakeCall(F_CARDINALITY, INT4OID, list_make1(list)),
+				makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+						  Int32GetDatum(threshold), false, true));
 }
 
 /*
@@ -262,12 +327,6 @@ Node *
 ReplaceOperand(Trial *trial, Node *node)
 {
 	int			number;
-
-	/* the planner matches these with indexes, and with each other */
-	if (IsA(node, Aggref) || IsA(node, WindowFunc) ||
-		(IsA(node, TargetEntry) &&
-		 ((TargetEntry *) node)->ressortgroupref != 0))
-		PinTrialInputs(trial, node);
 
 	if (BareParam(node) != NULL || HowFoldable(node) != FOLDS_ALWAYS ||
 		!ContainsExternParam(node, NULL) ||

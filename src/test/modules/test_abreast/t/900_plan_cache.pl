@@ -92,7 +92,7 @@ my @shapes = (
 		estimate => 'WITH c AS MATERIALIZED (SELECT k FROM t WHERE parent = $1) SELECT max(k) FROM c
 		WHERE EXISTS (SELECT 1 FROM "Item" WHERE k = c.k LIMIT 1)', 1508, [500], [501], [502]
 	],
-	[ analysis => "$select k < 3 AND code LIKE \$1", 2, (map { ["'%x$_'"] } 1 .. 24), ["'%''2'"] ],
+	[ estimate => "$select k < 3 AND code LIKE \$1", 2, (map { ["'%x$_'"] } 1 .. 24), ["'%''2'"] ],
 	[ analysis => 'SELECT v FROM t WHERE k = twice($1)', 'old', [1], [2], [9] ],
 	[ analysis => 'SELECT inlined(k) FROM t WHERE k = $1', 10, [1], [2], [9] ]);
 foreach my $way (qw(simple unnamed))

@@ -82,7 +82,8 @@ sub add_events
 		INSERT INTO event
 		SELECT id, tenant, 1 + floor($people * random() ^ 3), at, at, id / 10.0 + random(0, 20), region, region * 10 + random(0, 1),
 		  CASE WHEN n > 0.97 * $count AND random() < 0.5 THEN 'open' WHEN random() < 0.002 THEN 'failed' ELSE 'done' END,
-		  ARRAY[tenant, 2000 + floor(300 * random() ^ 4)::int], ('w' || tenant || ' v' || floor(300 * random() ^ 4))::tsvector
+		  ARRAY[tenant, 2000 + floor(300 * random() ^ 4)::int], ('w' || tenant || ' v' || floor(300 * random() ^ 4))::tsvector,
+		  concat_ws('/', region, tenant, id), jsonb_build_object('tenant', tenant, 'region', region)
 		FROM (SELECT n, $events + n AS id, tenant, to_timestamp($origin + second) AS at, floor(30 * random() ^ 3)::int AS region
 		      FROM unnest('{$owners}'::int[], '{$seconds}'::int[]) WITH ORDINALITY AS u (tenant, second, n)) AS new");
 	$events += @times;
@@ -93,7 +94,7 @@ my @tables = qw(event person visit note);
 my $seed = rand;
 $stock->query_safe(
 	"CREATE TABLE event (id int PRIMARY KEY, tenant int, person int, at timestamptz, day date, amount numeric,
-	                     region int, city bigint, state text, tags int[], words tsvector) WITH (fillfactor = 50);
+	                     region int, city bigint, state text, tags int[], words tsvector, path text, doc jsonb) WITH (fillfactor = 50);
 	SELECT setseed($seed);
 	CREATE TABLE person (id int PRIMARY KEY, country int, score int) WITH (fillfactor = 30);
 	INSERT INTO person SELECT g, floor(40 * random() ^ 3), random(1, 1000) FROM generate_series(1, $people) g;
@@ -104,7 +105,8 @@ add_events(8000);
 $stock->query_safe("CREATE INDEX ON $_")
   foreach (map { "event ($_)" } 'tenant', 'person', 'at', 'day', 'amount', 'region, id', 'city'),
   "event (at) WHERE state = 'open'", 'event (person) WHERE amount < 50', 'event USING gin (tags)',
-  'event USING gin (words)', 'person (country)', 'note (person)';
+  'event USING gin (words)', 'event (path text_pattern_ops)', 'event USING gin (doc jsonb_path_ops)',
+  'person (country)', 'note (person)';
 
 # ANALYZE reads every row, so a seed always gives the same statistics.
 sub analyze
@@ -123,6 +125,7 @@ sub tenant { return rand() < 0.85 ? between(1, $tenants) : between(100, 1600); }
 sub region { return int 30 * rand()**2; }
 sub near_end { return pick(scaled($_[0]), $_[0] - scaled($_[0]), $_[0] + between(-20, 20), between(-20, 20)); }
 sub array { return "'{" . join(',', @_) . "}'"; }
+sub pattern { return "'" . pick(region() . '/', (region() . '/' . tenant() . '/') x 3, '%/' . tenant() . '/') . "%'"; }
 sub moment { return rand() < 0.4 ? pick(@bursts) + between(-1800, 600) : between(0, $clock + 3600); }
 sub utc { return strftime("'%Y-%m-%d %H:%M:%S+00'", gmtime $origin + shift); }
 sub tokyo { return strftime("'%Y-%m-%d %H:%M:%S'", gmtime $origin + 9 * 3600 + shift); }
@@ -177,7 +180,19 @@ my @statements = (
 	[ "$scores (region, e.id) > (\$1, \$2)", sub { 30 - scaled(12), between(1, $events) } ],
 	[ 'SELECT id FROM event WHERE tags @> $1 ORDER BY id DESC LIMIT 10', sub { array(tenant(), (2000 + region()) x between(0, 1)) } ],
 	[ 'SELECT count(*) FROM event WHERE person = $1 AND tags @> ARRAY[$2::int]', sub { scaled($people), tenant() } ],
-	[ 'SELECT id FROM event WHERE words @@ $1::tsquery ORDER BY at LIMIT 10', sub { "'w" . tenant() . pick('', '', ' & v0', ' | v200') . "'" } ]);
+	[ 'SELECT id FROM event WHERE words @@ $1::tsquery ORDER BY at LIMIT 10', sub { "'w" . tenant() . pick('', '', ' & v0', ' | v200') . "'" } ],
+	[ 'SELECT id, person FROM event WHERE tenant = $1 ORDER BY id LIMIT $2', sub { tenant(), scaled(200) } ],
+	[ 'SELECT id, person FROM event WHERE tenant = $1 ORDER BY id DESC LIMIT 10 OFFSET $2', sub { tenant(), 10 * (scaled(30) - 1) } ],
+	[
+		'SELECT sum(score) FROM (SELECT person FROM event ORDER BY at DESC LIMIT $1 OFFSET $2) e JOIN person p ON p.id = e.person',
+		sub { scaled(1000), scaled(100) - 1 }
+	],
+	[ 'SELECT sum(person) FROM unnest($1::int[]) u JOIN event ON id = u', sub { array(map { between(1, $events) } 1 .. scaled(400)) } ],
+	[ "$scores e.id IN (SELECT unnest(\$1::int[]))", sub { array(map { between(1, $events) } 1 .. scaled(400)) } ],
+	[ 'SELECT sum(person) FROM generate_series(1, $1::int) g JOIN event ON id = g', sub { scaled(2000) } ],
+	[ "$scores path LIKE \$1", \&pattern ],
+	[ 'SELECT id FROM event WHERE path LIKE $1 ORDER BY id DESC LIMIT 10', \&pattern ],
+	[ 'SELECT id FROM event WHERE doc @> $1 ORDER BY id LIMIT 10', sub { q{'{"tenant": } . tenant() . "}'" } ]);
 
 my (%sent, %reused, @wrong, @costly);
 my $worst = { ratio => 0 };
