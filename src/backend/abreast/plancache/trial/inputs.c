@@ -17,15 +17,10 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/transam.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
-#include "utils/syscache.h"
 
 typedef struct InputSearch
 {
@@ -71,31 +66,6 @@ PinInputsIn(Shape *shape, Node *expr)
 
 	PinInputs(expr, &search);
 	return search.pinned_more;
-}
-
-/*
- * Might the planner put this function's body, or its defaults, into the query?
- * It parses the body anew each time, so that can mean something else tomorrow.
- */
-static bool
-MayBeExpanded(Oid function, void *context)
-{
-	HeapTuple	tuple;
-	Form_pg_proc form;
-	bool		result;
-
-	if (function < FirstUnpinnedObjectId)
-		return false;
-	if ((tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function))) == NULL)
-		return true;
-	form = (Form_pg_proc) GETSTRUCT(tuple);
-
-	/* the planner inlines no function that changes the user or a setting */
-	result = form->pronargdefaults > 0 ||
-		(form->prolang == SQLlanguageId && !form->prosecdef &&
-		 heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL));
-	ReleaseSysCache(tuple);
-	return result;
 }
 
 /* Returns true, which ends the walk. */
@@ -155,8 +125,6 @@ ExamineNode(Node *node, Shape *shape)
 		return ExamineQuery((Query *) node, shape) ||
 			query_tree_walker((Query *) node, ExamineNode, shape,
 							  QTW_IGNORE_JOINALIASES);
-	if (check_functions_in_node(node, MayBeExpanded, NULL))
-		return Decline(shape, REASON_FUNCTION);
 
 	/* the planner can make a join of this only if it knows the number */
 	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK)
@@ -215,12 +183,36 @@ PinUnlessCompared(Node *node, Shape *shape)
 	return expression_tree_walker(node, PinUnlessCompared, shape);
 }
 
+/* If there is such a join in a query, or in a list of its parts, pin for it. */
+void
+PinForDelicateJoins(Shape *shape, Node *parts)
+{
+	bool		locks_rows = false;
+
+	if (shape->ninputs > 0 && HasDelicateJoin(parts, &locks_rows))
+		PinUnlessCompared(parts, shape);
+}
+
+/*
+ * Examine what inlining has added to a query.  An obstacle there is not the
+ * shape's for good, since a prepared statement can outlast a function's body.
+ */
+Reason
+ExamineInlined(Shape *shape, Node *inlined)
+{
+	Reason		reason;
+
+	ExamineNode(inlined, shape);
+	reason = shape->obstacle;
+	shape->obstacle = REASON_NONE;
+	return reason;
+}
+
 static bool
 Examine(void *arg)
 {
 	Shape	   *shape = arg;
 	Query	   *query = shape->query;
-	bool		locks_rows = false;
 
 	/* The planner folds around a boolean by its value. */
 	for (int i = 0; i < shape->ninputs; i++)
@@ -242,8 +234,7 @@ Examine(void *arg)
 	}
 
 	ExamineNode((Node *) query, shape);
-	if (shape->ninputs > 0 && HasDelicateJoin((Node *) query, &locks_rows))
-		PinUnlessCompared((Node *) query, shape);
+	PinForDelicateJoins(shape, (Node *) query);
 	return true;
 }
 
