@@ -135,7 +135,7 @@ Compares(Node *node, Node *column)
 	{
 		while (IsA(arg, RelabelType))
 			arg = (Node *) ((RelabelType *) arg)->arg;
-		if (equal(arg, column))
+		if (exprType(node) == BOOLOID && equal(arg, column))
 			return true;
 	}
 	return expression_tree_walker(node, Compares, column);

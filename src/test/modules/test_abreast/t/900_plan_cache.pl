@@ -139,7 +139,7 @@ $client->query_safe('RESET ROLE');
 
 # These are planned each time, and the reason is counted each time.
 foreach my $case (
-	[ unsupported_statement => 'SELECT generate_series(1, k) FROM tiny' ],
+	[ unsupported_statement => 'SELECT k FROM tiny TABLESAMPLE system (100)' ],
 	[ literal => "$select k = 1 AND at < \$\$now\$\$" ],
 	[ message => 'SELECT k AS ' . 'x' x 70 . ' FROM t WHERE k = 1' ],
 	[ function => 'SELECT noisy(1) FROM t WHERE k = 1' ],

@@ -192,7 +192,7 @@ my @statements = (
 	[ 'SELECT sum(person) FROM generate_series(1, $1::int) g JOIN event ON id = g', sub { scaled(2000) } ],
 	[ "$scores path LIKE \$1", \&pattern ],
 	[ 'SELECT id FROM event WHERE path LIKE $1 ORDER BY id DESC LIMIT 10', \&pattern ],
-	[ 'SELECT id FROM event WHERE doc @> $1 ORDER BY id LIMIT 10', sub { q{'{"tenant": } . tenant() . "}'" } ]);
+	[ 'SELECT id FROM event WHERE doc @> $1 ORDER BY id LIMIT 10', sub { sprintf q('{"tenant": %d}'), tenant() } ]);
 
 my (%sent, %reused, @wrong, @costly);
 my $worst = { ratio => 0 };

@@ -24,7 +24,7 @@ $admin->query_safe(
 	q{CREATE TABLE item (id int PRIMARY KEY, shelf int, word text, code char(6), raw bytea, label name, title text,
 	                     body text, doc jsonb, place point);
 	INSERT INTO item SELECT g, g % 30, w, left(w, 6), convert_to(w, 'UTF8'), w, w, 'the same long beginning of each body ' || w,
-	  jsonb_build_object('ref', g, 'kind', CASE WHEN g % 10 > 0 THEN 'usual' ELSE 'odd' END), point(g, g * g % 977)
+	  jsonb_build_object('ref', g, 'kind', CASE WHEN g % 7 > 0 THEN 'usual' ELSE 'odd' END), point(g, g * g % 977)
 	FROM generate_series(1, 3000) g, concat(left(md5(g::text), 3), (ARRAY['', '%', '_', '\', 'z', '~'])[1 + g % 6], g) w;
 	CREATE INDEX ON item (shelf, id);
 	CREATE INDEX ON item (word text_pattern_ops);
@@ -99,7 +99,7 @@ my @cases = (
 	[ "SELECT count(*) FROM generate_series(now() - \$1::int * interval '1 min', now(), '1 min')", sub { 20 + int rand 10 }, [-1] ],
 	[
 		'SELECT word FROM jsonb_to_recordset($1) AS r (id int) JOIN item USING (id)',
-		sub { q{'[{"id": } . id() . "}]'" }, ["'[]'"], ["'{}'"]
+		sub { sprintf q('[{"id": %d}]'), id() }, ["'[]'"], ["'{}'"]
 	],
 	[ 'SELECT id FROM item ORDER BY place <-> $1::point, id LIMIT 3', sub { "'(" . id() . ",5)'" } ],
 	[ 'SELECT count(*) FILTER (WHERE id > $1), max(id % $2) FROM item WHERE shelf = 4', sub { id(), id() }, [ 1, 0 ] ],
@@ -110,7 +110,7 @@ my @cases = (
 	[ 'SELECT id FROM item WHERE body ILIKE $1 AND id < 99 ORDER BY 1', sub { "'%" . hex3() . "%'" }, @odd_patterns ],
 	[ "SELECT id FROM item WHERE word ~ ('^' || \$1) ORDER BY 1", sub { "'" . hex3() . "'" }, map { ["'$_'"] } '(', 'c4c|c81', 'c4c?', 'c4c%1$' ],
 	[ 'SELECT id FROM item WHERE word ^@ $1 ORDER BY 1', sub { "'" . hex3() . "'" }, @odd_patterns ],
-	[ 'SELECT count(*) FROM item WHERE doc @> $1', sub { q{'{"ref": } . id() . "}'" }, map { ["'$_'"] } '{}', '1', '[]', '{"kind": "odd"}' ],
+	[ 'SELECT count(*) FROM item WHERE doc @> $1', sub { sprintf q('{"ref": %d}'), id() }, map { ["'$_'"] } '{}', '1', '[]', '{"kind": "odd"}' ],
 	[ "SELECT count(*) FROM item WHERE doc @> jsonb_build_object('ref', \$1::int)", sub { id() }, ['NULL'] ],
 	[ "SELECT id FROM item WHERE to_tsvector('simple', title) @@ plainto_tsquery('simple', \$1)", sub { "'w" . id() . "'" }, ["''"] ],
 	[ "SELECT id FROM item WHERE to_tsvector('simple', title) @@ websearch_to_tsquery(\$1)", sub { "'w" . id() . "'" }, ["'the'"], ["'c4c'"] ]);
