@@ -50,7 +50,7 @@ static const char *const reasons_before_1_2[][2] = {
 	{"costly_plan", "no_unique_key"},
 	{"learning", "paused"},
 	{"new_estimates", "range"},
-	{"not_one_partition", "no_partition"},
+	{"partitions", "no_partition"},
 	{"unsupported_statement", "shape"},
 	{"unsupported_write", "not_a_read"},
 };

@@ -20,6 +20,7 @@ OBJS = \
 	planner_hooks.o \
 	statistics.o \
 	trial_clauses.o \
-	trial_operands.o
+	trial_operands.o \
+	trial_partitions.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk
