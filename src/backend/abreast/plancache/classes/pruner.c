@@ -121,7 +121,7 @@ AddPrunerOperand(Pruner *pruner, Expr *expr, bool self_contained)
 {
 	MemoryContext oldcontext = MemoryContextSwitchTo(pruner->context);
 
-	pruner->operands = KeepOperand(pruner->operands, expr, NULL,
+	pruner->operands = KeepOperand(pruner->operands, expr, NULL, NULL,
 								   self_contained);
 	MemoryContextSwitchTo(oldcontext);
 }
