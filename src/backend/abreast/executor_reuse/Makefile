@@ -16,6 +16,7 @@ OBJS = \
 	kept_filters.o \
 	kept_functions.o \
 	kept_groups.o \
+	kept_instruments.o \
 	kept_joins.o \
 	kept_mechanism.o \
 	kept_nodes.o \

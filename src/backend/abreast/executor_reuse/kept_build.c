@@ -83,9 +83,11 @@ static void
 BuildAndRecord(QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
+	int			instrument_options = queryDesc->instrument_options;
 
 	Assert(KeptBeingBuilt == NULL && queryDesc->estate == NULL);
 	queryDesc->params = KeptStandInParameters(params);
+	queryDesc->instrument_options = 0;
 	KeptBeingBuilt = queryDesc;
 	recorded_oids = NIL;
 	recording_context = CurrentMemoryContext;
@@ -99,6 +101,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	PG_FINALLY();
 	{
 		queryDesc->params = params;
+		queryDesc->instrument_options = instrument_options;
 		KeptBeingBuilt = NULL;
 
 		/*
@@ -115,8 +118,9 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 }
 
 /*
- * Start the query with an ordinary executor that can be captured.  Returns
- * NULL, having done nothing, if our hook is already in use.
+ * Start the query with an ordinary executor that can be captured, and so has
+ * no instruments.  Returns NULL, having done nothing, if our hook is already
+ * in use.
  */
 KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)

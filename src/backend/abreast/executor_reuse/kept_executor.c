@@ -426,8 +426,7 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
 
-	if (unlikely(queryDesc->instrument_options != 0 ||
-				 (eflags & ~KNOWN_EFLAGS) != 0))
+	if (unlikely((eflags & ~KNOWN_EFLAGS) != 0))
 		return KEPT_INSTRUMENTED;
 	if (unlikely(needs_fmgr_hook != NULL ||
 				 (params && params->paramCompile && !params->paramFetch)))
@@ -455,13 +454,14 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	KeptExecutor *kept = KeptBuild(queryDesc, eflags);
 	MemoryContext workspace;
 
-	Assert(queryDesc->plannedstmt == plan->stmt &&
-		   queryDesc->instrument_options == 0);
+	Assert(queryDesc->plannedstmt == plan->stmt);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
 	plan->verdict = KeptCapture(kept, queryDesc);
 	if (plan->verdict != KEPT_ELIGIBLE)
 	{
+		if (queryDesc->instrument_options != 0)
+			KeptInstrument(kept, queryDesc->instrument_options);
 		Decline(plan->verdict);
 		return true;
 	}

@@ -20,7 +20,6 @@
 #include "commands/defrem.h"
 #include "commands/explain_format.h"
 #include "kept_internal.h"
-#include "utils/guc.h"
 
 static int	extension_id;
 
@@ -45,25 +44,6 @@ KeptDefineExplainOption(void)
 {
 	extension_id = GetExplainExtensionId("abreast");
 	RegisterExtensionExplainOption("abreast", HandleOption);
-}
-
-static const char *
-AutoExplainSetting(const char *name)
-{
-	const char *value = GetConfigOption(psprintf("auto_explain.%s", name), true,
-										false);
-
-	return value != NULL ? value : "";
-}
-
-/* Would auto_explain instrument every execution? */
-static bool
-EverythingIsInstrumented(void)
-{
-	return ExecutorStart_hook != NULL &&
-		strcmp(AutoExplainSetting("log_analyze"), "on") == 0 &&
-		strcmp(AutoExplainSetting("log_min_duration"), "-1") != 0 &&
-		strcmp(AutoExplainSetting("sample_rate"), "1") == 0;
 }
 
 /*
@@ -91,9 +71,6 @@ JudgeForecast(const Forecast *forecast)
 		return Because(KEPT_NOT_CACHED, forecast->why_none);
 	if ((verdict = KeptJudgePlan(forecast->reused)) != KEPT_ELIGIBLE)
 		return verdict;
-	if (EverythingIsInstrumented())
-		return Because(KEPT_INSTRUMENTED,
-					   "auto_explain.log_analyze is on, so lower auto_explain.sample_rate");
 	if (needs_fmgr_hook != NULL)
 		return Because(KEPT_EXTENSION, "needs_fmgr_hook");
 	return KEPT_ELIGIBLE;

@@ -225,6 +225,9 @@ extern void KeptRenewSortSupport(SortSupport fresh, SortSupport built,
 extern void KeptDependOnRowType(KeptExecutor *kept, TupleDesc copy);
 extern bool KeptRowTypesAreCurrent(KeptExecutor *kept);
 
+/* kept_instruments.c */
+extern void KeptInstrument(KeptExecutor *kept, int options);
+
 /* kept_parameters.c */
 extern ParamListInfo KeptStandInParameters(ParamListInfo params);
 extern void KeptCaptureParameter(KeptExecutor *kept, ExprState *expression,

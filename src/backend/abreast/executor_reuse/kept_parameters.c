@@ -79,7 +79,7 @@ KeptStandInParameters(ParamListInfo params)
 	static ParamListInfoData stand_in =
 	{
 		.paramFetch = FetchFromCaller,
-		.paramCompile = CompileStandIn
+			.paramCompile = CompileStandIn
 	};
 
 	if (params == NULL || params->paramCompile == NULL)

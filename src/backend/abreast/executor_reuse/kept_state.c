@@ -278,6 +278,8 @@ KeptResume(KeptExecutor *kept, QueryDesc *queryDesc, int eflags, bool is_new)
 	}
 	foreach_ptr(KeptAction, action, kept->to_resume)
 		action->function(action->node);
+	if (unlikely(queryDesc->instrument_options != 0))
+		KeptInstrument(kept, queryDesc->instrument_options);
 
 	queryDesc->estate = estate;
 	queryDesc->planstate = kept->root;

@@ -157,12 +157,9 @@ warm('key', $by_key, 1);
 	my $logged = WireClient->new($node);
 	$logged->query_safe("LOAD 'auto_explain'; SET auto_explain.log_min_duration = '1h'; SET auto_explain.log_analyze = on");
 	$logged->query_safe("PREPARE key AS $by_key");
-	$logged->query_safe('EXECUTE key(1)') foreach 1 .. 6;
-	like($logged->query_safe('EXPLAIN (ABREAST) EXECUTE key(1)'),
-		qr/Reuse: no \(instrumented\)\n.*log_analyze.*sample_rate/, 'explained: auto_explain instruments everything');
-	$logged->query_safe('SET auto_explain.sample_rate = 0.01');
 	$logged->query_safe('EXECUTE key(1)') foreach 1 .. 30;
-	cmp_ok(session_count($logged, qw(executor_reuse hits)), '>', 5, 'a lower sample_rate brings the hits back');
+	cmp_ok(session_count($logged, qw(executor_reuse hits)), '>', 20, 'an instrumented execution has its kept executor');
+	like($logged->query_safe('EXPLAIN (ABREAST) EXECUTE key(1)'), qr/Reuse: yes/, 'and EXPLAIN says so');
 }
 like($client->query_safe('EXPLAIN (ABREAST, ANALYZE) EXECUTE key(1)'),
 	qr/actual .*rows=1.*Executor Reuse: yes/s, 'EXPLAIN ANALYZE still counts');
