@@ -27,6 +27,7 @@ from .sites import SITE_WORKLOADS
 from .size import SIZE_WORKLOADS
 from .size_statements import STATEMENT_SIZE_WORKLOADS
 from .sysbench import Sysbench
+from .watched import WATCHED_WORKLOADS
 from .windows import NO_SCRIPT
 
 LOOKUP = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
@@ -310,7 +311,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS,
-             *SITE_WORKLOADS, *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
+             *SITE_WORKLOADS, *WATCHED_WORKLOADS, *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
 
 WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 
