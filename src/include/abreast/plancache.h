@@ -99,6 +99,10 @@ extern void AbreastPlanCacheStartBinding(struct QueryDesc *queryDesc,
 	((queryDesc)->plannedstmt->invalItems == &AbreastPlanCacheBindingMark && \
 	 (AbreastPlanCacheStartBinding(queryDesc, eflags), true))
 
+/* classes/printing.c, for ExplainPrintPlan() */
+extern bool AbreastPlanCachePrintBinding(struct ExplainState *es,
+										 struct QueryDesc *queryDesc);
+
 /* lookups.c, for what analysis does while a text or a plan is learned */
 extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
 									 List *search_path);

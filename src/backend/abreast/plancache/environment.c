@@ -80,6 +80,7 @@ static const char *const harmless_settings[] = {
 };
 
 uint64		MessageCount;
+bool		ExecutionIsLogged;
 
 static Hooks trusted;
 
@@ -254,8 +255,8 @@ PlanningIsHooked(void)
 }
 
 /*
- * Might an extension look at a plan's constants, or at an execution's
- * parameters?
+ * Does an extension that we do not know hook the executor?  It might look at
+ * any part of a plan.
  */
 bool
 ExecutionIsWatched(void)
@@ -291,7 +292,9 @@ GetPlanningEnvironment(Environment *environment)
  * chain, so it is trusted only if all that came before were.
  *
  * pg_stat_statements is told of each hit.  pgaudit's hook reports only calls
- * of functions outside pg_catalog, and no skipped work makes any.
+ * of functions outside pg_catalog, and no skipped work makes any.  In the
+ * executor, it and auto_explain log the parameters, and only ExplainPrintPlan()
+ * reads a plan's expressions for them (PLANCACHE-35).
  */
 void
 AbreastPlanCacheInitLibrary(const char *path, void (*init) (void))
@@ -302,18 +305,20 @@ AbreastPlanCacheInitLibrary(const char *path, void (*init) (void))
 	bool		planning = planner_hook == trusted.planner;
 	bool		access = object_access_hook == trusted.object_access;
 	bool		execution = !ExecutionIsWatched();
+	bool		statements = strcmp(name, "pg_stat_statements" DLSUFFIX) == 0;
+	bool		audit = strcmp(name, "pgaudit" DLSUFFIX) == 0;
+	bool		logs = audit || strcmp(name, "auto_explain" DLSUFFIX) == 0;
 
+	ExecutionIsLogged |= logs;
 	init();
-	if (strcmp(name, "pgaudit" DLSUFFIX) == 0 && access)
-		trusted.object_access = object_access_hook;
-	if (strcmp(name, "pg_stat_statements" DLSUFFIX) != 0)
-		return;
 
-	if (analyze)
+	if (audit && access)
+		trusted.object_access = object_access_hook;
+	if (statements && analyze)
 		trusted.analyze = post_parse_analyze_hook;
-	if (planning)
+	if (statements && planning)
 		trusted.planner = planner_hook;
-	if (execution)
+	if ((statements || logs) && execution)
 	{
 		trusted.start = ExecutorStart_hook;
 		trusted.run = ExecutorRun_hook;

@@ -131,7 +131,7 @@ WhyNotLookedAt(const char *text, CmdType command)
 {
 	if (command == CMD_MERGE)
 		return Because(REASON_UNSUPPORTED, "MERGE");
-	if (text != NULL && strnlen(text, MAX_TEXT_LENGTH) == MAX_TEXT_LENGTH)
+	if (text !=NULL && strnlen(text, MAX_TEXT_LENGTH) == MAX_TEXT_LENGTH)
 		return Because(REASON_CACHE_LIMIT, "length of the text");
 	return Because(REASON_UNSUPPORTED, "not sent by itself");
 }

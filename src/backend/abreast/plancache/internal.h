@@ -96,6 +96,9 @@ typedef struct Environment
 
 extern uint64 MessageCount;
 
+/* Is a library loaded that logs executions' parameters, or their plans? */
+extern bool ExecutionIsLogged;
+
 extern Reason GetAnalysisEnvironment(Environment *environment);
 extern Reason GetPlanningEnvironment(Environment *environment);
 extern bool AnalysisIsHooked(void);

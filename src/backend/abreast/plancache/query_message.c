@@ -15,7 +15,6 @@
  */
 #include "postgres.h"
 
-#include "abreast/executor_reuse.h"
 #include "serve.h"
 #include "tcop/tcopprot.h"
 #include "utils/portal.h"
@@ -86,14 +85,7 @@ PlanEntry(const char *text)
 	{
 		CountStatement(shape, shape->query->queryId, choice.class->level,
 					   REASON_NONE);
-		stmts = ChosenStatements(&choice);
-		if (choice.class->params != NULL && !NeedsConstants(choice.class))
-			served_literals = choice.params;
-		if (stmts == choice.class->plan->stmt_list)
-		{
-			served_plan = choice.class->plan;
-			AbreastKeptExecutorNoteReusedPlan(served_plan);
-		}
+		stmts = ChosenStatements(&choice, &served_plan, &served_literals);
 	}
 	WatchChoice(shape, &choice, linitial_node(PlannedStmt, stmts));
 

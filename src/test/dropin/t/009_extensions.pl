@@ -95,6 +95,61 @@ sub plans_served
 		"SELECT sum(server) FROM abreast_counters WHERE counter IN ('bounded_hits', 'estimate_hits')");
 }
 
+sub executors_kept
+{
+	my ($node) = @_;
+	return $node->safe_psql('postgres',
+		"SELECT server FROM abreast_counters WHERE mechanism = 'executor_reuse' AND counter = 'hits'");
+}
+
+# Send statements again and again after some settings, by each protocol and from
+# PL/pgSQL.  Returns what a library reports of them, which must not depend on us.
+sub trail_of_repeats
+{
+	my ($node, $script) = @_;
+	$node->safe_psql(
+		'postgres', q{
+		CREATE EXTENSION abreast;
+		CREATE TABLE watched AS SELECT id, 0 AS looks FROM generate_series(1, 1000) AS id;
+		ALTER TABLE watched ADD PRIMARY KEY (id);
+		CREATE FUNCTION page(skipped int, size int) RETURNS SETOF int LANGUAGE plpgsql AS
+			'BEGIN RETURN QUERY SELECT id FROM watched WHERE id <> skipped + 1 ORDER BY id LIMIT size; END';
+		ANALYZE watched;
+		SELECT abreast_reset_counters()});
+	$script .= q{
+		SELECT looks FROM watched WHERE id = $1 \parse look};
+	$script .= qq{
+		SELECT looks FROM watched WHERE id = $_;
+		/* ${\ ('c' x $_)} */ UPDATE watched SET looks = $_ WHERE id = \$1 \\bind $_ \\g
+		\\bind_named look $_ \\g
+		SELECT page($_ + 100, 2);} foreach 1 .. 40;
+	my $report =
+	  sub { return ($node->psql('postgres', $script, on_error_die => 1))[2] =~ s/duration: \S+|cost=\S+ rows=\d+//gr; };
+
+	my $trail = $report->();
+	cmp_ok(plans_served($node), '>', 100, 'repeated statements are served');
+	cmp_ok(executors_kept($node), '>', 100, 'and keep their executors');
+	$node->append_conf('postgresql.conf', "include '" . $node->config_data('--sharedir') . "/all_off.conf'");
+	$node->restart;
+	is($trail, $report->(), 'they are reported just as with every mechanism off');
+	$node->stop;
+	return $trail;
+}
+
+subtest "stock's own build of auto_explain" => sub {
+	my $node = new_node('Abreast', 'explained');
+	$node->init;
+	$node->start;
+	my $trail = trail_of_repeats(
+		$node, qq{
+		LOAD '${\ pg_config('stock', '--pkglibdir')}/auto_explain';
+		SET auto_explain.log_min_duration = 0;
+		SET auto_explain.log_level = notice;
+		SET auto_explain.log_nested_statements = on;
+		SET auto_explain.log_verbose = on;});
+	like($trail, qr/Parameters: \$1 = '40'\n.*\n.*\n *Output: 40, ctid\n/, 'with parameters and constants');
+};
+
 subtest 'pg_repack' => sub {
 	my $node = passes_own_suite(
 		'pg-repack',
@@ -140,34 +195,16 @@ subtest 'pgaudit' => sub {
 		});
 
 	# Its suite sends each statement once, so no cache serves it.
-	$node->safe_psql(
-		'postgres', q{
-		CREATE EXTENSION abreast;
-		CREATE TABLE watched AS SELECT id, 0 AS looks FROM generate_series(1, 1000) AS id;
-		ALTER TABLE watched ADD PRIMARY KEY (id);
-		ANALYZE watched;
-		SELECT abreast_reset_counters()});
-	my $script = q{
-		SET pgaudit.log = 'read, write';
+	my $trail = trail_of_repeats(
+		$node, q{
+		SET pgaudit.log = 'read, write, function';
 		SET pgaudit.log_client = on;
 		SET pgaudit.log_level = notice;
 		SET pgaudit.log_parameter = on;
 		SET pgaudit.log_relation = on;
-		SET pgaudit.log_rows = on;
-		SELECT looks FROM watched WHERE id = $1 \parse look};
-	$script .= qq{
-		SELECT looks FROM watched WHERE id = $_;
-		UPDATE watched SET looks = $_ WHERE id = \$1 \\bind $_ \\g
-		\\bind_named look $_ \\g} foreach 1 .. 40;
-	my $audit = sub { return ($node->psql('postgres', $script, on_error_die => 1))[2]; };
-
-	my $trail = $audit->();
-	cmp_ok(plans_served($node), '>', 40, 'repeated statements are served');
-	is(scalar(() = $trail =~ /AUDIT: SESSION/g), 120, 'and each is audited');
-	$node->append_conf('postgresql.conf', "include '" . $node->config_data('--sharedir') . "/all_off.conf'");
-	$node->restart;
-	is($trail, $audit->(), 'just as it is with every mechanism off');
-	$node->stop;
+		SET pgaudit.log_rows = on;});
+	is(scalar(() = $trail =~ /AUDIT: SESSION.*public\.watched/g), 160, 'each is audited');
+	like($trail, qr/looks = 40 WHERE id = \$1,40,1$/m, "with the client's parameter alone");
 };
 
 done_testing();

@@ -12,7 +12,7 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 
 our @EXPORT =
-  qw(Query Parse Bind Describe Execute Close Sync rows_of error_of);
+  qw(Query Parse Bind Describe Execute Close Sync rows_of error_of reports_of);
 
 sub _message
 {
@@ -78,6 +78,13 @@ sub error_of
 {
 	my ($body) = _bodies('E', shift);
 	return $body ? ($body =~ /\0M([^\0]*)/)[0] : '';
+}
+
+# The message, the detail and the context of each notice and error of a reply.
+sub reports_of
+{
+	my ($reply) = @_;
+	return map { /\0[MDW]([^\0]*)/g } _bodies('N', $reply), _bodies('E', $reply);
 }
 
 sub new

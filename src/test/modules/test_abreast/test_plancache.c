@@ -29,6 +29,7 @@
 
 static planner_hook_type next_planner;
 static post_parse_analyze_hook_type next_analyser;
+static ExecutorStart_hook_type next_start;
 static bool counting_analyses;
 static int	plans;
 static int	analyses;
@@ -214,7 +215,7 @@ audit_start(QueryDesc *queryDesc, int eflags)
 {
 	elog(NOTICE, "audit: %d parameters",
 		 queryDesc->params ? queryDesc->params->numParams : 0);
-	standard_ExecutorStart(queryDesc, eflags);
+	next_start(queryDesc, eflags);
 }
 
 /*
@@ -229,6 +230,8 @@ test_plancache_init(void)
 	if (audit != NULL && strcmp(audit, "on") == 0)
 	{
 		object_access_hook = audit_function;
+		next_start = ExecutorStart_hook ?
+			ExecutorStart_hook : standard_ExecutorStart;
 		ExecutorStart_hook = audit_start;
 	}
 }

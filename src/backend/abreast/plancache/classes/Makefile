@@ -13,6 +13,7 @@ OBJS = \
 	partitions.o \
 	plan_tree.o \
 	point.o \
+	printing.o \
 	sizes.o \
 	weigh.o
 

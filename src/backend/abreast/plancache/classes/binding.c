@@ -7,8 +7,8 @@
  * Query message's portal is simply given them all.  Those who call
  * GetCachedPlan() bring only the client's, which may be toasted or expanded
  * too.  If those will not do, they get a *binding*: a plan for one execution
- * that stands for the class's, and holds the values until the executor starts
- * (PLANCACHE-15).
+ * that stands for the class's, and holds the values (PLANCACHE-15).  So does
+ * everyone while a library may log parameters or plans (PLANCACHE-35).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -29,9 +29,8 @@
 typedef struct Binding
 {
 	PlannedStmt stmt;			/* shares all its trees with the class's */
-	CachedPlan *shared;			/* the class's, to which it has a reference */
+	PlannedStmt *shared;		/* the class's */
 	ParamListInfo params;
-	MemoryContextCallback freed;
 } Binding;
 
 /*
@@ -43,8 +42,8 @@ static ListCell only_cell = {&no_item};
 List		AbreastPlanCacheBindingMark = {T_List, 1, 1, &only_cell};
 
 /*
- * An extension that hooks the executor is to see constants, and only the
- * client's parameters.
+ * An extension that we do not know may read the plan at any moment, and is to
+ * find constants there.
  */
 bool
 NeedsConstants(const PlanClass *class)
@@ -87,37 +86,71 @@ PlanWithConstants(Choice *choice)
 }
 
 /*
- * The statements to run for a choice, with the place of the statement in its
- * text.  They are the class's own, or else a copy in the current context.
+ * Can the class's own plan be handed out?  It has the place of the statement
+ * in its text, by which extensions cut that out.  We set it for this text,
+ * unless a portal with another has the plan.
  */
-List *
-ChosenStatements(Choice *choice)
+static inline bool
+SharePlan(Choice *choice)
 {
 	CachedPlan *plan = choice->class->plan;
-	List	   *stmts = plan->stmt_list;
-	PlannedStmt *stmt = linitial_node(PlannedStmt, stmts);
+	PlannedStmt *stmt = linitial_node(PlannedStmt, plan->stmt_list);
 	ParseLoc	location;
 	ParseLoc	length;
 
-	Assert(choice->class->item.pins > 0);
-	if (NeedsConstants(choice->class))
-		return PlanWithConstants(choice);
+	if (unlikely(ExecutionIsLogged) && choice->class->params != NULL)
+		return false;
 
 	PlaceStatement(choice->class->shape, choice->match, &location, &length);
-
-	/*
-	 * pg_stat_statements cuts the statement out of the text by these.  If
-	 * nobody else has the plan, we set them in place, and it keeps its
-	 * executor.
-	 */
 	if (stmt->stmt_location == location && stmt->stmt_len == length)
-		return stmts;
+		return true;
 	if (plan->refcount > 1)
-		stmts = copyObject(stmts);	/* a portal with another text has it */
-	stmt = linitial_node(PlannedStmt, stmts);
+		return false;
 	stmt->stmt_location = location;
 	stmt->stmt_len = length;
-	return stmts;
+	return true;
+}
+
+/*
+ * A binding in the current context, as a list of statements.  The caller sees
+ * to it that the values and the class's plan last as long.
+ */
+static List *
+MakeBinding(Choice *choice, ParamListInfo params)
+{
+	Binding    *binding = palloc_object(Binding);
+
+	binding->shared = linitial_node(PlannedStmt,
+									choice->class->plan->stmt_list);
+	binding->params = params;
+	binding->stmt = *binding->shared;
+	binding->stmt.invalItems = &AbreastPlanCacheBindingMark;
+	PlaceStatement(choice->class->shape, choice->match,
+				   &binding->stmt.stmt_location, &binding->stmt.stmt_len);
+	return list_make1(binding);
+}
+
+/*
+ * The statements for a portal that ends before the current context and the
+ * choice's values do.  If it needs a reference to a plan, or parameters, this
+ * sets *plan or *params.
+ */
+List *
+ChosenStatements(Choice *choice, CachedPlan **plan, ParamListInfo *params)
+{
+	PlanClass  *class = choice->class;
+
+	Assert(class->item.pins > 0);
+	if (NeedsConstants(class))
+		return PlanWithConstants(choice);
+
+	AbreastKeptExecutorNoteReusedPlan(class->plan);
+	*plan = class->plan;
+	if (!SharePlan(choice))
+		return MakeBinding(choice, choice->params);
+	if (class->params != NULL)
+		*params = choice->params;
+	return class->plan->stmt_list;
 }
 
 /* The context is the current one's child for now, so an error frees it. */
@@ -152,34 +185,20 @@ MakeTransientPlan(List *stmts, ResourceOwner owner)
 	return EndTransientPlan(copyObject(stmts), oldcontext, owner);
 }
 
-static void
-BindingFreed(void *arg)
-{
-	ReleaseCachedPlan(((Binding *) arg)->shared, NULL);
-}
-
 /*
- * The values are copied, as they are into stock's custom plan: a cursor
- * outlives them.
+ * Copy the values that the plan reads, as they are copied into stock's custom
+ * plan: a cursor outlives them.
  */
-static Binding *
-MakeBinding(Choice *choice)
+static ParamListInfo
+CopyValues(Choice *choice)
 {
-	PlanClass  *class = choice->class;
-	Binding    *binding = palloc_object(Binding);
+	ParamListInfo params = makeParamList(choice->params->numParams);
 	int			id = -1;
 
-	binding->stmt = *linitial_node(PlannedStmt, class->plan->stmt_list);
-	binding->stmt.invalItems = &AbreastPlanCacheBindingMark;
-	PlaceStatement(class->shape, choice->match, &binding->stmt.stmt_location,
-				   &binding->stmt.stmt_len);
-
-	binding->params = makeParamList(choice->params->numParams);
-	memset(binding->params->params, 0,
-		   choice->params->numParams * sizeof(ParamExternData));
-	while ((id = bms_next_member(class->params, id)) >= 0)
+	memset(params->params, 0, params->numParams * sizeof(ParamExternData));
+	while ((id = bms_next_member(choice->class->params, id)) >= 0)
 	{
-		ParamExternData *value = &binding->params->params[id - 1];
+		ParamExternData *value = &params->params[id - 1];
 		int16		typlen;
 		bool		typbyval;
 
@@ -188,16 +207,30 @@ MakeBinding(Choice *choice)
 		get_typlenbyval(value->ptype, &typlen, &typbyval);
 		value->value = datumCopy(value->value, typbyval, typlen);
 	}
+	return params;
+}
 
-	/*
-	 * nothing can fail between taking the reference and seeing to its release
-	 */
-	binding->shared = class->plan;
-	binding->shared->refcount++;
-	binding->freed.func = BindingFreed;
-	binding->freed.arg = binding;
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &binding->freed);
-	return binding;
+static void
+ReleaseSharedPlan(void *plan)
+{
+	ReleaseCachedPlan(plan, NULL);
+}
+
+/* A plan for one execution whose binding has all that it needs to last. */
+static CachedPlan *
+MakeBoundPlan(Choice *choice, ResourceOwner owner)
+{
+	MemoryContext oldcontext = BeginTransientPlan();
+	MemoryContextCallback *freed = palloc_object(MemoryContextCallback);
+
+	/* nothing can fail between taking a reference and seeing to its release */
+	choice->class->plan->refcount++;
+	freed->func = ReleaseSharedPlan;
+	freed->arg = choice->class->plan;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, freed);
+
+	return EndTransientPlan(MakeBinding(choice, CopyValues(choice)), oldcontext,
+							owner);
 }
 
 /*
@@ -208,7 +241,6 @@ CachedPlan *
 ChosenPlan(Choice *choice, ResourceOwner owner)
 {
 	PlanClass  *class = choice->class;
-	List	   *stmts;
 
 	Assert(class != NULL && class->item.pins > 0);
 
@@ -226,17 +258,10 @@ ChosenPlan(Choice *choice, ResourceOwner owner)
 	 * have flattened any of the client's, none of the caller's will do.
 	 */
 	if (bms_next_member(class->params,
-						choice->flattened ? 0 : class->shape->nparams) >= 0)
-	{
-		MemoryContext oldcontext = BeginTransientPlan();
+						choice->flattened ? 0 : class->shape->nparams) >= 0 ||
+		!SharePlan(choice))
+		return MakeBoundPlan(choice, owner);
 
-		return EndTransientPlan(list_make1(MakeBinding(choice)), oldcontext,
-								owner);
-	}
-
-	stmts = ChosenStatements(choice);
-	if (stmts != class->plan->stmt_list)
-		return MakeTransientPlan(stmts, owner);
 	if (owner != NULL)
 		ResourceOwnerEnlarge(owner);
 	return class->plan;
@@ -255,11 +280,18 @@ AbreastPlanCacheStartBinding(QueryDesc *queryDesc, int eflags)
 	Binding    *binding = (Binding *) queryDesc->plannedstmt;
 	ParamListInfo params = queryDesc->params;
 
-	Assert(binding->freed.arg == binding && binding->shared->refcount > 0);
-	queryDesc->plannedstmt = linitial_node(PlannedStmt,
-										   binding->shared->stmt_list);
+	Assert(binding->shared->planTree == binding->stmt.planTree);
+	queryDesc->plannedstmt = binding->shared;
 	queryDesc->params = binding->params;
 	standard_ExecutorStart(queryDesc, eflags);
 	queryDesc->plannedstmt = &binding->stmt;
 	queryDesc->params = params;
+}
+
+/* The values of a statement that is a binding, or else NULL. */
+ParamListInfo
+BoundValues(PlannedStmt *stmt)
+{
+	return stmt->invalItems == &AbreastPlanCacheBindingMark ?
+		((Binding *) stmt)->params : NULL;
 }

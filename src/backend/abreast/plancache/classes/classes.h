@@ -225,7 +225,8 @@ extern void WatchChoice(Shape *shape, Choice *choice, PlannedStmt *stmt);
 /* binding.c */
 extern bool NeedsConstants(const PlanClass *class);
 extern List *PlanWithConstants(Choice *choice);
-extern List *ChosenStatements(Choice *choice);
+extern List *ChosenStatements(Choice *choice, CachedPlan **plan,
+							  ParamListInfo *params);
 extern CachedPlan *MakeTransientPlan(List *stmts, ResourceOwner owner);
 extern CachedPlan *ChosenPlan(Choice *choice, ResourceOwner owner);
 

@@ -27,6 +27,9 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
+/* binding.c */
+extern ParamListInfo BoundValues(PlannedStmt *stmt);
+
 /* class.c */
 extern dlist_head *PeersOf(const Shape *shape, Oid leaf);
 extern void DropClass(PlanClass *class);
