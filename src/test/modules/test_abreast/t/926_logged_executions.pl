@@ -55,7 +55,7 @@ my @texts = (
 	'SELECT KEY IN (SELECT u.k FROM t u WHERE u.k = t.n AND u.v <> WORD) FROM t WHERE k = $1',
 	'SELECT v FROM t WHERE k = (SELECT n + KEY FROM t WHERE k = $1)',
 	'SELECT v FROM parted WHERE k = $1 AND v <> WORD',
-	'SELECT v, WORD FROM parted WHERE k IN ($1, KEY + 5000)',
+	'SELECT v, WORD FROM parted WHERE k IN ($1, 5500)',
 	'INSERT INTO w VALUES ($1, WORD) ON CONFLICT (k) DO UPDATE SET v = WORD WHERE w.k <> KEY + 3000',
 	'WITH gone AS (DELETE FROM w WHERE k = $1 RETURNING v) SELECT v || WORD FROM gone',
 	'INSERT INTO child VALUES ($1)');
