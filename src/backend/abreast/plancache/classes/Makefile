@@ -14,6 +14,7 @@ OBJS = \
 	plan_tree.o \
 	point.o \
 	prefixes.o \
+	printing.o \
 	pruner.o \
 	sizes.o \
 	weigh.o

@@ -27,6 +27,9 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
+/* binding.c */
+extern ParamListInfo BoundValues(PlannedStmt *stmt);
+
 /* Is a class one of a shape's for these survivors, which may be NULL? */
 static inline bool
 IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
