@@ -40,6 +40,9 @@ QueryDesc  *KeptBeingBuilt;
 static List *recorded_oids;
 static MemoryContext recording_context;
 
+/* The error callbacks that were in force when it began. */
+static ErrorContextCallback *build_error_context;
+
 /*
  * Is RecordFunction() in the chain of object access hooks, and what follows
  * it?
@@ -51,12 +54,14 @@ static bool in_next_hook;
 /*
  * Is the build itself checking a function?  Another extension's hook may run
  * statements of its own, and the one for tables runs before the build has a
- * plan.
+ * plan.  Reading a partition's bounds, or pruning, may call a function that
+ * runs statements too, and every language adds an error callback for that.
  */
 static bool
 BuildIsChecking(void)
 {
 	return KeptBeingBuilt != NULL && !in_next_hook &&
+		error_context_stack == build_error_context &&
 		KeptBeingBuilt->estate != NULL &&
 		KeptBeingBuilt->estate->es_plannedstmt != NULL;
 }
@@ -94,13 +99,16 @@ static void
 BuildAndRecord(QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
+	int			instrument_options = queryDesc->instrument_options;
 
 	Assert(KeptBeingBuilt == NULL && queryDesc->estate == NULL);
 	queryDesc->params = KeptStandInParameters(params);
+	queryDesc->instrument_options = 0;
 	KeptBeingBuilt = queryDesc;
 	AbreastExecutorMaxBlock = KEPT_BLOCK_SIZE;
 	recorded_oids = NIL;
 	recording_context = CurrentMemoryContext;
+	build_error_context = error_context_stack;
 	next_hook = object_access_hook;
 	hooked = true;
 	object_access_hook = RecordFunction;
@@ -111,6 +119,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	PG_FINALLY();
 	{
 		queryDesc->params = params;
+		queryDesc->instrument_options = instrument_options;
 		KeptBeingBuilt = NULL;
 		AbreastExecutorMaxBlock = ALLOCSET_DEFAULT_MAXSIZE;
 
@@ -128,8 +137,9 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 }
 
 /*
- * Start the query with an ordinary executor that can be captured.  Returns
- * NULL, having done nothing, if our hook is already in use.
+ * Start the query with an ordinary executor that can be captured, and so has
+ * no instruments.  Returns NULL, having done nothing, if our hook is already
+ * in use.
  */
 KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)

@@ -114,6 +114,31 @@ typedef struct Survivors
 	dlist_node	link;			/* in the pruner */
 } Survivors;
 
+/* A prefix gives at most a lower bound and an upper one. */
+#define MAX_PREFIX_CONDITIONS 2
+
+/*
+ * How a pattern becomes one bound on a column of an index.  It has no padding,
+ * so two are compared as bytes.
+ */
+typedef struct PrefixRule
+{
+	/* what the support function is asked */
+	Oid			support;
+	Oid			operator;
+	Oid			collation;
+	Oid			column_type;
+	Oid			pattern_type;
+	Oid			pattern_collation;
+	Oid			opfamily;
+	Oid			index_collation;
+
+	/* the conditions that it must give, and which of them has the bound */
+	Oid			operators[MAX_PREFIX_CONDITIONS];
+	int			nth;
+	Oid			bound_type;
+} PrefixRule;
+
 /* What a class asks of one input. */
 typedef struct InputRule
 {
@@ -199,6 +224,14 @@ typedef struct Choice
 	PlanClass  *planned;		/* the class that has stock's plan, or NULL */
 } Choice;
 
+/* Either may be NULL. */
+static inline bool
+SamePrefixRule(const PrefixRule *a, const PrefixRule *b)
+{
+	return a == NULL || b == NULL ?
+		a == b : memcmp(a, b, sizeof(PrefixRule)) == 0;
+}
+
 static inline bool
 SameEstimate(const Estimate *a, const Estimate *b)
 {
@@ -251,7 +284,8 @@ extern void WatchChoice(Shape *shape, Choice *choice, PlannedStmt *stmt);
 /* binding.c */
 extern bool NeedsConstants(const PlanClass *class);
 extern List *PlanWithConstants(Choice *choice);
-extern List *ChosenStatements(Choice *choice);
+extern List *ChosenStatements(Choice *choice, CachedPlan **plan,
+							  ParamListInfo *params);
 extern CachedPlan *MakeTransientPlan(List *stmts, ResourceOwner owner);
 extern CachedPlan *ChosenPlan(Choice *choice, ResourceOwner owner);
 
@@ -269,12 +303,15 @@ extern void AddPrunerOperand(struct Pruner *pruner, Expr *expr,
 
 /* operands.c */
 extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
-						 bool self_contained);
+						 const PrefixRule *prefix, bool self_contained);
 extern Bitmapset *PinnedWithin(List *operands);
 extern bool ConstantCanBeKept(const Const *constant);
 extern bool HasValue(const Const *wanted, Datum value, bool isnull);
 extern Const *MakeValueConst(Param *param, const ParamExternData *value);
 extern Node *ParamValue(Param *param, void *params);
+
+/* prefixes.c */
+extern List *PrefixConditions(const PrefixRule *rule, Datum pattern);
 
 /* point.c */
 extern float *MakePoint(List *estimates, ParamListInfo params);

@@ -27,6 +27,9 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
+/* binding.c */
+extern ParamListInfo BoundValues(PlannedStmt *stmt);
+
 /* Is a class one of a shape's for these survivors, which may be NULL? */
 static inline bool
 IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
@@ -57,6 +60,10 @@ extern Reason FindSurvivors(Survivors *survivors, ParamListInfo values);
 /* operands.c */
 extern bool OperandsAreEqual(List *a, List *b);
 extern ParamListInfo EvaluateOperands(List *operands, ParamListInfo values);
+
+/* prefixes.c */
+extern bool ApplyPrefixRule(const PrefixRule *rule, Datum *value,
+							List **conditions);
 
 /* evidence.c */
 extern bool EvidenceCovers(const Evidence *evidence, const float *point);

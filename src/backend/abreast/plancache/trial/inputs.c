@@ -21,7 +21,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
-#include "utils/lsyscache.h"
 
 typedef struct InputSearch
 {
@@ -77,37 +76,11 @@ Decline(Shape *shape, Reason reason)
 	return true;
 }
 
-/*
- * The planner evaluates such an expression for an estimate that we do not
- * follow.
- */
-static bool
-NeedsValue(Shape *shape, void *expr)
-{
-	PinInputsIn(shape, expr);
-	return contain_mutable_functions(expr) && Decline(shape, REASON_FUNCTION);
-}
-
-/*
- * Is this a call in FROM that the planner neither folds, nor estimates by its
- * arguments?  Only a support function does that.
- */
-static bool
-IgnoresArguments(Node *call)
-{
-	return IsA(call, FuncExpr) && HowFoldable(call) != FOLDS_ALWAYS &&
-		!OidIsValid(get_func_support(((FuncExpr *) call)->funcid));
-}
-
 static bool
 ExamineQuery(Query *query, Shape *shape)
 {
-	if (query->hasTargetSRFs || query->commandType == CMD_MERGE ||
-		query->commandType == CMD_UTILITY)
+	if (query->commandType == CMD_MERGE || query->commandType == CMD_UTILITY)
 		return Decline(shape, REASON_UNSUPPORTED);
-	if (NeedsValue(shape, query->limitCount) ||
-		NeedsValue(shape, query->limitOffset))
-		return true;
 
 	/*
 	 * The planner matches these with indexes or with other expressions, and a
@@ -127,11 +100,12 @@ ExamineQuery(Query *query, Shape *shape)
 			rte->rtekind == RTE_NAMEDTUPLESTORE)
 			return Decline(shape, REASON_UNSUPPORTED);
 		PinInputsIn(shape, (Node *) rte->groupexprs);
+
+		/* a function that it has folded needs no scan */
 		foreach_node(RangeTblFunction, function, rte->functions)
 		{
-			if (!IgnoresArguments(function->funcexpr) &&
-				NeedsValue(shape, function))
-				return true;
+			if (HowFoldable(function->funcexpr) == FOLDS_ALWAYS)
+				PinInputsIn(shape, function->funcexpr);
 		}
 	}
 	return false;
@@ -147,20 +121,10 @@ ExamineNode(Node *node, Shape *shape)
 			query_tree_walker((Query *) node, ExamineNode, shape,
 							  QTW_IGNORE_JOINALIASES);
 
-	/*
-	 * The planner picks a branch of these by a constant, and does not fold
-	 * the others.
-	 */
-	if (IsA(node, CaseExpr) &&
-		!contain_var_clause((Node *) ((CaseExpr *) node)->arg))
-		PinInputsIn(shape, (Node *) ((CaseExpr *) node)->arg);
-	foreach_ptr(Node, arg,
-				IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
-	{
-		if (arg != llast(((CoalesceExpr *) node)->args) &&
-			!contain_var_clause(arg))
-			PinInputsIn(shape, arg);
-	}
+	/* the planner can make a join of this only if it knows the number */
+	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK)
+		PinInputsIn(shape,
+					castNode(Query, ((SubLink *) node)->subselect)->limitCount);
 	return expression_tree_walker(node, ExamineNode, shape);
 }
 
