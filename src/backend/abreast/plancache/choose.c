@@ -121,7 +121,8 @@ Miss(Shape *shape, Choice *choice)
 	if (!shape->observed && shape->bytes > 0)
 		shape->credit = ENTRY_CREDIT;
 	ObserveInputs(shape, choice->values, abreast_force_caches);
-	choice->interval = NoteMiss(PeersHash(shape, choice->survivors));
+	choice->interval = NoteMiss(PeersHash(shape, &choice->environment,
+										  choice->survivors));
 	shape->credit = Min(shape->credit + 1, MAX_CREDIT);
 
 	if (choice->readings != NIL && !abreast_force_caches)

@@ -20,9 +20,9 @@
 #include "utils/memutils.h"
 
 /*
- * The most classes that a statement has, for each set of partitions.  A
- * miss tests all of them, so more would serve more kinds of values, and make
- * each miss dearer.  The figure is a judgement.
+ * The most classes that a statement has, for each environment and set of
+ * partitions.  A miss tests all of them, so more would serve more kinds of
+ * values, and make each miss dearer.  The figure is a judgement.
  */
 #define MAX_CLASSES 8
 
@@ -34,7 +34,7 @@
  */
 #define NUM_BUCKETS 2048
 
-/* By shape and survivors, with the most recently used first. */
+/* By shape, environment and survivors, with the most recently used first. */
 static dlist_head buckets[NUM_BUCKETS];
 
 /* The class that is being tested, or whose plan is on its way to a portal. */
@@ -55,11 +55,15 @@ MakeCachedPlan(MemoryContext context, List *stmts)
 	return plan;
 }
 
-/* Identifies a shape's classes for one set of partitions, or for none. */
+/*
+ * Identifies a shape's classes for one set of partitions, or for none.  A
+ * prepared statement can have those for each of hundreds of roles.
+ */
 uint32
-PeersHash(const Shape *shape, uint32 survivors)
+PeersHash(const Shape *shape, const Environment *environment, uint32 survivors)
 {
-	return (uint32) murmurhash64((uintptr_t) shape + ((uint64) survivors << 32));
+	return (uint32) murmurhash64((uintptr_t) shape + environment->settings +
+								 ((uint64) (survivors + environment->user) << 32));
 }
 
 /*
@@ -67,9 +71,10 @@ PeersHash(const Shape *shape, uint32 survivors)
  * among others.
  */
 dlist_head *
-PeersOf(const Shape *shape, uint32 survivors)
+PeersOf(const Shape *shape, const Environment *environment, uint32 survivors)
 {
-	dlist_head *bucket = &buckets[PeersHash(shape, survivors) % NUM_BUCKETS];
+	dlist_head *bucket =
+		&buckets[PeersHash(shape, environment, survivors) % NUM_BUCKETS];
 
 	/* FindClass() walks it by hand, and a zeroed list is not a ring */
 	if (unlikely(bucket->head.next == NULL))
@@ -106,12 +111,13 @@ AssertClassIsSound(PlanClass *class)
 	Assert(plan->is_valid || !class->dependencies.valid);
 
 	/* it can be found, and has no more rivals than are allowed */
-	dlist_foreach(iter, PeersOf(shape, SurvivorsHash(class->survivors)))
+	dlist_foreach(iter, PeersOf(shape, &class->environment,
+								SurvivorsHash(class->survivors)))
 	{
 		PlanClass  *other = dlist_container(PlanClass, peers, iter.cur);
 
 		links += other == class;
-		rivals += IsPeer(other, shape, class->survivors);
+		rivals += IsPeer(other, shape, &class->environment, class->survivors);
 	}
 	Assert(links == 1 && rivals <= MAX_CLASSES && rivals <= num_classes);
 	Assert(class->family > 0 && class->family <= shape->families);
@@ -191,14 +197,13 @@ EvictClass(CacheItem *item)
 }
 
 /*
- * Do two classes ask the same of their inputs, and make the same estimates of
+ * Do two peers ask the same of their inputs, and make the same estimates of
  * them?
  */
 static bool
 AreAkin(const PlanClass *a, const PlanClass *b)
 {
-	if (!SameEnvironment(&a->environment, &b->environment) ||
-		a->level != b->level ||
+	if (a->level != b->level ||
 		list_length(a->estimates) != list_length(b->estimates) ||
 		!OperandsAreEqual(a->operands, b->operands))
 		return false;
@@ -230,7 +235,8 @@ Reason
 AdmitClass(PlanClass *class, uint64 interval)
 {
 	Size		bytes = MemoryContextMemAllocated(class->plan->context, true);
-	dlist_head *bucket = PeersOf(class->shape, SurvivorsHash(class->survivors));
+	dlist_head *bucket = PeersOf(class->shape, &class->environment,
+								 SurvivorsHash(class->survivors));
 	PlanClass  *victim = NULL;
 	int			rivals = 0;
 	dlist_iter	iter;
@@ -255,7 +261,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 	{
 		PlanClass  *other = dlist_container(PlanClass, peers, iter.cur);
 
-		if (!IsPeer(other, class->shape, class->survivors))
+		if (!IsPeer(other, class->shape, &class->environment, class->survivors))
 			continue;
 		if (class->family == 0 && other->dependencies.valid &&
 			AreAkin(class, other))

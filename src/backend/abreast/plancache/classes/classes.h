@@ -268,7 +268,8 @@ FindSuspect(Suspect *suspects, uint32 values)
 
 /* class.c */
 extern CachedPlan *MakeCachedPlan(MemoryContext context, List *stmts);
-extern uint32 PeersHash(const Shape *shape, uint32 survivors);
+extern uint32 PeersHash(const Shape *shape, const Environment *environment,
+						uint32 survivors);
 extern Reason AdmitClass(PlanClass *class, uint64 interval);
 extern void HoldClass(PlanClass *class);
 extern void ReleaseClass(void);

@@ -211,7 +211,8 @@ static pg_attribute_always_inline Reason
 TryPeers(Shape *shape, Choice *choice, const Survivors *survivors,
 		 Reason reason)
 {
-	dlist_head *bucket = PeersOf(shape, SurvivorsHash(survivors));
+	dlist_head *bucket = PeersOf(shape, &choice->environment,
+								 SurvivorsHash(survivors));
 	dlist_node *next;
 
 	for (dlist_node *node = bucket->head.next; node != &bucket->head;
@@ -219,8 +220,8 @@ TryPeers(Shape *shape, Choice *choice, const Survivors *survivors,
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, node);
 
-		if (IsPeer(class, shape, survivors) && class->dependencies.valid &&
-			SameEnvironment(&class->environment, &choice->environment))
+		if (IsPeer(class, shape, &choice->environment, survivors) &&
+			class->dependencies.valid)
 		{
 			HoldClass(class);
 			if ((reason = TryClass(class, choice)) == REASON_NONE)

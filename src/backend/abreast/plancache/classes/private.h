@@ -30,13 +30,18 @@ typedef struct Reading
 /* binding.c */
 extern ParamListInfo BoundValues(PlannedStmt *stmt);
 
-/* Is a class one of a shape's for these survivors, which may be NULL? */
+/*
+ * Is a class one of a shape's for this environment, and for these survivors,
+ * which may be NULL?
+ */
 static inline bool
-IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
+IsPeer(const PlanClass *class, const Shape *shape,
+	   const Environment *environment, const Survivors *survivors)
 {
 	const Survivors *own = class->survivors;
 
-	if (class->shape != shape)
+	if (class->shape != shape ||
+		!SameEnvironment(&class->environment, environment))
 		return false;
 	if (survivors == NULL || own == NULL)
 		return own == survivors;
@@ -45,7 +50,8 @@ IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
 }
 
 /* class.c */
-extern dlist_head *PeersOf(const Shape *shape, uint32 survivors);
+extern dlist_head *PeersOf(const Shape *shape, const Environment *environment,
+						   uint32 survivors);
 extern void DropClass(PlanClass *class);
 
 /* fit.c */

@@ -91,7 +91,7 @@ WeighPlan(Shape *shape, Choice *choice, PlannedStmt *stock)
 
 	/* we have pointers to many classes, and only one can be held */
 	AbreastCacheHoldStill();
-	dlist_foreach(iter, PeersOf(shape, choice->survivors))
+	dlist_foreach(iter, PeersOf(shape, &choice->environment, choice->survivors))
 	{
 		PlanClass  *class = dlist_container(PlanClass, peers, iter.cur);
 		Reading    *reading = class->shape == shape &&

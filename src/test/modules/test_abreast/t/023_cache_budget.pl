@@ -82,11 +82,11 @@ cmp_ok(bytes($first), '>', 6 * MB, 'which may keep all but the reserve');
 my $second = WireClient->new($node);
 run($second, worth(6));
 cmp_ok(bytes($second), '>', MB / 2, 'a newcomer has the reserve at once');
-foreach (1 .. 4)
+foreach my $round (1 .. 4)
 {
 	last if bytes($second) > 3 * MB;
 	comes_true('granted_bytes <= 7 * 1024 * 1024') or last;
-	run($second, worth(6));
+	run($second, map { 100 * $round + $_ } worth(2));
 }
 cmp_ok(bytes($second), '>', 3 * MB, 'and then its share, from a session that is idle');
 cmp_ok(count($first, 'recalled'), '>', 0, 'which counts what it has given up');

@@ -54,6 +54,22 @@ cmp_ok($count{admissions}, '>', 0, 'environments that never come back are learne
 %count = visit(1, 2001 .. 2020);
 is($count{admissions}, 0, 'but only until the credit is spent');
 
+# A prepared statement outlasts a change of role, so it has the plans of all.
+my @roles = map { "r$_" } 1 .. 12;
+$client->query_safe("CREATE ROLE $_ IN ROLE pg_read_all_data") foreach @roles;
+my $by_range = 'SELECT count(*) FROM t WHERE id > $1';
+sub as_each_role
+{
+	my ($code) = @_;
+	return map { $client->query_safe("SET ROLE $_"); $code->() } @roles;
+}
+as_each_role(sub { $client->warm('prepared', $by_range, [1990], [1991]) });
+is_deeply(
+	[ as_each_role(sub { $client->served('prepared', $by_range, 1990) }) ],
+	[ ('10 by estimate') x @roles ],
+	"the roles that share a prepared statement do not displace each other's plans");
+$client->query_safe('RESET ROLE');
+
 visit(24, 6, 7);
 visit(7, 11 .. 210);
 %count = $client->counted('executor_reuse', sub { visit(1, 11 .. 210) });
