@@ -53,11 +53,11 @@ class Outcome:
 
 def select(job: Job, tests: list[Test]) -> list[tuple[Test, int]]:
     """The tests to send, and by how many protocols the statements of each are repeated."""
-    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers", "counts")
+    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers", "counts", "logged")
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
-    # The test of modifiers is short, and only a simple query has its literals in the text.
-    return [(test, 0 if test.name not in names else 3 if test.name == "modifiers" else job.protocols)
+    # These two tests are short, and what they test differs from one protocol to another.
+    return [(test, 0 if test.name not in names else 3 if test.name in ("modifiers", "logged") else job.protocols)
             for test in tests[:last + 1] if test.shared or test.name in names]
 
 
