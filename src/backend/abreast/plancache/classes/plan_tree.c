@@ -525,8 +525,11 @@ ParamsForEachRow(PlannedStmt *stmt)
 		if (IsA(node, NestLoop) || IsA(node, HashJoin) || IsA(node, MergeJoin))
 			CountParams((Node *) ((Join *) node)->joinqual, &count);
 
-		/* a Result mostly makes one row, and a set is begun once for each */
-		if (!IsA(node, Result) && !IsA(node, ProjectSet))
+		/*
+		 * A Result mostly makes one row, and a set is begun once for each.  A
+		 * lookup costs much for its one row, which may get many new values.
+		 */
+		if (!IsA(node, Result) && !IsA(node, ProjectSet) && node->plan_rows > 1)
 			CountParams((Node *) node->targetlist, &count);
 	}
 	return count;

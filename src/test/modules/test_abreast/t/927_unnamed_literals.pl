@@ -53,6 +53,7 @@ foreach my $text (
 	'COMMENT SELECT "users"."name" FROM "users" WHERE "users"."id" = $1;',
 	'COMMENT SELECT COUNT(*) FROM "users" WHERE "users"."id" IN (KEY, KEY, KEY) COMMENT;',
 	'UPDATE "users" SET "visits" = COALESCE("visits", 0) + KEY WHERE "users"."id" = $1 RETURNING "visits" COMMENT',
+	'UPDATE "users" SET "name" = ' . join(' || ', '"name"', ('WORD') x 16) . ' WHERE "id" = $1 RETURNING "name" COMMENT',
 	'INSERT INTO "users" ("id", "name", "visits") VALUES (KEY + 3000, WORD, $1) RETURNING * COMMENT')
 {
 	my (@ours, @theirs);
