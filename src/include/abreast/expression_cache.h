@@ -15,8 +15,13 @@
 #include "abreast/core.h"
 #include "nodes/execnodes.h"
 
+/* stored_expressions.c */
 extern void *AbreastReadStoredExpression(const char *source);
 extern ExprState *AbreastCompileStoredConstraint(TupleDesc table,
 												 const char *source);
+
+/* simple_conditions.c */
+extern ExprState *AbreastPrepareIndexPredicate(List *predicate, EState *estate);
+extern ExprState *AbreastPreparePartitionCheck(List *constraint, EState *estate);
 
 #endif							/* ABREAST_EXPRESSION_CACHE_H */

@@ -30,6 +30,7 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "executor/executor.h"
+#include "expression_cache_internal.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -56,22 +57,16 @@ typedef struct StoredExpression
 	char		source[FLEXIBLE_ARRAY_MEMBER];
 } StoredExpression;
 
-typedef enum StoredCounter
-{
-	STORED_HITS,
-	STORED_MISSES,
-	STORED_PLANNED_HITS,
-} StoredCounter;
-
-static AbreastCounterGroup StoredCounters = {
+AbreastCounterGroup StoredCounters = {
 	.counter_names = {
 		[STORED_HITS] = "hits",
 		[STORED_MISSES] = "misses",
 		[STORED_PLANNED_HITS] = "planned_hits",
+		[STORED_UNPLANNED] = "unplanned",
 	}
 };
 
-static bool cache_enabled = true;
+bool		abreast_expression_cache = true;
 
 /* The whole cache is one item, and exists while this context does. */
 static MemoryContext cache_context;
@@ -316,7 +311,7 @@ Recall(const char *source, bool planned)
 {
 	void	   *volatile tree = NULL;
 
-	if (!cache_enabled || cache_item.pins > 0 || !IsNormalProcessingMode() ||
+	if (!abreast_expression_cache || cache_item.pins > 0 || !IsNormalProcessingMode() ||
 		StackIsDeep())
 		return NULL;
 
@@ -381,7 +376,7 @@ DefineSettings(void)
 	DefineCustomBoolVariable("abreast.expression_cache",
 							 "Remembers the parsed form of constraints, defaults and trigger conditions.",
 							 NULL,
-							 &cache_enabled,
+							 &abreast_expression_cache,
 							 true,
 							 PGC_USERSET, 0,
 							 NULL, NULL, NULL);

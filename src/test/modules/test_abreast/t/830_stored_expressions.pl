@@ -75,6 +75,40 @@ is(outcome(q{INSERT INTO labelled VALUES ('"a"') RETURNING 1}), 1, "a constraint
 like(outcome(q{SET LOCAL quote_all_identifiers = on; INSERT INTO labelled VALUES ('"a"')}),
 	qr/violates check/, 'folds it again each time');
 
+# Each predicate, whether it needs planning, and a row that it takes and one that it leaves.
+$client->query_safe(
+	q{CREATE TYPE stage AS ENUM ('new', 'old');
+	CREATE FUNCTION is_big(int) RETURNS bool LANGUAGE sql STRICT IMMUTABLE AS 'SELECT $1 > 5';
+	CREATE TABLE task (n int, s stage, v varchar, b bool)});
+foreach my $case (
+	[ "s < 'old' AND v = 'x'", 0, "1, 'new', 'x'", "1, 'new', NULL" ],
+	[ "n IN (1, 2) OR (v IS NULL AND b)", 0, "3, 'new', NULL, true", "3, 'new', NULL, false" ],
+	[ 'is_big(n)', 0, 6, 5 ],
+	[ 'NOT b', 1, "1, 'new', 'x', false", 1 ],
+	[ 'n % 2 = 0', 1, 2, 3 ])
+{
+	my ($predicate, $planned, $taken, $left) = @$case;
+	$client->query_safe("BEGIN; CREATE UNIQUE INDEX ON task (n) WHERE $predicate");
+	$before = count('unplanned');
+	is(outcome("INSERT INTO task VALUES ($left), ($left) RETURNING 1") =~ tr/1//, 2, "$predicate leaves a row");
+	is(count('unplanned') - $before, 1 - $planned, $planned ? 'after planning' : 'without planning');
+	like(outcome("INSERT INTO task VALUES ($taken), ($taken)"), qr/duplicate key/, 'and takes another');
+	outcome('ROLLBACK');
+}
+
+$client->query_safe(
+	q{CREATE TABLE grid (x int, y text) PARTITION BY RANGE (x, y);
+	CREATE TABLE grid_low PARTITION OF grid FOR VALUES FROM (0, 'a') TO (5, 'm');
+	CREATE TABLE grid_rest PARTITION OF grid DEFAULT;
+	GRANT ALL ON grid_low TO alice});
+$before = count('unplanned');
+is(outcome("INSERT INTO grid_low VALUES (5, 'l') RETURNING 1"), 1, 'a partition takes its own row');
+like(outcome("INSERT INTO grid_$_"), qr/violates partition constraint/, "but not $_")
+  foreach "low VALUES (5, 'm')", "low VALUES (1, NULL)", "rest VALUES (1, 'z')";
+is(count('unplanned') - $before, 3, "only the default one's constraint was planned");
+like(outcome("REVOKE ALL ON FUNCTION text_ge FROM PUBLIC; SET LOCAL ROLE alice; INSERT INTO grid_low VALUES (1, 'a')"),
+	qr/permission denied for function text_ge/, 'the right to call its functions is checked');
+
 SKIP:
 {
 	skip 'this build has no injection points', 2 unless have_injection_points();
@@ -97,5 +131,8 @@ $client->query_safe('SET abreast.expression_cache = off');
 $before = count('hits');
 is(outcome($insert), '3.0', 'with the switch off');
 is(count('hits'), $before, 'nothing is looked up');
+$before = count('unplanned');
+outcome("INSERT INTO grid_low VALUES (5, 'l')");
+is(count('unplanned'), $before, 'and every condition is planned');
 
 done_testing();
