@@ -160,7 +160,14 @@ MeasureLength(const Estimate *estimate, ParamListInfo params)
 	return ArrayGetNItems(AARR_NDIM(list), AARR_DIMS(list)) + EMPTY_LIST_LENGTH;
 }
 
-/* A negative number is left for the executor to refuse, as it is by stock. */
+/*
+ * A plan that stops early gains from more rows that pass, and from fewer that
+ * are wanted.  The evidence asks for one planned point below in all estimates
+ * and one above, so this must fall as the limit rises, or few rows with a high
+ * limit would seem to lie between two points where that plan is good.
+ *
+ * A negative number is left for the executor to refuse, as it is by stock.
+ */
 static double
 MeasureLimit(const Estimate *estimate, ParamListInfo params)
 {
@@ -173,7 +180,7 @@ MeasureLimit(const Estimate *estimate, ParamListInfo params)
 
 		rows += (double) Max(DatumGetInt64(value), 0);
 	}
-	return Max(rows, 1);
+	return 1 / Max(rows, 1);
 }
 
 /* A series needs none of the planner's state but the values. */

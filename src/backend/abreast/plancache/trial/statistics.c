@@ -27,10 +27,11 @@
 #include "utils/selfuncs.h"
 
 /*
- * A longer row is not kept, since each class has its own copy.  This allows
- * for the thousand commonest words of the default statistics target.
+ * No row is kept that would take a class's estimates beyond this size, since
+ * each estimate has its own copy.  It allows for one column's thousand
+ * commonest words, which the default statistics target gives.
  */
-#define MAX_ROW_SIZE 32768
+#define MAX_KEPT_BYTES 40960
 
 typedef struct KeptStatistics
 {
@@ -146,7 +147,9 @@ KeepStatistics(const Note *note, Estimate *general, MemoryContext context)
 	KeptStatistics *kept;
 	MemoryContext oldcontext;
 
-	if (row == NULL || HeapTupleHeaderGetDatumLength(row) > MAX_ROW_SIZE)
+	if (row == NULL ||
+		MemoryContextMemAllocated(context, false) +
+		HeapTupleHeaderGetDatumLength(row) > MAX_KEPT_BYTES)
 		return general;
 
 	oldcontext = MemoryContextSwitchTo(context);
