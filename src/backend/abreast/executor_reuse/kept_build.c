@@ -15,9 +15,20 @@
  */
 #include "postgres.h"
 
+#include "abreast/executor_reuse.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
+#include "utils/memutils.h"
+
+/*
+ * Whole blocks count towards the session's limit, and blocks that double would
+ * leave a third of an executor empty.  With these, aset.c also gives a chunk of
+ * more than 512 bytes a block of just its size, where it would round it up.
+ */
+#define KEPT_BLOCK_SIZE 4096
+
+Size		AbreastExecutorMaxBlock = ALLOCSET_DEFAULT_MAXSIZE;
 
 /* The query that we have asked standard_ExecutorStart() to build. */
 QueryDesc  *KeptBeingBuilt;
@@ -28,6 +39,9 @@ QueryDesc  *KeptBeingBuilt;
  */
 static List *recorded_oids;
 static MemoryContext recording_context;
+
+/* The error callbacks that were in force when it began. */
+static ErrorContextCallback *build_error_context;
 
 /*
  * Is RecordFunction() in the chain of object access hooks, and what follows
@@ -40,12 +54,14 @@ static bool in_next_hook;
 /*
  * Is the build itself checking a function?  Another extension's hook may run
  * statements of its own, and the one for tables runs before the build has a
- * plan.
+ * plan.  Reading a partition's bounds, or pruning, may call a function that
+ * runs statements too, and every language adds an error callback for that.
  */
 static bool
 BuildIsChecking(void)
 {
 	return KeptBeingBuilt != NULL && !in_next_hook &&
+		error_context_stack == build_error_context &&
 		KeptBeingBuilt->estate != NULL &&
 		KeptBeingBuilt->estate->es_plannedstmt != NULL;
 }
@@ -89,8 +105,10 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 	queryDesc->params = KeptStandInParameters(params);
 	queryDesc->instrument_options = 0;
 	KeptBeingBuilt = queryDesc;
+	AbreastExecutorMaxBlock = KEPT_BLOCK_SIZE;
 	recorded_oids = NIL;
 	recording_context = CurrentMemoryContext;
+	build_error_context = error_context_stack;
 	next_hook = object_access_hook;
 	hooked = true;
 	object_access_hook = RecordFunction;
@@ -103,6 +121,7 @@ BuildAndRecord(QueryDesc *queryDesc, int eflags)
 		queryDesc->params = params;
 		queryDesc->instrument_options = instrument_options;
 		KeptBeingBuilt = NULL;
+		AbreastExecutorMaxBlock = ALLOCSET_DEFAULT_MAXSIZE;
 
 		/*
 		 * A library that the build loaded may have put a hook in front of
