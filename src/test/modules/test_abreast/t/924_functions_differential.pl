@@ -76,6 +76,8 @@ $admin->query_safe(
 	CREATE FUNCTION rows_guarded(a int) RETURNS SETOF text STABLE LANGUAGE sql
 	  BEGIN ATOMIC SELECT v FROM guarded WHERE k = a; END;
 	CREATE FUNCTION rows_parted(a int) RETURNS SETOF text STABLE LANGUAGE sql AS 'SELECT v FROM parted WHERE k = plus(a, 1)';
+	CREATE FUNCTION rows_followed(a int, n int) RETURNS SETOF text STABLE LANGUAGE sql
+	  AS 'SELECT v FROM t WHERE k = a AND EXISTS (SELECT FROM t u WHERE u.k = t.k + 1 LIMIT n)';
 	CREATE FUNCTION rows_strict(a int) RETURNS SETOF text STRICT LANGUAGE sql AS 'SELECT v FROM t WHERE k = a';
 	CREATE FUNCTION rows_sampled(a int) RETURNS SETOF text STABLE LANGUAGE sql
 	  AS 'SELECT v FROM t TABLESAMPLE SYSTEM (100) WHERE k = a';
@@ -145,6 +147,7 @@ foreach my $shape (
 	[ 'SELECT * FROM rows_after($1::int), rows_strict($2::int)', 1 ],
 	[ 'SELECT r.v FROM t, LATERAL rows_at(t.k + $2::int) r WHERE t.k = $1::int', 1, 5 ],
 	[ 'SELECT v FROM rows_from($1::int, $2::int)', 1, 2 ],
+	[ 'SELECT * FROM rows_followed($1::int, $2::int)', 1, 2 ],
 	[ 'SELECT * FROM rows_parted($1::int)', 1 ],
 	[ 'SELECT v FROM t WHERE k = fixed($1::int)', 0 ],
 	[ 'SELECT k FROM t WHERE k = $1::int AND v = looked_up($2::int)', 0 ],

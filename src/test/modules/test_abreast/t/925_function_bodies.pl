@@ -60,15 +60,27 @@ foreach my $case (
 	}
 }
 
-# Stock folds this call away, which a trial need not.
-my $dropped = 'SELECT greatest(CASE s.n WHEN 0 THEN put_aside(k) END, k) FROM t, (SELECT $1::int AS n) s WHERE k = 1';
-$other->query_safe('BEGIN; LOCK aside');
+# Stock runs a generic plan with no lock on what its functions' bodies name, so making it again must wait for none.
+$other->query_safe('CREATE TABLE growing (k int PRIMARY KEY); INSERT INTO growing VALUES (1); ANALYZE growing');
+my @generic = map { "SELECT put_aside(k) FROM growing WHERE k = -\$1::int -- $_" } qw(locked free);
+$client->warm('prepared', $_, [1], [2]) foreach @generic;
+$other->query_safe($_) foreach 'INSERT INTO growing SELECT generate_series(2, 50000)', 'BEGIN', 'LOCK aside';
+
+# The errors of some executions, and how often a generic plan was made again meanwhile.
+sub run_outgrown
+{
+	my ($text) = @_;
+	my $errors = '';
+	my %count = $client->counted('replan_generic',
+		sub { $errors .= error_of($client->send_as('prepared', $text, $_)) foreach 1 .. 12 });
+	return "$errors$count{remade}";
+}
+
 $client->query_safe('SET lock_timeout = 1');
-my %declined = $client->counted('plan_cache_entries',
-	sub { is(join('', map { error_of($client->send_as('unnamed', $dropped, $_)) } 1 .. 30), '', 'a trial waits for no lock of a body') });
-cmp_ok($declined{declined_lock}, '>', 0, 'but gives up');
+is(run_outgrown($generic[0]), 0, 'a fresh plan waits for no lock of a body');
 $client->query_safe('RESET lock_timeout');
 $other->query_safe('COMMIT');
+is(run_outgrown($generic[1]), 1, 'and is made if that is free');
 
 # Stock calls an immutable function for constants, and inlines it for a column.
 my $calls = "SELECT coalesce(pg_stat_get_xact_function_calls('fixed'::regproc), 0)";
