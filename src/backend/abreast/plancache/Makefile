@@ -16,6 +16,7 @@ OBJS = \
 	generic_plans.o \
 	guard.o \
 	instance.o \
+	lessons.o \
 	locks.o \
 	lookups.o \
 	mechanism.o \
