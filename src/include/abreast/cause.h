@@ -79,7 +79,8 @@ TakeCause(int reason)
 {
 	Cause		cause = {reason, CAUSE_UNKNOWN};
 
-	if (AbreastNotedCause.reason == reason)
+	if (AbreastNotedCause.reason == reason &&
+		AbreastNotedCause.kind != CAUSE_UNKNOWN)
 		cause = AbreastNotedCause;
 	AbreastNotedCause.kind = CAUSE_UNKNOWN;
 	return cause;

@@ -25,7 +25,8 @@ typedef enum KeptOutcome
 	OUTCOME_KEPT,
 	OUTCOME_TOO_SOON,			/* the plan has not run often enough */
 	OUTCOME_UNKNOWN_PLAN,		/* it is not one that is used again */
-	OUTCOME_REFUSED,
+	OUTCOME_OFF,
+	OUTCOME_REFUSED,			/* only this one has a cause */
 } KeptOutcome;
 
 /* Hears of each executor that has been started for a plan with a query id. */

@@ -88,7 +88,7 @@ extern void *AbreastTakeSlot(SlotPool *pool);
 extern void AbreastUnlockMySlots(SlotPool *pool);
 
 /*
- * A cheaper way to add to slots that were taken in that round (CORE-14).  It
+ * A cheaper way to add to slots that were taken in that round (CORE-16).  It
  * takes a spinlock, unless it returns false because the round has ended.
  */
 static inline bool

@@ -280,7 +280,7 @@ EmptyArea(SlotPool *pool, ProcNumber number, SlotMerger merge)
 		return;
 	area->has_slots = false;
 
-	/* this waits for whoever holds the slots, and keeps them out (CORE-14) */
+	/* this waits for whoever holds the slots, and keeps them out (CORE-16) */
 	SpinLockAcquire(&area->mutex);
 	area->round++;
 	SpinLockRelease(&area->mutex);

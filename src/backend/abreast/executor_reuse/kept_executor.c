@@ -322,7 +322,7 @@ EvictDownTo(int count)
  * Make room under both limits for the executor of a plan that last ran
  * "interval" ticks ago (EXECUTOR_REUSE-8).
  */
-static bool
+static KeptVerdict
 MakeRoom(KeptPlan *plan, uint64 interval)
 {
 	CacheItem  *victim = LeastRecentlyUsed();
@@ -330,11 +330,11 @@ MakeRoom(KeptPlan *plan, uint64 interval)
 	if (num_executors >= executor_limit &&
 		(victim == NULL ||
 		 !(AbreastCacheMayDisplace(victim, interval) || IsStale(victim))))
-		return false;
+		return Because(KEPT_CACHE_LIMIT, "abreast.executor_reuse_limit");
 	if (!AbreastCacheMakeRoom(plan->bytes, interval))
-		return false;
+		return Because(KEPT_CACHE_LIMIT, AbreastCacheLimitMet);
 	EvictDownTo(executor_limit - 1);
-	return true;
+	return KEPT_ELIGIBLE;
 }
 
 /* The lists of slots and of ExprContexts grow in the executor's own context. */
@@ -346,7 +346,11 @@ EnforceLimits(KeptExecutor *kept)
 	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()) ||
 		(bytes > kept->item.bytes &&
 		 !AbreastCacheHasRoom(bytes - kept->item.bytes)))
+	{
+		kept->plan->refusal =
+			TakeCause(Because(KEPT_CACHE_LIMIT, "growth of an executor"));
 		Evict(&kept->item);
+	}
 	else
 		AbreastCacheItemResize(&kept->item, bytes);
 	EvictDownTo(executor_limit);
@@ -420,7 +424,7 @@ static pg_noinline bool
 DeclineOtherPartitions(MemoryContext workspace)
 {
 	KeptDeleteWorkspace(workspace);
-	return Decline(KEPT_PRUNING);
+	return Decline(Because(KEPT_PRUNING, "other partitions"));
 }
 
 /* Can this execution of an eligible plan have a kept executor? */
@@ -431,13 +435,9 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 
 	if (unlikely((eflags & ~KNOWN_EFLAGS) != 0))
 		return KEPT_INSTRUMENTED;
-	if (unlikely(needs_fmgr_hook != NULL ||
-				 (params && params->paramCompile && !params->paramFetch)))
-		return KEPT_EXTENSION;
-
-	/* these would hear twice of an execution that needs other partitions */
-	if (unlikely(plan->stmt->partPruneInfos != NIL) &&
-		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
+	if (unlikely(params && params->paramCompile && !params->paramFetch))
+		return Because(KEPT_EXTENSION, "compiled parameters");
+	if (unlikely(KeptJudgeHooks(plan->stmt) != KEPT_ELIGIBLE))
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -459,7 +459,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 
 	Assert(queryDesc->plannedstmt == plan->stmt);
 	if (kept == NULL)
-		return Decline(KEPT_EXTENSION);
+		return Decline(Because(KEPT_EXTENSION, "hook on privileges"));
 	plan->verdict = KeptCapture(kept, queryDesc);
 	if (plan->verdict != KEPT_ELIGIBLE)
 	{
@@ -472,7 +472,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 
 	/* Nothing can fail from here to BeginExecution(). */
 	plan->bytes = kept->context->mem_allocated;
-	if (plan->kept == NULL && MakeRoom(plan, interval))
+	if (plan->kept == NULL && MakeRoom(plan, interval) == KEPT_ELIGIBLE)
 	{
 		plan->kept = kept;
 		kept->plan = plan;
@@ -519,15 +519,14 @@ StartWithoutExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 	}
 
 	if (StackIsDeep())
-		return Decline(KEPT_CACHE_LIMIT);
+		return Decline(Because(KEPT_CACHE_LIMIT, "depth"));
 	if (plan->verdict == KEPT_NOT_CACHED)
 		plan->verdict = KeptJudgePlan(plan->stmt);
 	verdict = plan->verdict == KEPT_ELIGIBLE ?
 		JudgeExecution(plan, queryDesc, eflags) : plan->verdict;
-	if (verdict != KEPT_ELIGIBLE)
+	if (verdict != KEPT_ELIGIBLE ||
+		(verdict = MakeRoom(plan, interval)) != KEPT_ELIGIBLE)
 		return Decline(verdict);
-	if (!MakeRoom(plan, interval))
-		return Decline(KEPT_CACHE_LIMIT);
 	return StartNewExecutor(plan, queryDesc, eflags, interval);
 }
 
@@ -567,7 +566,7 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 	if (unlikely(plan->kept == NULL))
 	{
 		KeptDeleteWorkspace(workspace);
-		return Decline(KEPT_CACHE_LIMIT);
+		return Decline(Because(KEPT_CACHE_LIMIT, "out of memory"));
 	}
 	dlist_delete(&kept->link);
 	BeginExecution(kept, workspace);
@@ -591,26 +590,39 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 	return true;
 }
 
+static pg_noinline void
+ObserveRefusal(QueryDesc *queryDesc, int eflags)
+{
+	KeptOutcome outcome = OUTCOME_REFUSED;
+
+	if (queryDesc == KeptBeingBuilt || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		return;
+	if (!abreast_executor_reuse)
+		outcome = OUTCOME_OFF;
+	else if (refusal.reason == KEPT_NOT_CACHED || refusal.reason == NO_REASON)
+	{
+		KeptPlan   *plan = FindPlan(queryDesc->plannedstmt);
+
+		/* one that has lost its executor to a limit waits because of that */
+		if (plan != NULL && plan->refusal.reason == KEPT_CACHE_LIMIT)
+			refusal = plan->refusal;
+		else
+			outcome = plan != NULL ? OUTCOME_TOO_SOON : OUTCOME_UNKNOWN_PLAN;
+	}
+	AbreastKeptExecutorObserver(queryDesc, outcome, refusal);
+}
+
 static pg_noinline bool
 StartObserved(QueryDesc *queryDesc, int eflags)
 {
-	KeptOutcome outcome = OUTCOME_REFUSED;
 	bool		started;
 
-	refusal = NO_CAUSE;
+	refusal.reason = NO_REASON;
 	started = StartExecutor(queryDesc, eflags);
-
 	if (likely(started && refusal.reason == NO_REASON))
-		outcome = OUTCOME_KEPT;
-	else if (queryDesc == KeptBeingBuilt || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		return started;
-	else if (!abreast_executor_reuse)
-		refusal = AbreastKeptExecutorNotCached("abreast.executor_reuse");
-	else if (refusal.reason == KEPT_NOT_CACHED || refusal.reason == NO_REASON)
-		outcome = KeptPlanIsCached(queryDesc->plannedstmt) ?
-			OUTCOME_TOO_SOON : OUTCOME_UNKNOWN_PLAN;
-	if (likely(AbreastKeptExecutorObserver != NULL))
-		AbreastKeptExecutorObserver(queryDesc, outcome, refusal);
+		AbreastKeptExecutorObserver(queryDesc, OUTCOME_KEPT, refusal);
+	else
+		ObserveRefusal(queryDesc, eflags);
 	return started;
 }
 
@@ -620,8 +632,10 @@ StartObserved(QueryDesc *queryDesc, int eflags)
 bool
 AbreastKeptExecutorStart(QueryDesc *queryDesc, int eflags)
 {
-	return queryDesc->plannedstmt->queryId == 0 ?
-		StartExecutor(queryDesc, eflags) : StartObserved(queryDesc, eflags);
+	if (queryDesc->plannedstmt->queryId != 0 &&
+		AbreastKeptExecutorObserver != NULL)
+		return StartObserved(queryDesc, eflags);
+	return StartExecutor(queryDesc, eflags);
 }
 
 /*
@@ -642,7 +656,10 @@ AbreastKeptExecutorEnd(QueryDesc *queryDesc)
 		if (likely(KeptSuspend(kept, queryDesc)))
 			return true;
 		if (kept->plan != NULL)
-			kept->plan->verdict = KEPT_EXTENSION;
+		{
+			kept->plan->verdict = Because(KEPT_EXTENSION, "changed executor");
+			kept->plan->refusal = TakeCause(KEPT_EXTENSION);
+		}
 		break;
 	}
 	return false;

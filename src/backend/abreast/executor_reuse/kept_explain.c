@@ -71,9 +71,7 @@ JudgeForecast(const Forecast *forecast)
 		return Because(KEPT_NOT_CACHED, forecast->why_none);
 	if ((verdict = KeptJudgePlan(forecast->reused)) != KEPT_ELIGIBLE)
 		return verdict;
-	if (needs_fmgr_hook != NULL)
-		return Because(KEPT_EXTENSION, "needs_fmgr_hook");
-	return KEPT_ELIGIBLE;
+	return KeptJudgeHooks(forecast->reused);
 }
 
 void

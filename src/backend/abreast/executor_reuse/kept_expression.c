@@ -25,16 +25,19 @@
 
 /*
  * Does the expression hold anything whose compiled form can go out of date
- * while its plan stays valid, or has state that we do not reset?
+ * while its plan stays valid, or has state that we do not reset?  *unsafe is
+ * then that node, or NULL if it is too deep to tell.
  */
 static bool
-HasUnsafeExpression(Node *node, void *context)
+HasUnsafeExpression(Node *node, Node **unsafe)
 {
 	if (node == NULL)
 		return false;
+	*unsafe = NULL;
 	if (TreeIsTooDeep())
 		return true;
 
+	*unsafe = node;
 	switch (nodeTag(node))
 	{
 		case T_ArrayCoerceExpr:
@@ -100,16 +103,25 @@ HasUnsafeExpression(Node *node, void *context)
 		default:
 			return true;
 	}
-	return expression_tree_walker(node, HasUnsafeExpression, context);
+	return expression_tree_walker(node, HasUnsafeExpression, unsafe);
 }
 
 /* Each is an expression, a list of them, or NULL. */
 KeptVerdict
 KeptJudgeExpressions(void *first, void *second)
 {
-	if (HasUnsafeExpression(first, NULL) || HasUnsafeExpression(second, NULL))
-		return KEPT_EXPRESSION;
-	return KEPT_ELIGIBLE;
+	Node	   *unsafe;
+
+	if (!HasUnsafeExpression(first, &unsafe) &&
+		!HasUnsafeExpression(second, &unsafe))
+		return KEPT_ELIGIBLE;
+	if (unsafe == NULL)
+		return Because(KEPT_EXPRESSION, "depth");
+	if (IsA(unsafe, Aggref))
+		return BecauseOfFunction(KEPT_EXPRESSION, ((Aggref *) unsafe)->aggfnoid);
+	if (IsA(unsafe, WindowFunc))
+		return BecauseOfFunction(KEPT_EXPRESSION, ((WindowFunc *) unsafe)->winfnoid);
+	return BecauseOfNode(KEPT_EXPRESSION, unsafe);
 }
 
 static bool

@@ -35,7 +35,8 @@ JudgeAgg(Plan *plan)
 	Agg		   *agg = (Agg *) plan;
 
 	if (agg->groupingSets != NIL || agg->aggsplit != AGGSPLIT_SIMPLE)
-		return KEPT_PLAN_NODE;
+		return Because(KEPT_PLAN_NODE, agg->groupingSets != NIL ?
+					   "grouping sets" : "partial aggregate");
 
 	/*
 	 * A spill compiles the arguments again, which would add subplans to the
@@ -44,7 +45,7 @@ JudgeAgg(Plan *plan)
 	if (agg->aggstrategy == AGG_HASHED &&
 		(KeptMayHaveSubplan(plan->targetlist) ||
 		 KeptMayHaveSubplan(plan->qual)))
-		return KEPT_EXPRESSION;
+		return Because(KEPT_EXPRESSION, "subquery in a hashed aggregate");
 	return KEPT_ELIGIBLE;
 }
 

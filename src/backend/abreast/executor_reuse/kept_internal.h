@@ -17,6 +17,7 @@
 #include "abreast/cache_memory.h"
 #include "abreast/cause.h"
 #include "abreast/core.h"
+#include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -141,6 +142,20 @@ extern PGDLLIMPORT AbreastCounterGroup KeptDeclines;
 extern void KeptDefineSettings(void);
 extern bool KeptPlanIsCached(PlannedStmt *stmt);
 
+/* Does some extension's hook keep a plan from its executor? */
+static inline KeptVerdict
+KeptJudgeHooks(PlannedStmt *stmt)
+{
+	if (unlikely(needs_fmgr_hook != NULL))
+		return Because(KEPT_EXTENSION, "hook on function calls");
+
+	/* these would hear twice of an execution that needs other partitions */
+	if (unlikely(stmt->partPruneInfos != NIL) &&
+		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
+		return Because(KEPT_EXTENSION, "hook on privileges");
+	return KEPT_ELIGIBLE;
+}
+
 /* kept_check.c and kept_bytes.c */
 #ifdef USE_ASSERT_CHECKING
 extern void KeptAssertIdle(KeptExecutor *kept);
@@ -197,7 +212,7 @@ extern PGDLLIMPORT const KeptNodeKind KeptFunctionNodes[];
 extern PGDLLIMPORT const KeptNodeKind KeptWriteNodes[];
 
 /* kept_writes.c */
-extern bool KeptMayWrite(PlannedStmt *stmt);
+extern KeptVerdict KeptJudgeWrites(PlannedStmt *stmt);
 extern List *KeptWritingNodes(KeptExecutor *kept);
 extern bool KeptPrepareWrite(ModifyTableState *node);
 extern void KeptCaptureRowMarks(KeptExecutor *kept);

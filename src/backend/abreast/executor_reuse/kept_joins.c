@@ -65,7 +65,7 @@ JudgeMergeJoin(Plan *plan)
 
 	/* compiling a subplan would add it to the node in each execution */
 	if (KeptMayHaveSubplan(join->mergeclauses))
-		return KEPT_EXPRESSION;
+		return Because(KEPT_EXPRESSION, "subquery in a merge condition");
 	return KeptJudgeExpressions(join->join.joinqual, join->mergeclauses);
 }
 

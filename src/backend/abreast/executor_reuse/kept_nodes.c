@@ -87,11 +87,11 @@ JudgeNode(Plan *plan)
 	if (plan == NULL)
 		return KEPT_ELIGIBLE;
 	if (TreeIsTooDeep())
-		return KEPT_PLAN_NODE;
+		return Because(KEPT_PLAN_NODE, "depth");
 
 	kind = KindOf(plan);
 	if (kind == NULL || plan->parallel_aware)
-		return KEPT_PLAN_NODE;
+		return BecauseOfNode(KEPT_PLAN_NODE, plan);
 	own = kind->judge != NULL ? kind->judge(plan) : KEPT_ELIGIBLE;
 	if (own == KEPT_PLAN_NODE)
 		return own;
@@ -109,10 +109,10 @@ KeptJudgePlan(PlannedStmt *stmt)
 {
 	KeptVerdict verdict;
 
-	if (!KeptMayWrite(stmt))
-		return KEPT_UNSUPPORTED_WRITE;
+	if ((verdict = KeptJudgeWrites(stmt)) != KEPT_ELIGIBLE)
+		return verdict;
 	if (stmt->jitFlags != 0)
-		return KEPT_JIT;
+		return Because(KEPT_JIT, "jit_above_cost");
 	verdict = JudgeNode(stmt->planTree);
 	if (verdict == KEPT_ELIGIBLE)
 		verdict = JudgeNodes(stmt->subplans);

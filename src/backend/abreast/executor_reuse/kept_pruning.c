@@ -101,7 +101,7 @@ KeptJudgePruning(PlannedStmt *stmt)
 			{
 				if (!StepsCanBeKept(table->initial_pruning_steps, true) ||
 					!StepsCanBeKept(table->exec_pruning_steps, false))
-					return KEPT_PRUNING;
+					return Because(KEPT_PRUNING, "expression for the partition key");
 			}
 		}
 	}

@@ -127,7 +127,7 @@ PrepareCapture(KeptExecutor *kept)
 	foreach_node(ModifyTableState, write, writes)
 	{
 		if (!KeptPrepareWrite(write))
-			return KEPT_UNSUPPORTED_WRITE;
+			return Because(KEPT_UNSUPPORTED_WRITE, "number of tables");
 	}
 	list_free(writes);
 
@@ -136,7 +136,7 @@ PrepareCapture(KeptExecutor *kept)
 		/* Another table access method's slots might hold anything. */
 		if (!TTS_IS_VIRTUAL(slot) && !TTS_IS_BUFFERTUPLE(slot) &&
 			!TTS_IS_MINIMALTUPLE(slot))
-			return KEPT_EXTENSION;
+			return Because(KEPT_EXTENSION, "table access method");
 		if (!TTS_EMPTY(slot))
 			kept->null_rows = lappend(kept->null_rows, slot);
 	}

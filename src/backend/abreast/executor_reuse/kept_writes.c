@@ -31,40 +31,44 @@
  */
 #define MAX_TARGETS		63
 
-static bool
-WritesOnlyTables(PlannedStmt *stmt, Plan *node)
+static KeptVerdict
+JudgeTargets(PlannedStmt *stmt, Plan *node)
 {
 	ModifyTable *plan = (ModifyTable *) node;
 
 	if (node == NULL || !IsA(node, ModifyTable))
-		return true;
-	if (plan->operation == CMD_MERGE ||
-		(list_length(plan->resultRelations) > MAX_TARGETS &&
-		 stmt->partPruneInfos == NIL))
-		return false;
+		return KEPT_ELIGIBLE;
+	if (plan->operation == CMD_MERGE)
+		return Because(KEPT_UNSUPPORTED_WRITE, "MERGE");
+	if (list_length(plan->resultRelations) > MAX_TARGETS &&
+		stmt->partPruneInfos == NIL)
+		return Because(KEPT_UNSUPPORTED_WRITE, "number of tables");
 	foreach_int(target, plan->resultRelations)
 	{
 		char		kind = rt_fetch(target, stmt->rtable)->relkind;
 
 		if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
-			return false;
+			return Because(KEPT_UNSUPPORTED_WRITE,
+						   kind == RELKIND_VIEW ? "view" : "foreign table");
 	}
-	return true;
+	return KEPT_ELIGIBLE;
 }
 
 /*
- * Is each of its writes an INSERT, UPDATE or DELETE of tables?  A write is at
- * the top of the plan, or of a CTE's.
+ * Each of its writes must be an INSERT, UPDATE or DELETE of tables.  A write
+ * is at the top of the plan, or of a CTE's.
  */
-bool
-KeptMayWrite(PlannedStmt *stmt)
+KeptVerdict
+KeptJudgeWrites(PlannedStmt *stmt)
 {
 	foreach_ptr(Plan, subplan, stmt->subplans)
 	{
-		if (!WritesOnlyTables(stmt, subplan))
-			return false;
+		KeptVerdict verdict = JudgeTargets(stmt, subplan);
+
+		if (verdict != KEPT_ELIGIBLE)
+			return verdict;
 	}
-	return WritesOnlyTables(stmt, stmt->planTree);
+	return JudgeTargets(stmt, stmt->planTree);
 }
 
 /* Return a new list of the executor's ModifyTableStates. */

@@ -252,7 +252,7 @@ LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 	/* a full cache would refuse the class only after the trial */
 	if (shape->class_bytes > 0 && choice->survivors != 0 &&
 		!AbreastCacheMakeRoom(shape->class_bytes, choice->interval))
-		return shape->reason = REASON_CACHE_LIMIT;
+		return shape->reason = Because(REASON_CACHE_LIMIT, AbreastCacheLimitMet);
 
 	PayForTrial(shape);
 	shape->reason = MakeClass(shape, choice, stock, changes);

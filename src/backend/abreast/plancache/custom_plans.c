@@ -176,7 +176,8 @@ UnnamedPlan(CachedPlanSource *source, ParamListInfo params, bool custom,
 			plan_cache_mode == PLAN_CACHE_MODE_FORCE_GENERIC_PLAN;
 
 		CountStatement(shape, shape->query->queryId, LEVEL_ANALYSIS,
-					   forced ? REASON_SETTING : REASON_GENERIC_PLAN);
+					   forced ? Because(REASON_SETTING, "plan_cache_mode") :
+					   REASON_GENERIC_PLAN);
 		return NULL;
 	}
 	BeginUnnamedChoice(&choice);

@@ -92,8 +92,10 @@ static TimestampTz last_reload;
 /* These three are right unless settings_changed is set. */
 static bool settings_changed = true;
 static uint64 settings_hash;
-static bool settings_allow_analysis;
-static bool settings_allow_plans;
+
+/* The name of a setting that rules out skipping that work, or NULL. */
+static const char *analysis_stopper;
+static const char *planning_stopper;
 
 /*
  * The seed is the setting's address, so that two cannot swap their values
@@ -194,12 +196,17 @@ ReviewSettings(void)
 	 * exclusion for all tables proves things from any value.  The others ask
 	 * for the work, or for its log.
 	 */
-	settings_allow_analysis = standard_conforming_strings &&
-		!Debug_print_parse && !Debug_print_rewritten && !Debug_print_plan &&
-		!log_parser_stats;
-	settings_allow_plans = plan_cache_mode != PLAN_CACHE_MODE_FORCE_CUSTOM_PLAN &&
-		constraint_exclusion != CONSTRAINT_EXCLUSION_ON && !Debug_print_plan &&
-		!log_planner_stats;
+	analysis_stopper =
+		!standard_conforming_strings ? "standard_conforming_strings" :
+		Debug_print_parse ? "debug_print_parse" :
+		Debug_print_rewritten ? "debug_print_rewritten" :
+		Debug_print_plan ? "debug_print_plan" :
+		log_parser_stats ? "log_parser_stats" : NULL;
+	planning_stopper =
+		plan_cache_mode == PLAN_CACHE_MODE_FORCE_CUSTOM_PLAN ? "plan_cache_mode" :
+		constraint_exclusion == CONSTRAINT_EXCLUSION_ON ? "constraint_exclusion" :
+		Debug_print_plan ? "debug_print_plan" :
+		log_planner_stats ? "log_planner_stats" : NULL;
 	settings_changed = false;
 }
 
@@ -274,7 +281,8 @@ GetAnalysisEnvironment(Environment *environment)
 	GetEnvironment(environment);
 	if (AnalysisIsHooked())
 		return REASON_EXTENSION;
-	return settings_allow_analysis ? REASON_NONE : REASON_SETTING;
+	return likely(analysis_stopper == NULL) ?
+		REASON_NONE : Because(REASON_SETTING, analysis_stopper);
 }
 
 /* The same for planning. */
@@ -284,7 +292,8 @@ GetPlanningEnvironment(Environment *environment)
 	GetEnvironment(environment);
 	if (PlanningIsHooked())
 		return REASON_EXTENSION;
-	return settings_allow_plans ? REASON_NONE : REASON_SETTING;
+	return likely(planning_stopper == NULL) ?
+		REASON_NONE : Because(REASON_SETTING, planning_stopper);
 }
 
 /*

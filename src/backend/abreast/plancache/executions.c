@@ -11,7 +11,8 @@
  * So whoever hands out a plan leaves word of it, which the start of an
  * executor with that query id takes.  Other statements can come in between.
  * If one displaces the word, the execution is counted as one that the cache
- * has not looked at.  Only abreast_statements rests on any of this.
+ * has not looked at.  A generic plan cannot afford that much, and leaves only
+ * its address.  Nothing but abreast_statements rests on any of this.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -33,13 +34,15 @@
 typedef struct Expected
 {
 	int64		query_id;		/* 0 once it has started */
-	int			tally;			/* what is still to be counted */
 	bool		is_final;		/* will GetCachedPlan() know no better? */
 	bool		is_reused;		/* is it a generic or a remembered plan? */
-	Cause		planned;		/* only for LEVEL_NONE */
+	Cause		planned;		/* NO_CAUSE if it has been counted */
 } Expected;
 
 static Expected expectations[NUM_EXPECTED];
+
+/* The generic plan that was last handed out.  It is only ever compared. */
+PlannedStmt *LastGenericPlan;
 
 static inline Expected *
 PlaceOf(int64 query_id)
@@ -47,16 +50,13 @@ PlaceOf(int64 query_id)
 	return &expectations[(uint64) query_id % NUM_EXPECTED];
 }
 
-static inline Expected *
-Expect(int64 query_id, int tally, bool is_final, bool is_reused)
+static inline void
+Expect(int64 query_id, bool is_final, bool is_reused, Cause planned)
 {
-	Expected   *expected = PlaceOf(query_id);
-
-	expected->query_id = query_id;
-	expected->tally = tally;
-	expected->is_final = is_final;
-	expected->is_reused = is_reused;
-	return expected;
+	*PlaceOf(query_id) = (Expected)
+	{
+		query_id, is_final, is_reused, planned
+	};
 }
 
 /*
@@ -83,8 +83,8 @@ CountPlanned(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 	AbreastCount(&PlanCacheDeclines, reason);
 	if (query_id != 0 && abreast_plan_cache_tracked > 0)
 	{
-		CountUsageWithCauses(query_id, level, false, cause, NO_CAUSE);
-		Expect(query_id, TALLY_NOTHING, true, reason == REASON_GENERIC_PLAN);
+		CountUsage(query_id, level, false, cause, NO_CAUSE);
+		Expect(query_id, true, reason == REASON_GENERIC_PLAN, NO_CAUSE);
 	}
 }
 
@@ -113,8 +113,8 @@ CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 	AbreastNotedCause.kind = CAUSE_UNKNOWN;
 	if (query_id != 0 && abreast_plan_cache_tracked > 0)
 	{
-		Expect(query_id, TALLY_NOTHING, true, true);
-		CountUsage(query_id, level, false);
+		Expect(query_id, true, true, NO_CAUSE);
+		CountClassHit(query_id, level);
 	}
 }
 
@@ -122,7 +122,7 @@ CountStatement(Shape *shape, int64 query_id, PlanLevel level, Reason reason)
 void
 ExpectPlanned(int64 query_id, Reason reason)
 {
-	Expect(query_id, LEVEL_NONE, true, false)->planned = TakeCause(reason);
+	Expect(query_id, true, false, TakeCause(reason));
 }
 
 /* Why the cache has paid no heed to a statement. */
@@ -149,72 +149,77 @@ WhyCustomPlan(CachedPlanSource *source)
 	return Because(REASON_LEARNING, "first custom plans");
 }
 
-static pg_noinline void
-ExpectCustomPlan(CachedPlanSource *source, int64 query_id)
-{
-	Expect(query_id, LEVEL_NONE, false, false)->planned =
-		TakeCause(WhyCustomPlan(source));
-}
-
-/* GetCachedPlan() is about to return a plan of stock's own. */
+/* GetCachedPlan() is about to return a plan that stock has made for one use. */
 void
-ExpectStockPlan(CachedPlanSource *source, CachedPlan *plan, int64 query_id)
+ExpectCustomPlan(CachedPlanSource *source, int64 query_id)
 {
 	Expected   *expected = PlaceOf(query_id);
 
-	/* the word is final only for this plan, in case its executor never starts */
-	if (unlikely(expected->query_id == query_id && expected->is_final))
+	/* it is final only for this plan, in case that never starts */
+	if (expected->query_id == query_id && expected->is_final)
 		expected->is_final = false;
-	else if (plan == source->gplan && source->is_saved)
-		Expect(query_id, TALLY_GENERIC, false, true);
 	else
-		ExpectCustomPlan(source, query_id);
+		Expect(query_id, false, false, TakeCause(WhyCustomPlan(source)));
 }
 
 static pg_noinline void
 CountStartWithCauses(QueryDesc *queryDesc, KeptOutcome outcome, Cause refusal)
 {
 	int64		query_id = queryDesc->plannedstmt->queryId;
-	Expected   *expected = PlaceOf(query_id);
+	Expected	expected = {query_id, false, true, NO_CAUSE};
+	int			tally = TALLY_NOTHING;
 
-	if (abreast_plan_cache_entries == 0 || IsParallelWorker())
+	/* a rule's action and a worker's share have their statement's query id */
+	if (abreast_plan_cache_entries == 0 || !queryDesc->plannedstmt->canSetTag ||
+		IsParallelWorker())
 		return;
-	if (expected->query_id != query_id)
+	if (PlaceOf(query_id)->query_id == query_id)
 	{
-		/* EXPLAIN ANALYZE is no reason why its statement would be planned */
-		if (queryDesc->instrument_options != 0)
-			return;
-		ExpectPlanned(query_id,
-					  WhyNotLookedAt(queryDesc->sourceText, queryDesc->operation));
+		expected = *PlaceOf(query_id);
+		PlaceOf(query_id)->query_id = 0;
 	}
-	expected->query_id = 0;
+	else if (queryDesc->plannedstmt == LastGenericPlan)
+		tally = TALLY_GENERIC;
+	else if (queryDesc->instrument_options != 0)
+		return;					/* it may be EXPLAIN ANALYZE's */
+	else if (outcome == OUTCOME_UNKNOWN_PLAN || outcome == OUTCOME_OFF)
+	{
+		expected.is_reused = false;
+		expected.planned = TakeCause(WhyNotLookedAt(queryDesc->sourceText,
+													queryDesc->operation));
+	}
+	if (expected.planned.reason != NO_REASON)
+		tally = LEVEL_NONE;
 
 	/* that a plan is new is not to hide why the others keep no executor */
-	if (!expected->is_reused || outcome == OUTCOME_TOO_SOON)
+	if (!expected.is_reused || outcome == OUTCOME_TOO_SOON)
 		refusal = NO_CAUSE;
+	else if (outcome == OUTCOME_OFF)
+		refusal = AbreastKeptExecutorNotCached("abreast.executor_reuse");
 	else if (outcome == OUTCOME_UNKNOWN_PLAN)
-		refusal = AbreastKeptExecutorNotCached(expected->tally == TALLY_GENERIC ?
+		refusal = AbreastKeptExecutorNotCached(tally == TALLY_GENERIC ?
 											   "rule" : "copied plan");
 
-	if (expected->tally != TALLY_NOTHING || outcome == OUTCOME_KEPT ||
+	if (tally != TALLY_NOTHING || outcome == OUTCOME_KEPT ||
 		refusal.reason != NO_REASON)
-		CountUsageWithCauses(query_id, expected->tally, outcome == OUTCOME_KEPT,
-							 expected->tally == LEVEL_NONE ?
-							 expected->planned : NO_CAUSE,
-							 refusal);
+		CountUsage(query_id, tally, outcome == OUTCOME_KEPT, expected.planned,
+				   refusal);
 }
 
 static void
 CountStart(QueryDesc *queryDesc, KeptOutcome outcome, Cause refusal)
 {
-	int64		query_id = queryDesc->plannedstmt->queryId;
-	Expected   *expected = PlaceOf(query_id);
+	PlannedStmt *stmt = queryDesc->plannedstmt;
+	Expected   *expected = PlaceOf(stmt->queryId);
 
-	if (likely(outcome == OUTCOME_KEPT && expected->query_id == query_id &&
-			   expected->is_reused && abreast_plan_cache_entries > 0))
+	if (unlikely(outcome != OUTCOME_KEPT || abreast_plan_cache_entries == 0))
+		CountStartWithCauses(queryDesc, outcome, refusal);
+	else if (expected->query_id != stmt->queryId)
+		CountKept(stmt->queryId, stmt == LastGenericPlan);
+	else if (likely(expected->is_reused))
 	{
 		expected->query_id = 0;
-		CountUsage(query_id, expected->tally, true);
+		CountKept(stmt->queryId, false);
 	}
 	else
 		CountStartWithCauses(queryDesc, outcome, refusal);

@@ -132,25 +132,6 @@ TryText(Forecast *forecast, Query *query)
 						   &forecast->values);
 }
 
-/*
- * An input of a pinned operand is named as one that must stay as it is, and
- * the cache makes a constant of one that does.  Returns true if any is new.
- */
-static bool
-FixPinnedOperands(Shape *shape, PlanClass *class)
-{
-	Bitmapset  *ids = PinnedWithin(class->operands);
-	bool		found = false;
-
-	for (Input *input = shape->inputs; input < shape->inputs + shape->ninputs;
-		 input++)
-	{
-		if (!input->pinned && bms_is_member(input->id, ids))
-			found = input->pinned = true;
-	}
-	return found;
-}
-
 /* Go back to the inputs as they were observed, and pin any that were equal. */
 static bool
 FixTwins(Shape *shape, const Input *observed)
@@ -176,9 +157,26 @@ Learn(Forecast *forecast, PlanClass **class)
 	do
 		reason = LearnClass(&forecast->shape, forecast->values, forecast->stock,
 							class);
-	while (reason == REASON_LEARNING ||
-		   (reason == REASON_NONE && FixPinnedOperands(&forecast->shape, *class)));
+	while (reason == REASON_LEARNING);
 	return reason;
+}
+
+/*
+ * A trial has failed.  The cache would not have got so far if stock's planning
+ * runs a function that a trial may not, which shows with all values constant.
+ */
+static Reason
+FirstFailure(Forecast *forecast, Reason failure)
+{
+	Cause		cause = TakeCause(failure);
+	PlanClass  *class;
+
+	for (int i = 0; i < forecast->shape.ninputs; i++)
+		forecast->shape.inputs[i].pinned = true;
+	if (Learn(forecast, &class) == REASON_FUNCTION)
+		return REASON_FUNCTION;
+	AbreastNotedCause = cause;
+	return failure;
 }
 
 /* Make the forecast's class, as choose.c would, or say why there is none. */
@@ -211,7 +209,7 @@ TryPlan(Forecast *forecast)
 		FixTwins(shape, observed))
 		reason = Learn(forecast, &class);
 	if (reason != REASON_NONE)
-		return reason;
+		return FirstFailure(forecast, reason);
 	if (MemoryContextMemAllocated(class->plan->context, true) >
 		AbreastCacheLargestItem())
 		return Because(REASON_CACHE_LIMIT, "size of one item");
@@ -253,7 +251,7 @@ ForeseeCustomPlans(Forecast *forecast, CachedPlanSource *source)
 
 /* EXPLAIN EXECUTE gives us the prepared statement's own copy of its text. */
 static CachedPlanSource *
-SourceOf(const char *text)
+SourceOf(const char *string)
 {
 	dlist_iter	iter;
 
@@ -262,7 +260,7 @@ SourceOf(const char *text)
 		CachedPlanSource *source = dlist_container(CachedPlanSource, node,
 												   iter.cur);
 
-		if (source->query_string == text)
+		if (source->query_string == string)
 			return source;
 	}
 	return NULL;
@@ -310,17 +308,17 @@ ExplainForecast(Forecast *forecast, Reason reason, ExplainState *es)
 }
 
 void
-AbreastPlanCacheExplain(PlannedStmt *stmt, const char *text,
+AbreastPlanCacheExplain(PlannedStmt *stmt, const char *string,
 						ParamListInfo params, bool has_into, ExplainState *es)
 {
-	Forecast	forecast = {text, params, stmt,.level = LEVEL_NONE};
+	Forecast	forecast = {string, params, stmt,.level = LEVEL_NONE};
 	Explained  *explained;
 	CachedPlanSource *source;
 
 	if (!IsAskedFor(es))
 		return;
 	explained = GetExplainExtensionState(es, StateId());
-	source = explained == NULL ? SourceOf(text) : NULL;
+	source = explained == NULL ? SourceOf(string) : NULL;
 	SetExplainExtensionState(es, StateId(), NULL);
 	AbreastNotedCause = NO_CAUSE;
 

@@ -445,13 +445,17 @@ AbreastPlanCacheWatchPlan(CachedPlanSource *source, CachedPlan *plan)
 	stmt = linitial(plan->stmt_list);
 
 	/* only a saved source is sure to be freed by DropCachedPlan() */
-	if (replan_generic && source->is_saved)
-		SetTripwire(stmt,
-					plan == source->gplan ? GenericPlanTripped :
-					CustomPlanTripped,
-					source, MIN_PAGES, 0);
+	if (likely(source->is_saved && plan == source->gplan))
+	{
+		if (replan_generic)
+			SetTripwire(stmt, GenericPlanTripped, source, MIN_PAGES, 0);
+		LastGenericPlan = stmt;
+		return;
+	}
+	if (source->is_saved && replan_generic)
+		SetTripwire(stmt, CustomPlanTripped, source, MIN_PAGES, 0);
 	if (stmt->queryId != 0)
-		ExpectStockPlan(source, plan, stmt->queryId);
+		ExpectCustomPlan(source, stmt->queryId);
 }
 
 /* Another plan has stood in for the generic one. */

@@ -35,7 +35,7 @@ void
 AbreastPlanCacheRefuseUserCode(void)
 {
 	if (GuardRefusal != NULL)
-		*GuardRefusal = REASON_FUNCTION;
+		*GuardRefusal = Because(REASON_FUNCTION, "function in an estimate");
 	elog(ERROR, "the plan cache runs no user's code");
 }
 

@@ -207,9 +207,10 @@ typedef enum Tally
 
 extern Size UsageShmemSize(void);
 extern void UsageShmemInit(void);
-extern void CountUsage(int64 query_id, int tally, bool kept);
-extern void CountUsageWithCauses(int64 query_id, int tally, bool kept,
-								 Cause planned, Cause refused);
+extern void CountUsage(int64 query_id, int tally, bool kept, Cause planned,
+					   Cause refused);
+extern void CountClassHit(int64 query_id, PlanLevel level);
+extern void CountKept(int64 query_id, bool is_generic);
 
 #pragma GCC visibility pop
 

@@ -58,7 +58,7 @@ AbreastPlanCacheParse(const char *text)
 	if (request.length > 0 && !involved)
 	{
 		if (request.reason == REASON_NONE)
-			NoteAttempt(request.hash, REASON_UNSUPPORTED);
+			NoteAttempt(request.hash, Because(REASON_UNSUPPORTED, "not sent by itself"));
 		CountStatement(NULL, 0, LEVEL_NONE, REASON_UNSUPPORTED);
 	}
 	return statements;

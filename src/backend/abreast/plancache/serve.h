@@ -28,12 +28,13 @@ extern List *PlanAndLearn(Shape *shape, const char *text, ParamListInfo params,
 						  Choice *choice, Reason *reason);
 
 /* executions.c */
+extern PlannedStmt *LastGenericPlan;
+
 extern void CountStatement(Shape *shape, int64 query_id, PlanLevel level,
 						   Reason reason);
 extern Cause CauseOfReason(Shape *shape, Reason reason);
 extern void ExpectPlanned(int64 query_id, Reason reason);
-extern void ExpectStockPlan(CachedPlanSource *source, CachedPlan *plan,
-							int64 query_id);
+extern void ExpectCustomPlan(CachedPlanSource *source, int64 query_id);
 extern Reason WhyNotLookedAt(const char *text, CmdType command);
 extern Reason WhyCustomPlan(CachedPlanSource *source);
 extern void ObserveExecutors(void);

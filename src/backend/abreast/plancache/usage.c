@@ -20,6 +20,7 @@
 #include "postgres.h"
 
 #include "abreast/slot_pool.h"
+#include "common/hashfn.h"
 #include "datatype/timestamp.h"
 #include "internal.h"
 #include "miscadmin.h"
@@ -45,8 +46,11 @@ typedef struct UsageKey
 
 #define NUM_TALLIES			TALLY_NOTHING
 
-/* A slot is merged before one of its counts can overflow. */
-#define MAX_SLOT_COUNT		PG_INT32_MAX
+/*
+ * A slot is merged when a count passes this.  CountKept() tests only one of
+ * the two that it adds to, so there is room for as much again.
+ */
+#define MAX_SLOT_COUNT		(PG_INT32_MAX / 2)
 
 typedef struct UsageSlot
 {
@@ -152,17 +156,12 @@ UsageShmemInit(void)
 										 (bucket_mask + 1) * sizeof(UsageBucket));
 }
 
-/*
- * All of the key counts, or many roles with one statement would fill a set.
- * A query id is a hash already, so one multiplication mixes enough.
- */
+/* All of the key counts, or many roles with one statement would fill a set. */
 static inline uint32
 HashUsageKey(const UsageKey *key)
 {
-	uint64		mixed = key->query_id + key->user +
-		((uint64) key->database << 20);
-
-	return (mixed * UINT64CONST(0x9E3779B97F4A7C15)) >> 32;
+	return (uint32) murmurhash64(key->query_id ^
+								 ((uint64) key->database << 32 | key->user));
 }
 
 static inline bool
@@ -261,22 +260,23 @@ MergeUsage(const void *taken, ProcNumber owner)
 	SpinLockRelease(&sets[set].mutex);
 }
 
-/* The key's slot in a bucket of the current round, or NULL. */
+/* A query id is a hash already, and all our slots have one database. */
+static inline UsageBucket *
+BucketOf(int64 query_id, Oid user)
+{
+	return &buckets[((uint32) query_id + user) & bucket_mask];
+}
+
+/* A slot in a bucket of the current round, or NULL. */
 static inline UsageSlot *
-FindSlot(const UsageBucket *bucket, const UsageKey *key)
+FindSlot(const UsageBucket *bucket, int64 query_id, Oid user)
 {
 	UsageSlot  *slot = bucket->first;
 
-	while (slot != NULL && !SameUsageKey(&slot->key, key))
+	while (slot != NULL &&
+		   unlikely(slot->key.query_id != query_id || slot->key.user != user))
 		slot = slot->next;
 	return slot;
-}
-
-static inline bool
-SlotHasRoom(const UsageSlot *slot, int tally)
-{
-	return slot->counts[TALLY_KEPT] <= MAX_SLOT_COUNT &&
-		(tally == TALLY_NOTHING || slot->counts[tally] <= MAX_SLOT_COUNT);
 }
 
 static inline void
@@ -291,7 +291,7 @@ AddToSlot(UsageSlot *slot, int tally, bool kept)
 static UsageSlot *
 MySlot(const UsageKey *key, uint64 round)
 {
-	UsageBucket *bucket = &buckets[HashUsageKey(key) & bucket_mask];
+	UsageBucket *bucket = BucketOf(key->query_id, key->user);
 	UsageSlot  *slot;
 
 	if (bucket->round != round)
@@ -299,7 +299,7 @@ MySlot(const UsageKey *key, uint64 round)
 		bucket->round = round;
 		bucket->first = NULL;
 	}
-	if ((slot = FindSlot(bucket, key)) == NULL &&
+	if ((slot = FindSlot(bucket, key->query_id, key->user)) == NULL &&
 		(slot = AbreastTakeSlot(&pool)) != NULL)
 	{
 		slot->key = *key;
@@ -315,8 +315,7 @@ MySlot(const UsageKey *key, uint64 round)
  * Either cause may be NO_CAUSE.  This cannot fail.
  */
 void
-CountUsageWithCauses(int64 query_id, int tally, bool kept, Cause planned,
-					 Cause refused)
+CountUsage(int64 query_id, int tally, bool kept, Cause planned, Cause refused)
 {
 	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
 	uint64		round = AbreastLockMySlots(&pool);
@@ -326,7 +325,8 @@ CountUsageWithCauses(int64 query_id, int tally, bool kept, Cause planned,
 
 	if (slot != NULL)
 	{
-		if (!SlotHasRoom(slot, tally))
+		if (slot->counts[TALLY_KEPT] > MAX_SLOT_COUNT ||
+			(tally != TALLY_NOTHING && slot->counts[tally] > MAX_SLOT_COUNT))
 		{
 			MergeUsage(slot, MyProcNumber);
 			memset(slot->counts, 0, sizeof(slot->counts));
@@ -350,26 +350,55 @@ CountUsageWithCauses(int64 query_id, int tally, bool kept, Cause planned,
 	}
 }
 
-/* The same with no cause, which is how the cheapest statements come. */
-void
-CountUsage(int64 query_id, int tally, bool kept)
+/*
+ * Hold our slots, and return a query id's if it has room in that tally.
+ * Otherwise nothing is held.
+ */
+static pg_attribute_always_inline UsageSlot *
+HoldSlot(int64 query_id, int tally)
 {
-	UsageKey	key = {query_id, MyDatabaseId, GetUserId()};
-	UsageBucket *bucket = &buckets[HashUsageKey(&key) & bucket_mask];
+	Oid			user = GetUserId();
+	UsageBucket *bucket = BucketOf(query_id, user);
+	UsageSlot  *slot;
 
-	if (likely(HoldMySlots(&pool, bucket->round)))
+	if (unlikely(!HoldMySlots(&pool, bucket->round)))
+		return NULL;
+	slot = FindSlot(bucket, query_id, user);
+	if (likely(slot != NULL && slot->counts[tally] <= MAX_SLOT_COUNT))
+		return slot;
+	ReleaseMySlots(&pool);
+	return NULL;
+}
+
+/* These two are short cuts, for the counts of the cheapest statements. */
+void
+CountClassHit(int64 query_id, PlanLevel level)
+{
+	UsageSlot  *slot = HoldSlot(query_id, level);
+
+	if (unlikely(slot == NULL))
+		CountUsage(query_id, level, false, NO_CAUSE, NO_CAUSE);
+	else
 	{
-		UsageSlot  *slot = FindSlot(bucket, &key);
-
-		if (likely(slot != NULL && SlotHasRoom(slot, tally)))
-		{
-			AddToSlot(slot, tally, kept);
-			ReleaseMySlots(&pool);
-			return;
-		}
+		slot->counts[level]++;
 		ReleaseMySlots(&pool);
 	}
-	CountUsageWithCauses(query_id, tally, kept, NO_CAUSE, NO_CAUSE);
+}
+
+void
+CountKept(int64 query_id, bool is_generic)
+{
+	UsageSlot  *slot = HoldSlot(query_id, TALLY_KEPT);
+
+	if (unlikely(slot == NULL))
+		CountUsage(query_id, is_generic ? TALLY_GENERIC : TALLY_NOTHING, true,
+				   NO_CAUSE, NO_CAUSE);
+	else
+	{
+		slot->counts[TALLY_GENERIC] += is_generic;
+		slot->counts[TALLY_KEPT]++;
+		ReleaseMySlots(&pool);
+	}
 }
 
 /* A StatementUsage for each role, database and query id. */

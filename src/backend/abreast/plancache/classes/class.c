@@ -246,14 +246,15 @@ AdmitClass(PlanClass *class, uint64 interval)
 
 	/* so that the next trial can be spared, if there would be no room again */
 	class->shape->class_bytes = bytes;
-	if (num_classes >= MAX_CLASSES * abreast_plan_cache_entries ||
-		!AbreastCacheMakeRoom(bytes, interval))
-		return REASON_CACHE_LIMIT;
+	if (num_classes >= MAX_CLASSES * abreast_plan_cache_entries)
+		return Because(REASON_CACHE_LIMIT, "abreast.plan_cache_entries");
+	if (!AbreastCacheMakeRoom(bytes, interval))
+		return Because(REASON_CACHE_LIMIT, AbreastCacheLimitMet);
 
 	if (class->survivors != NULL)
 	{
 		if (!JoinPruner(class))
-			return REASON_VALUES;
+			return Because(REASON_VALUES, "classes of a statement");
 		bytes = MemoryContextMemAllocated(class->plan->context, true);
 	}
 
@@ -279,7 +280,7 @@ AdmitClass(PlanClass *class, uint64 interval)
 		{
 			if (class->survivors != NULL)
 				LeavePruner(class);
-			return REASON_VALUES;
+			return Because(REASON_VALUES, "classes of a statement");
 		}
 		EvictClass(&victim->item);
 	}

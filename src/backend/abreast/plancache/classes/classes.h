@@ -305,7 +305,6 @@ extern void AddPrunerOperand(struct Pruner *pruner, Expr *expr,
 /* operands.c */
 extern List *KeepOperand(List *operands, Expr *expr, Const *pinned,
 						 const PrefixRule *prefix, bool self_contained);
-extern Bitmapset *PinnedWithin(List *operands);
 extern bool ConstantCanBeKept(const Const *constant);
 extern bool HasValue(const Const *wanted, Datum value, bool isnull);
 extern Const *MakeValueConst(Param *param, const ParamExternData *value);

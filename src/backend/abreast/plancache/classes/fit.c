@@ -26,6 +26,21 @@
 #include "utils/snapmgr.h"
 
 /*
+ * Blame an input for a miss, and return false.  A class that was made before
+ * the input first varied says less than any other that has been tried.
+ */
+static pg_noinline bool
+Misfit(PlanClass *class, int i)
+{
+	Input	   *input = &class->shape->inputs[i];
+
+	if (input->pinned || class->rules[i].pinned == NULL ||
+		AbreastNotedCause.kind == CAUSE_UNKNOWN)
+		(void) BecauseOfInput(REASON_VALUES, i);
+	return false;
+}
+
+/*
  * Does each input have the value that it is pinned to, or else some value?  A
  * null needs a class of its own, since the planner folds a strict operator
  * away for it.  Values are compared as bytes, because two that are merely
@@ -44,12 +59,12 @@ InputsFit(PlanClass *class, ParamListInfo values)
 		if (rule->pinned != NULL ?
 			!HasValue(rule->pinned, value->value, value->isnull) :
 			value->isnull)
-			return false;
+			return Misfit(class, i);
 		if (rule->twin != i &&
 			!datum_image_eq(value->value,
 							values->params[inputs[rule->twin].id - 1].value,
 							inputs[i].typbyval, inputs[i].typlen))
-			return false;
+			return Misfit(class, i);
 	}
 	return true;
 }
@@ -141,7 +156,7 @@ TryLocked(PlanClass *class, Choice *choice, Reading *reading)
 			(reading->point = MakePoint(class->estimates, reading->params)) == NULL)
 		{
 			reading->params = NULL;
-			return REASON_VALUES;
+			return Because(REASON_VALUES, "an estimate failed");
 		}
 		if (class->evidence != NULL &&
 			!HasEvidence(class, choice, reading->point))
@@ -183,7 +198,7 @@ TryClass(PlanClass *class, Choice *choice)
 	 */
 	if (TransactionIdIsValid(class->index_xmin) &&
 		!TransactionIdPrecedes(class->index_xmin, TransactionXmin))
-		return REASON_PLAN;
+		return Because(REASON_PLAN, "new index");
 
 	if (!TakeLocks(class->locks, &class->dependencies))
 		return class->dependencies.valid ? REASON_LOCK : REASON_CHANGED;

@@ -21,7 +21,6 @@
 #include "nodes/nodeFuncs.h"
 #include "private.h"
 #include "utils/datum.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 /*
@@ -49,6 +48,7 @@ typedef struct Evaluation
 	List	   *operands;
 	ParamListInfo params;
 	int			nvalues;
+	KeptOperand *current;
 } Evaluation;
 
 /*
@@ -108,34 +108,6 @@ OperandsAreEqual(List *a, List *b)
 	return true;
 }
 
-static bool
-AddParamIds(Node *node, Bitmapset **ids)
-{
-	if (node == NULL || IsA(node, NullTest) ||
-		(IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_CARDINALITY))
-		return false;
-	if (IsA(node, Param))
-		*ids = bms_add_member(*ids, ((Param *) node)->paramid);
-	return expression_tree_walker(node, AddParamIds, ids);
-}
-
-/*
- * The numbers of the values from which the pinned operands are made, but for
- * those of which only the size matters, or whether they are null.
- */
-Bitmapset *
-PinnedWithin(List *operands)
-{
-	Bitmapset  *ids = NULL;
-
-	foreach_ptr(KeptOperand, operand, operands)
-	{
-		if (operand->pinned != NULL)
-			AddParamIds((Node *) operand->expr, &ids);
-	}
-	return ids;
-}
-
 /* Is this the very same value? */
 bool
 HasValue(const Const *wanted, Datum value, bool isnull)
@@ -162,10 +134,14 @@ Evaluate(void *arg)
 
 	foreach_ptr(KeptOperand, operand, evaluation->operands)
 	{
-		ExprState  *state = operand->state ?
-			operand->state : ExecInitExpr(operand->expr, NULL);
+		ExprState  *state;
 		bool		isnull;
-		Datum		value = ExecEvalExpr(state, &econtext, &isnull);
+		Datum		value;
+
+		evaluation->current = operand;
+		state = operand->state ?
+			operand->state : ExecInitExpr(operand->expr, NULL);
+		value = ExecEvalExpr(state, &econtext, &isnull);
 
 		/*
 		 * Stock would not reach the later ones, which may be in a branch that
@@ -195,6 +171,7 @@ Evaluate(void *arg)
  * Return a list of these values, followed by those of a class's operands.
  * Returns NULL if one fails, reports anything, is not the value that it is
  * pinned to, or else is null, or if a pattern gives other index conditions.
+ * That operand is then noted as the cause of REASON_VALUES.
  */
 ParamListInfo
 EvaluateOperands(List *operands, ParamListInfo values)
@@ -217,8 +194,11 @@ EvaluateOperands(List *operands, ParamListInfo values)
 	 * those hold no resources, so they are spared the cost of a resource
 	 * owner
 	 */
-	return (self_contained ? RunQuietly(Evaluate, &evaluation) :
-			RunGuarded(Evaluate, &evaluation, true)) ? evaluation.params : NULL;
+	if (self_contained ? RunQuietly(Evaluate, &evaluation) :
+		RunGuarded(Evaluate, &evaluation, true))
+		return evaluation.params;
+	(void) BecauseOfExpression(REASON_VALUES, (Node *) evaluation.current->expr);
+	return NULL;
 }
 
 /* The constant that the planner makes of a parameter that has this value. */

@@ -237,13 +237,13 @@ JudgeNode(Plan *plan, void *reason)
 {
 	if (KindOf(plan) == NULL || plan->parallel_aware)
 	{
-		*(Reason *) reason = REASON_PLAN;
+		*(Reason *) reason = BecauseOfNode(REASON_PLAN, plan);
 		return;
 	}
 	foreach_ptr(NodePointer, field, PlanExpressions(plan))
 	{
 		if (HasUnfitConstant(*field, NULL))
-			*(Reason *) reason = REASON_CACHE_LIMIT;
+			*(Reason *) reason = Because(REASON_CACHE_LIMIT, "size of a constant");
 	}
 }
 
@@ -257,9 +257,14 @@ JudgePlan(PlannedStmt *stmt)
 	 * Whether to compile or to go parallel is decided by cost, which depends
 	 * on the values.  A transient plan holds only for some snapshots.
 	 */
-	if (stmt->commandType == CMD_UTILITY || stmt->jitFlags != 0 ||
-		stmt->parallelModeNeeded || stmt->transientPlan)
+	if (stmt->commandType == CMD_UTILITY)
 		return REASON_PLAN;
+	if (stmt->jitFlags != 0)
+		return Because(REASON_PLAN, "jit_above_cost");
+	if (stmt->parallelModeNeeded)
+		return Because(REASON_PLAN, "parallel plan");
+	if (stmt->transientPlan)
+		return Because(REASON_PLAN, "new index");
 	VisitPlans(stmt, JudgeNode, &reason);
 	return reason;
 }
@@ -332,7 +337,7 @@ ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer, void *context)
 
 	VisitPlans(stmt, ReplaceInPlan, &replacement);
 	foreach_ptr(NodePointer, field, PruningExpressions(stmt))
-		*field = ReplaceParams(*field, replacer, context);
+		* field = ReplaceParams(*field, replacer, context);
 }
 
 static void

@@ -59,10 +59,37 @@ typedef struct Sighting
 	uint32		seen_at;		/* the low half of AbreastCacheClock */
 	uint16		pause;			/* sightings to let pass */
 	uint8		attempts;		/* since the last hit */
-	uint8		reason;			/* why those are let pass */
+	uint8		cause;			/* why those are let pass; see causes[] */
 } Sighting;
 
 static Sighting sightings[NUM_SETS][SET_SIZE];
+
+/*
+ * A sighting has room only for an index into these.  A text fails for one of
+ * a few constant causes, and any beyond so many are shown as the first.
+ */
+#define MAX_CAUSES		32
+
+static Cause causes[MAX_CAUSES] = {{REASON_LEARNING}};
+static int	num_causes = 1;
+
+/* The note is left for whoever counts the statement. */
+static int
+IndexOfCause(Reason reason)
+{
+	Cause		cause = AbreastNotedCause = TakeCause(reason);
+
+	for (int i = 0; i < num_causes; i++)
+	{
+		if (causes[i].reason == reason && causes[i].kind == cause.kind &&
+			causes[i].number == cause.number)
+			return i;
+	}
+	if (num_causes == MAX_CAUSES)
+		return 0;
+	causes[num_causes] = cause;
+	return num_causes++;
+}
 
 static inline Sighting *
 FindSighting(uint32 hash)
@@ -111,7 +138,7 @@ NoteSighting(uint32 hash, uint32 text_hash, uint64 *interval)
 		/* neither this sighting nor the one that learns is let pass */
 		seen->pause = SIGHTINGS_TO_LEARN - 2;
 		seen->attempts = 0;
-		seen->reason = REASON_LEARNING;
+		seen->cause = 0;
 		if (!BorrowForEntry(text_hash))
 			return REASON_FIRST_SIGHT;
 
@@ -125,7 +152,8 @@ NoteSighting(uint32 hash, uint32 text_hash, uint64 *interval)
 	if (seen->pause == 0)
 		return REASON_NONE;
 	seen->pause--;
-	return seen->reason;
+	AbreastNotedCause = causes[seen->cause];
+	return causes[seen->cause].reason;
 }
 
 /*
@@ -144,7 +172,7 @@ NoteAttempt(uint32 hash, Reason failure)
 		return;
 	seen->attempts = Min(seen->attempts + 1, MAX_ATTEMPTS);
 	seen->pause = (1 << BACKOFF_BITS * seen->attempts) - 1;
-	seen->reason = failure == REASON_NONE ? REASON_LEARNING : failure;
+	seen->cause = failure == REASON_NONE ? 0 : IndexOfCause(failure);
 }
 
 /*

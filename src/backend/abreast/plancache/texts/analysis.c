@@ -119,7 +119,7 @@ NoteAnalysed(Lookups *lookups, Query *query)
 	}
 
 	recording->failure = IsTooDeep(query, recording->text) ?
-		REASON_CACHE_LIMIT :
+		Because(REASON_CACHE_LIMIT, "depth") :
 		MakeTemplate(&recording->template, recording->text, query,
 					 recording->modified, false);
 	if (recording->failure != REASON_NONE)
@@ -252,7 +252,8 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 		query->querySource != QSRC_ORIGINAL ||
 		(raw_type != T_SelectStmt && raw_type != T_InsertStmt &&
 		 raw_type != T_UpdateStmt && raw_type != T_DeleteStmt))
-		return REASON_UNSUPPORTED;
+		return Because(REASON_UNSUPPORTED,
+					   raw_type == T_MergeStmt ? "MERGE" : "rule");
 	if (MessageCount != request->messages)
 		return REASON_MESSAGE;
 

@@ -224,7 +224,7 @@ AdmitEntry(Entry *entry, uint64 interval)
 
 	/* first, since it can evict the victim that we would choose */
 	if (!AbreastCacheMakeRoom(bytes, interval))
-		return REASON_CACHE_LIMIT;
+		return Because(REASON_CACHE_LIMIT, AbreastCacheLimitMet);
 
 	dlist_foreach(iter, bucket)
 	{
@@ -238,7 +238,8 @@ AdmitEntry(Entry *entry, uint64 interval)
 		victim = num_entries >= abreast_plan_cache_entries ?
 			LeastRecentlyUsed() : NULL;
 	if (victim != NULL && !AbreastCacheMayDisplace(&victim->item, interval))
-		return REASON_CACHE_LIMIT;
+		return Because(REASON_CACHE_LIMIT, variants < MAX_VARIANTS ?
+					   "abreast.plan_cache_entries" : "variants of a text");
 	if (victim != NULL)
 		EvictEntry(&victim->item);
 

@@ -361,7 +361,8 @@ MakeTemplate(Template *template, const char *text, Query *query,
 	search.text = text;
 
 	if ((search.nholes = FindTokens(text, holes)) < 0)
-		return REASON_LITERAL;
+		return Because(REASON_LITERAL, search.nholes == TOO_MANY_TOKENS ?
+					   "number of literals" : "form of a quote or comment");
 	ExamineNode((Node *) query, &search);
 	for (Hole *hole = holes; hole < holes + search.nholes; hole++)
 	{
@@ -375,7 +376,7 @@ MakeTemplate(Template *template, const char *text, Query *query,
 	 * for now.
 	 */
 	if (search.failed || (compared && dropped))
-		return REASON_LITERAL;
+		return Because(REASON_LITERAL, "literal that can change its meaning");
 
 	template->text = text;
 

@@ -74,6 +74,8 @@ HoleIsInput(const Hole *hole)
 }
 
 /* text.c */
+#define TOO_MANY_TOKENS (-2)
+
 extern bool HashText(const char *text, int *length, uint32 *hash);
 extern int	FindTokens(const char *text, Hole *holes);
 extern bool MatchText(const Template *template, const char *text, int length,

@@ -185,8 +185,8 @@ HashText(const char *text, int *length, uint32 *hash)
 }
 
 /*
- * Find all that could become holes.  Returns how many, or -1 if there are too
- * many or the text is of a kind that we do not follow.
+ * Find all that could become holes.  Returns how many, or TOO_MANY_TOKENS, or
+ * -1 if the text is of a kind that we do not follow.
  */
 int
 FindTokens(const char *text, Hole *holes)
@@ -230,8 +230,10 @@ FindTokens(const char *text, Hole *holes)
 			const char *next = p + length;
 			Hole		hole = {kind, (int) (p - text), length};
 
-			if (length == 0 || count == MAX_HOLES)
+			if (length == 0)
 				return -1;
+			if (count == MAX_HOLES)
+				return TOO_MANY_TOKENS;
 
 			/*
 			 * Leave out what may be only the first part of a token, as in
@@ -427,10 +429,10 @@ ReadLiterals(const Template *template, const TextMatch *match,
 		if (hole->kind == HOLE_STRING)
 		{
 			if (!ReadString(hole, match->text, start, length, &value))
-				return REASON_LITERAL;
+				return Because(REASON_LITERAL, "invalid literal");
 		}
 		else if (!ReadLiteral(hole, &match->text[start], length, &value))
-			return REASON_LITERAL;
+			return Because(REASON_LITERAL, "invalid literal");
 
 		if (!hole->fixed)
 			SetValue(values++, hole->learned->consttype, value, false,

@@ -80,7 +80,7 @@ static bool
 ExamineQuery(Query *query, Shape *shape)
 {
 	if (query->commandType == CMD_MERGE || query->commandType == CMD_UTILITY)
-		return Decline(shape, REASON_UNSUPPORTED);
+		return Decline(shape, Because(REASON_UNSUPPORTED, "MERGE"));
 
 	/*
 	 * The planner matches these with indexes or with other expressions, and a
@@ -95,10 +95,14 @@ ExamineQuery(Query *query, Shape *shape)
 
 	foreach_node(RangeTblEntry, rte, query->rtable)
 	{
-		if (rte->relkind == RELKIND_FOREIGN_TABLE ||
-			rte->tablesample != NULL || rte->rtekind == RTE_TABLEFUNC ||
-			rte->rtekind == RTE_NAMEDTUPLESTORE)
-			return Decline(shape, REASON_UNSUPPORTED);
+		const char *unsupported =
+			rte->relkind == RELKIND_FOREIGN_TABLE ? "foreign table" :
+			rte->tablesample != NULL ? "TABLESAMPLE" :
+			rte->rtekind == RTE_TABLEFUNC ? "table function" :
+			rte->rtekind == RTE_NAMEDTUPLESTORE ? "transition table" : NULL;
+
+		if (unsupported != NULL)
+			return Decline(shape, Because(REASON_UNSUPPORTED, unsupported));
 		PinInputsIn(shape, (Node *) rte->groupexprs);
 
 		/* a function that it has folded needs no scan */
@@ -227,9 +231,13 @@ Reason
 ExamineShape(Shape *shape)
 {
 	/* under the guard, because a deep query can run our walks out of stack */
-	if (!shape->examined && shape->obstacle == REASON_NONE &&
-		!RunGuarded(Examine, shape, false))
-		shape->obstacle = REASON_CACHE_LIMIT;
+	if (!shape->examined && shape->obstacle == REASON_NONE)
+	{
+		if (!RunGuarded(Examine, shape, false))
+			shape->obstacle = Because(REASON_CACHE_LIMIT, "depth");
+		if (shape->obstacle != REASON_NONE)
+			shape->cause = TakeCause(shape->obstacle);
+	}
 	shape->examined = true;
 	return shape->obstacle;
 }

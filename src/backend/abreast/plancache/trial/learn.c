@@ -89,7 +89,7 @@ MakeRules(Learning *learning, int *numbers)
 			rule->pinned = MakeValueConst(&param, hint);
 			MemoryContextSwitchTo(oldcontext);
 			if (!ConstantCanBeKept(rule->pinned))
-				return REASON_CACHE_LIMIT;
+				return Because(REASON_CACHE_LIMIT, "size of a constant");
 		}
 	}
 	return REASON_NONE;
@@ -209,7 +209,7 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	 */
 	if (class->level == LEVEL_ESTIMATES &&
 		(point = MakePoint(learning->estimates, trial->hints)) == NULL)
-		return REASON_EXPRESSION;
+		return Because(REASON_EXPRESSION, "an estimate failed");
 	ExamineRelations(learning, stmt, small_tables);
 
 	/* this replaces nothing, and only collects */
@@ -364,7 +364,8 @@ Try(Learning *learning)
 						   note->followed ? NULL : (Node *) note->clauses);
 		if (!trial->pinned_more)
 			PinTrialInputs(trial, (Node *) trial->doubtful);
-		return trial->pinned_more ? REASON_LEARNING : REASON_PLAN;
+		return trial->pinned_more ? REASON_LEARNING :
+			Because(REASON_PLAN, "another plan for unknown values");
 	}
 
 	/*
@@ -426,7 +427,7 @@ LearnClass(Shape *shape, ParamListInfo values, PlannedStmt *stock,
 
 	/* a trial must ask no wrapper (PLANCACHE-4) */
 	if (PlanHasForeignTable(stock))
-		return REASON_UNSUPPORTED;
+		return Because(REASON_UNSUPPORTED, "foreign table");
 
 	learning.context = MakeCompactContext("Plan cache class");
 	*result = learning.class = MemoryContextAllocZero(learning.context,

@@ -111,6 +111,15 @@ FoldInTrial(Trial *trial, Expr *expr, Oid type, int32 typmod, Oid collation)
 									  COERCE_IMPLICIT_CAST, -1, true);
 }
 
+/* The planner would evaluate this, which a trial may not. */
+static Reason
+BecauseOfCall(Expr *expr)
+{
+	return IsA(expr, FuncExpr) ?
+		BecauseOfFunction(REASON_FUNCTION, ((FuncExpr *) expr)->funcid) :
+		BecauseOfNode(REASON_FUNCTION, expr);
+}
+
 /* Stands in for evaluate_expr(), where the planner folds or estimates. */
 Expr *
 AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
@@ -123,7 +132,14 @@ AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 		/* stock's own run shows, at no cost, that a trial would fail */
 		if (unlikely(ran_unknown != NULL) && root != NULL &&
 			HowFoldable((Node *) expr) == FOLDS_NEVER)
+		{
+			Expr	   *result = evaluate_expr(expr, type, typmod, collation);
+
+			/* afterwards, since its own statements take what is noted */
 			*ran_unknown = true;
+			(void) BecauseOfCall(expr);
+			return result;
+		}
 		return evaluate_expr(expr, type, typmod, collation);
 	}
 
@@ -148,7 +164,7 @@ AbreastPlanCacheFold(PlannerInfo *root, bool estimate, Expr *expr, Oid type,
 	 * a trial can reach a branch that stock had folded away, so go on to find
 	 * the pins
 	 */
-	AbreastPlanCacheTrial->failure = REASON_FUNCTION;
+	AbreastPlanCacheTrial->failure = BecauseOfCall(expr);
 	return (Expr *) makeNullConst(type, typmod, collation);
 }
 

@@ -79,7 +79,7 @@ FollowValue(Trial *trial, Node *expr)
 	}
 	PinTrialInputs(trial, expr);
 	if (stable != trial->stable_operands)
-		trial->failure = REASON_EXPRESSION;
+		trial->failure = Because(REASON_EXPRESSION, "stable call in an estimate");
 	return NULL;
 }
 
@@ -422,7 +422,7 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 	{
 		PinTrialInputs(trial, clause);
 		if (stable != trial->stable_operands)
-			trial->failure = REASON_EXPRESSION;
+			trial->failure = Because(REASON_EXPRESSION, "stable call in an estimate");
 		return;
 	}
 

@@ -96,9 +96,9 @@ PinTrialInputs(Trial *trial, Node *expr)
 		return;
 
 	/* another trial is worth making only if it would have more constants */
-	trial->pinned_more |= PinInputsIn(trial->shape,
-									  ExpandOperands(trial, expr));
-	trial->failure = REASON_EXPRESSION;
+	expr = ExpandOperands(trial, expr);
+	trial->pinned_more |= PinInputsIn(trial->shape, expr);
+	trial->failure = BecauseOfExpression(REASON_EXPRESSION, expr);
 }
 
 /*
@@ -193,7 +193,9 @@ AddOperand(Trial *trial, Expr *expr)
 				   exprCollation(folded));
 	if (value == NULL || number == MAX_OPERANDS)
 	{
-		trial->failure = REASON_EXPRESSION;
+		trial->failure = value == NULL ?
+			BecauseOfExpression(REASON_EXPRESSION, (Node *) operand->expr) :
+			Because(REASON_EXPRESSION, "number of expressions");
 		return -1;
 	}
 
@@ -232,7 +234,7 @@ AddPrefixOperand(Trial *trial, Node *pattern, const PrefixRule *rule,
 	}
 	if (number == MAX_OPERANDS)
 	{
-		trial->failure = REASON_EXPRESSION;
+		trial->failure = Because(REASON_EXPRESSION, "number of expressions");
 		return NULL;
 	}
 

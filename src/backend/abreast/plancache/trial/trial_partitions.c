@@ -247,7 +247,7 @@ AbreastPlanCacheExcludes(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	 * (PLANCACHE-4)
 	 */
 	if (rte->relkind == RELKIND_FOREIGN_TABLE)
-		AbandonTrial(REASON_UNSUPPORTED);
+		AbandonTrial(Because(REASON_UNSUPPORTED, "foreign table"));
 	if (!InTrial(root) || rte->inh || PlanScans(trial->stock, rte->relid))
 		return false;
 

@@ -90,6 +90,7 @@ my @others = (
 	'SELECT a.s, b.s FROM item a JOIN parted b ON b.k = a.g WHERE a.k = %K',
 	'SELECT s FROM item JOIN unnest(%R::int[]) AS u (k) USING (k)',
 	'SELECT k FROM members(%G)',
+	'SELECT k FROM item WHERE k = %K AND EXISTS (SELECT FROM item LIMIT %N)',
 	'SELECT n + %N, count(*) FROM item WHERE g = %G GROUP BY n',
 	'WITH c AS MATERIALIZED (SELECT k FROM item WHERE g = %G) SELECT * FROM c',
 	'WITH u AS (UPDATE item SET n = n WHERE k = %K RETURNING k, s) INSERT INTO log TABLE u',
@@ -123,13 +124,13 @@ sub spell
 	return $text, @parameters;
 }
 
-# The index of the value that has each number in the normalised text, from 1.
+# The indexes of the values, in the order of their numbers in the normalised text.
 sub numbering
 {
 	my ($statement) = @_;
 	my @all = 0 .. $#{ $statement->{kinds} };
-	return undef, @all if $statement->{template} =~ /%L/;
-	return undef, grep({ !$statement->{literal}[$_] } @all), grep { $statement->{literal}[$_] } @all;
+	return @all if $statement->{template} =~ /%L/;
+	return grep({ !$statement->{literal}[$_] } @all), grep { $statement->{literal}[$_] } @all;
 }
 
 sub another
@@ -163,7 +164,7 @@ sub hold_to_its_word
 	my ($level, $reason) = $said->{'Plan Cache'} =~ /^(.*?)(?: \((.*)\))?$/;
 	my ($keeps, $refusal) = $said->{'Executor Reuse'} =~ /^(.*?)(?: \((.*)\))?$/;
 	my @named = @{ $said->{'Only For These Values'} // [] };
-	my %fixed = map { (numbering($statement))[ substr($_, 1) ] => 1 } @named;
+	my %fixed = map { (numbering($statement))[ substr($_, 1) - 1 ] => 1 } @named;
 	my $column = { no => 'not_served', 'same estimates' => 'same_estimates' }->{$level} // $level;
 	$answers{$_}++ foreach $level, "executor $keeps", @named ? 'fixed' : ();
 
@@ -199,7 +200,13 @@ sub hold_to_its_word
 		my $tries = 25;
 		$tries-- while $tries > 0 && $batch->(10)->{$column} < 7;
 		return $breaks->('the level did not come') if $tries == 0;
-		$batch->(20);
+
+		# Other values may have another class, which is run in another way.
+		my %explained = map { $_ => $first[$_] } 0 .. $#kinds;
+		$tries = 25;
+		$tries-- while $tries > 0 && $batch->(5, %explained)->{$column} < 5;
+		return $breaks->('the level did not come for the very values') if $tries == 0;
+		$batch->(5, %explained);
 	}
 
 	return $breaks->('no executor was kept') if $keeps eq 'yes' && !$row->{kept_executor};
