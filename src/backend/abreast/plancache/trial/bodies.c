@@ -244,38 +244,20 @@ EndBodies(Trial *trial)
 		post_parse_analyze_hook = bodies.hook;
 }
 
-/* The operand that a node is, or NULL. */
-static Operand *
-AsOperand(Trial *trial, Node *node)
-{
-	int			number = IsA(node, Param) && BareParam(node) != NULL ?
-		((Param *) node)->paramid - trial->shape->nvalues - 1 : -1;
-
-	return number >= 0 ? list_nth(trial->operands, number) : NULL;
-}
-
-/* Allow for what becomes of an argument in a body. */
+/*
+ * A costly argument is not put in two places, and the cost of working on a
+ * list goes by its length, if it is a constant.
+ */
 static bool
-ExamineArgument(Node *node, Trial *trial)
+PinLists(Node *node, Trial *trial)
 {
-	Operand    *operand;
-
 	if (node == NULL)
 		return false;
-
-	/* stock has evaluated it by now, however the body uses it, or does not */
-	if ((operand = AsOperand(trial, node)) != NULL)
-		operand->needed |= CanFailOrBeNull(operand->expr);
-
-	/*
-	 * A costly argument is not put in two places, and the cost of these goes
-	 * by the length of a list that is a constant.
-	 */
 	if (IsA(node, ScalarArrayOpExpr))
 		PinTrialInputs(trial, lsecond(((ScalarArrayOpExpr *) node)->args));
 	if (IsA(node, ArrayCoerceExpr))
 		PinTrialInputs(trial, node);
-	return expression_tree_walker(node, ExamineArgument, trial);
+	return expression_tree_walker(node, PinLists, trial);
 }
 
 /*
@@ -318,7 +300,7 @@ AbreastPlanCacheBeforeBody(PlannerInfo *root, HeapTuple row, List *args)
 	{
 		if (StockWouldCall(function, args))
 			DeclineBody(REASON_FUNCTION);
-		ExamineArgument((Node *) args, trial);
+		PinLists((Node *) args, trial);
 	}
 
 	/*
@@ -341,6 +323,16 @@ AbreastPlanCacheBeforeBody(PlannerInfo *root, HeapTuple row, List *args)
 	bodies.lookups.keys = DependOnType(bodies.lookups.keys,
 									   function->prorettype);
 	MemoryContextSwitchTo(oldcontext);
+}
+
+/* The operand that a node is, or NULL. */
+static Operand *
+AsOperand(Trial *trial, Node *node)
+{
+	int			number = IsA(node, Param) && BareParam(node) != NULL ?
+		((Param *) node)->paramid - trial->shape->nvalues - 1 : -1;
+
+	return number >= 0 ? list_nth(trial->operands, number) : NULL;
 }
 
 /* Copy a tree, with the expressions of inputs that its operands stand for. */

@@ -28,6 +28,8 @@ $other->query_safe(
 	CREATE FUNCTION rows_at(a int) RETURNS SETOF text STABLE LANGUAGE sql AS 'SELECT v FROM t WHERE k = a';
 	CREATE FUNCTION rows_from(a int, n int) RETURNS SETOF text STABLE LANGUAGE sql
 	  AS 'SELECT v FROM t WHERE k >= a ORDER BY k LIMIT n';
+	CREATE FUNCTION rows_beyond(a int, n int) RETURNS SETOF text STABLE LANGUAGE sql
+	  AS 'SELECT v FROM t, abs(n + 1) m WHERE k = a + m';
 	CREATE FUNCTION fixed(a int) RETURNS int IMMUTABLE LANGUAGE sql RETURN a + 1;
 	CREATE FUNCTION since(a int) RETURNS int STABLE LANGUAGE sql AS $$ SELECT date 'Today' - date '2001-01-01' + a $$;
 	CREATE FUNCTION until(a int) RETURNS bool STABLE LANGUAGE sql AS $$ SELECT date '1 Jan 2001' + a < 'infinity' $$;
@@ -94,6 +96,7 @@ $client->query_safe('COMMIT');
 foreach my $case (
 	[ 'SELECT fixed(k) FROM t WHERE k = 1', 'bounded' ],
 	[ 'SELECT * FROM rows_at(1)', 'bounded' ],
+	[ 'SELECT * FROM rows_beyond(1, 2)', 'bounded' ],
 	[ 'SELECT until(k) FROM t WHERE k = 1', 'bounded' ],
 	[ 'SELECT v FROM t WHERE k = fixed(1)', 'analysis (function' ],
 	[ 'SELECT since(k) FROM t WHERE k = 1', 'analysis (literal' ])
