@@ -84,12 +84,13 @@ sub add_events
 		  CASE WHEN n > 0.97 * $count AND random() < 0.5 THEN 'open' WHEN random() < 0.002 THEN 'failed' ELSE 'done' END,
 		  ARRAY[tenant, 2000 + floor(300 * random() ^ 4)::int], ('w' || tenant || ' v' || floor(300 * random() ^ 4))::tsvector
 		FROM (SELECT n, $events + n AS id, tenant, to_timestamp($origin + second) AS at, floor(30 * random() ^ 3)::int AS region
-		      FROM unnest('{$owners}'::int[], '{$seconds}'::int[]) WITH ORDINALITY AS u (tenant, second, n)) AS new");
+		      FROM unnest('{$owners}'::int[], '{$seconds}'::int[]) WITH ORDINALITY AS u (tenant, second, n)) AS new;
+		INSERT INTO sliced SELECT id, tenant, person, at, state FROM event WHERE id > $events ORDER BY id");
 	$events += @times;
 	return;
 }
 
-my @tables = qw(event person visit note);
+my @tables = qw(event person visit note sliced);
 my $seed = rand;
 $stock->query_safe(
 	"CREATE TABLE event (id int PRIMARY KEY, tenant int, person int, at timestamptz, day date, amount numeric,
@@ -100,11 +101,23 @@ $stock->query_safe(
 	CREATE TABLE visit (person int PRIMARY KEY, day int);
 	INSERT INTO visit SELECT g, g FROM generate_series(1, $people) g;
 	CREATE TABLE note AS SELECT random(1, $people) AS person, g AS length FROM generate_series(1, 2 * $people) g");
+
+# The same events, by the week.  One week is split by tenant, and the last partition
+# takes all the growth.
+$stock->query_safe('CREATE TABLE sliced (id int, tenant int, person int, at timestamptz, state text) PARTITION BY RANGE (at)');
+foreach my $week (0 .. 4)
+{
+	my ($from, $to) = map { utc(7 * 86400 * $_) } $week, $week + 1;
+	$stock->query_safe("CREATE TABLE week_$week PARTITION OF sliced FOR VALUES FROM ($from) TO ($to) "
+		  . ($week == 2 ? 'PARTITION BY HASH (tenant)' : 'WITH (fillfactor = 20)'));
+}
+$stock->query_safe("CREATE TABLE half_$_ PARTITION OF week_2 FOR VALUES WITH (MODULUS 2, REMAINDER $_) WITH (fillfactor = 20)") foreach 0, 1;
+$stock->query_safe('CREATE TABLE later PARTITION OF sliced DEFAULT WITH (fillfactor = 20)');
 add_events(8000);
 $stock->query_safe("CREATE INDEX ON $_")
   foreach (map { "event ($_)" } 'tenant', 'person', 'at', 'day', 'amount', 'region, id', 'city'),
   "event (at) WHERE state = 'open'", 'event (person) WHERE amount < 50', 'event USING gin (tags)',
-  'event USING gin (words)', 'person (country)', 'note (person)';
+  'event USING gin (words)', 'person (country)', 'note (person)', 'sliced (at)', 'sliced (tenant, at)', 'sliced (person)';
 
 # ANALYZE reads every row, so a seed always gives the same statistics.
 sub analyze
@@ -115,7 +128,7 @@ sub analyze
 	return;
 }
 analyze();
-$_->watch(@tables) foreach @clients, $stock;
+$_->watch(@tables, qw(week_0 week_1 half_0 half_1 week_3 week_4 later)) foreach @clients, $stock;
 
 # The values
 
@@ -177,7 +190,12 @@ my @statements = (
 	[ "$scores (region, e.id) > (\$1, \$2)", sub { 30 - scaled(12), between(1, $events) } ],
 	[ 'SELECT id FROM event WHERE tags @> $1 ORDER BY id DESC LIMIT 10', sub { array(tenant(), (2000 + region()) x between(0, 1)) } ],
 	[ 'SELECT count(*) FROM event WHERE person = $1 AND tags @> ARRAY[$2::int]', sub { scaled($people), tenant() } ],
-	[ 'SELECT id FROM event WHERE words @@ $1::tsquery ORDER BY at LIMIT 10', sub { "'w" . tenant() . pick('', '', ' & v0', ' | v200') . "'" } ]);
+	[ 'SELECT id FROM event WHERE words @@ $1::tsquery ORDER BY at LIMIT 10', sub { "'w" . tenant() . pick('', '', ' & v0', ' | v200') . "'" } ],
+	[ 'SELECT count(state) FROM sliced WHERE tenant = $1 AND at >= $2 AND at < $3', sub { tenant(), window(\&utc, 9 * 86400) } ],
+	[ 'SELECT count(state) FROM sliced WHERE person = $1', sub { scaled($people) } ],
+	[ 'SELECT id FROM sliced WHERE person = $1 AND at < $2 ORDER BY at DESC LIMIT 5', sub { scaled($people), utc(moment()) } ],
+	[ 'SELECT max(id) FROM sliced WHERE tenant = $1 AND at > $2 AND at < now()', sub { tenant(), utc(moment()) } ],
+	[ ($scores =~ s/event/sliced/r) . ' at >= $1 AND at < $2', sub { window(\&utc, pick(3600, 86400, 8 * 86400)) } ]);
 
 my (%sent, %reused, @wrong, @costly);
 my $worst = { ratio => 0 };

@@ -123,9 +123,9 @@ like(error_of($detacher->exchange()), qr/canceling/, 'which stays pending');
 
 foreach my $rows (11, 7)
 {
-	my %declines = $client->counted('plan_cache_declines', sub { $client->warm('simple', $range, [ 1, 12 ], [ 2, 13 ]) foreach 1 .. 3 });
+	my %count = $client->counted('plan_cache_entries', sub { $client->warm('simple', $range, [ 1, 12 ], [ 2, 13 ]) foreach 1 .. 3 });
 	is($client->served('simple', $range, 3, 14), "$rows by analysis", "the statement is planned, and finds $rows rows");
-	cmp_ok($declines{partitions}, '>', 0, 'for that reason');
+	cmp_ok($count{declined_partitions}, '>', 0, 'for that reason');
 	$client->query_safe('COMMIT') if $rows == 11;
 }
 $other->query_safe('ALTER TABLE r DETACH PARTITION r1 FINALIZE');
