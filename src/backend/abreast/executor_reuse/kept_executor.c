@@ -42,7 +42,8 @@
 /* The least that an executor takes, which we assume until we have built it. */
 #define GUESSED_BYTES		ALLOCSET_DEFAULT_INITSIZE
 
-#define DEFAULT_LIMIT		128
+/* The limit in bytes is what protects memory, so this one is far off. */
+#define DEFAULT_LIMIT		16384
 
 /* What we know of a cached plan.  It is freed with that plan. */
 typedef struct KeptPlan
@@ -342,7 +343,9 @@ EnforceLimits(KeptExecutor *kept)
 {
 	Size		bytes = kept->context->mem_allocated;
 
-	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()))
+	if (bytes > Min(2 * kept->plan->bytes, AbreastCacheLargestItem()) ||
+		(bytes > kept->item.bytes &&
+		 !AbreastCacheHasRoom(bytes - kept->item.bytes)))
 		Evict(&kept->item);
 	else
 		AbreastCacheItemResize(&kept->item, bytes);
@@ -426,8 +429,7 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 {
 	ParamListInfo params = queryDesc->params;
 
-	if (unlikely(queryDesc->instrument_options != 0 ||
-				 (eflags & ~KNOWN_EFLAGS) != 0))
+	if (unlikely((eflags & ~KNOWN_EFLAGS) != 0))
 		return KEPT_INSTRUMENTED;
 	if (unlikely(needs_fmgr_hook != NULL ||
 				 (params && params->paramCompile && !params->paramFetch)))
@@ -455,13 +457,14 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	KeptExecutor *kept = KeptBuild(queryDesc, eflags);
 	MemoryContext workspace;
 
-	Assert(queryDesc->plannedstmt == plan->stmt &&
-		   queryDesc->instrument_options == 0);
+	Assert(queryDesc->plannedstmt == plan->stmt);
 	if (kept == NULL)
 		return Decline(KEPT_EXTENSION);
 	plan->verdict = KeptCapture(kept, queryDesc);
 	if (plan->verdict != KEPT_ELIGIBLE)
 	{
+		if (queryDesc->instrument_options != 0)
+			KeptInstrument(kept, queryDesc->instrument_options);
 		Decline(plan->verdict);
 		return true;
 	}

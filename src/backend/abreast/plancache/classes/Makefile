@@ -13,6 +13,8 @@ OBJS = \
 	partitions.o \
 	plan_tree.o \
 	point.o \
+	prefixes.o \
+	printing.o \
 	pruner.o \
 	sizes.o \
 	weigh.o

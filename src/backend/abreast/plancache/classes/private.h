@@ -27,13 +27,21 @@ typedef struct Reading
 	float	   *point;			/* the estimates, once they have been made */
 } Reading;
 
-/* Is a class one of a shape's for these survivors, which may be NULL? */
+/* binding.c */
+extern ParamListInfo BoundValues(PlannedStmt *stmt);
+
+/*
+ * Is a class one of a shape's for this environment, and for these survivors,
+ * which may be NULL?
+ */
 static inline bool
-IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
+IsPeer(const PlanClass *class, const Shape *shape,
+	   const Environment *environment, const Survivors *survivors)
 {
 	const Survivors *own = class->survivors;
 
-	if (class->shape != shape)
+	if (class->shape != shape ||
+		!SameEnvironment(&class->environment, environment))
 		return false;
 	if (survivors == NULL || own == NULL)
 		return own == survivors;
@@ -42,7 +50,8 @@ IsPeer(const PlanClass *class, const Shape *shape, const Survivors *survivors)
 }
 
 /* class.c */
-extern dlist_head *PeersOf(const Shape *shape, uint32 survivors);
+extern dlist_head *PeersOf(const Shape *shape, const Environment *environment,
+						   uint32 survivors);
 extern void DropClass(PlanClass *class);
 
 /* fit.c */
@@ -57,6 +66,10 @@ extern Reason FindSurvivors(Survivors *survivors, ParamListInfo values);
 /* operands.c */
 extern bool OperandsAreEqual(List *a, List *b);
 extern ParamListInfo EvaluateOperands(List *operands, ParamListInfo values);
+
+/* prefixes.c */
+extern bool ApplyPrefixRule(const PrefixRule *rule, Datum *value,
+							List **conditions);
 
 /* evidence.c */
 extern bool EvidenceCovers(const Evidence *evidence, const float *point);
