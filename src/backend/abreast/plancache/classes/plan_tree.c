@@ -332,7 +332,7 @@ ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer, void *context)
 
 	VisitPlans(stmt, ReplaceInPlan, &replacement);
 	foreach_ptr(NodePointer, field, PruningExpressions(stmt))
-		*field = ReplaceParams(*field, replacer, context);
+		* field = ReplaceParams(*field, replacer, context);
 }
 
 static void

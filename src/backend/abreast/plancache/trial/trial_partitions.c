@@ -82,6 +82,9 @@ PrunerParam(Param *param, void *arg)
 	if (param->paramid <= nvalues)
 		return (Node *) param;
 	operand = list_nth(trial->operands, param->paramid - nvalues - 1);
+
+	/* a pattern's bounds are made later, and only for an index */
+	Assert(operand->prefix == NULL);
 	partitions->operands = list_append_unique(partitions->operands,
 											  operand->expr);
 	foreach_ptr(Expr, known, partitions->operands)
