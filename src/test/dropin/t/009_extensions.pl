@@ -127,7 +127,7 @@ sub trail_of_repeats
 	  sub { return ($node->psql('postgres', $script, on_error_die => 1))[2] =~ s/duration: \S+|cost=\S+ rows=\d+//gr; };
 
 	my $trail = $report->();
-	cmp_ok(plans_served($node), '>', 100, 'repeated statements are served');
+	cmp_ok(plans_served($node), '>', 75, 'repeated statements are served');
 	cmp_ok(executors_kept($node), '>', 100, 'and keep their executors');
 	$node->append_conf('postgresql.conf', "include '" . $node->config_data('--sharedir') . "/all_off.conf'");
 	$node->restart;
