@@ -196,7 +196,16 @@ foreach my $session (@sessions)
 }
 log_alike('LOAD', qr/Filter: \(k <> \d+\)/, \@sessions, @few_cases);
 
-# The order of the libraries makes no difference, unless one is unknown.
+# A library that we know does not vouch for one that was loaded before it.
+declare_function($node, 'test_report_locations() RETURNS void');
+my ($session) = new_pair();
+my $by_key = 'SELECT v FROM t WHERE k = $1';
+$session->query_safe("SELECT test_report_locations(); LOAD 'auto_explain'");
+$session->warm('simple', $by_key, [1], [2]);
+is($session->served('simple', $by_key, 3), 'v3 by bounded', 'a statement is served under an unknown hook');
+like(report_of($session, 'simple', $by_key, 3), qr/constants at 26/, 'which still finds constants');
+
+# The order of those that we know makes no difference.
 my $folder = PostgreSQL::Test::Utils::tempdir();
 copy($node->config_data('--pkglibdir') . '/test_abreast.so', "$folder/pgaudit.so") or die "copy: $!";
 my @libraries = ('auto_explain', "$folder/pgaudit", 'pg_stat_statements');
@@ -207,12 +216,5 @@ foreach my $order ([ 0, 1, 2 ], [ 2, 1, 0 ], [ 1, 2 ])
 	$node->restart;
 	log_alike("order @$order", qr/audit: 2 parameters/, [ new_pair(%logging) ], @few_cases);
 }
-
-declare_function($node, 'test_report_locations() RETURNS void');
-my ($session) = new_pair();
-$session->query_safe("SELECT test_report_locations(); LOAD 'auto_explain'");
-$session->warm('simple', 'SELECT v FROM t WHERE k = $1', [1], [2]);
-like(report_of($session, 'simple', 'SELECT v FROM t WHERE k = $1', 3), qr/constants at 26/,
-	'an unknown hook behind a known one still finds constants');
 
 done_testing();
