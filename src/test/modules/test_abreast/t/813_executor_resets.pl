@@ -134,6 +134,10 @@ foreach my $text ('SELECT a, b FROM pairs($1)', 'SELECT pairs($1)', 'SELECT to_j
 	}
 }
 
+$client->query_safe('CREATE TYPE brief AS (a int); PREPARE orphan AS SELECT * FROM unnest(ARRAY[]::brief[])');
+outcome('EXECUTE orphan') foreach 1 .. 5;
+like(outcome('DROP TYPE brief; EXECUTE orphan'), qr/unsupported return type/, "a dropped type gives stock's error");
+
 # Stock's executor never looks at the second row, so it needs no stack for it.
 $client = WireClient->new($node, jit => 'off');
 $client->query_safe('PREPARE deep AS VALUES (1), (random()' . ' + 1' x 2000 . ') LIMIT 1; EXECUTE deep');
