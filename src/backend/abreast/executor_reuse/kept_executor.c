@@ -19,7 +19,6 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/stack_use.h"
-#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
@@ -417,10 +416,13 @@ Decline(KeptVerdict reason)
 
 /* The executor lacks this execution's partitions (EXECUTOR_REUSE-12). */
 static pg_noinline bool
-DeclineOtherPartitions(MemoryContext workspace)
+DeclineOtherPartitions(KeptExecutor *kept)
 {
-	KeptDeleteWorkspace(workspace);
-	return Decline(KEPT_PRUNING);
+	/* This execution has been counted as one of its own. */
+	if (kept->plan != NULL)
+		kept->plan->kept_runs--;
+	KeptDeleteWorkspace(kept->workspace);
+	return Decline(Because(KEPT_PRUNING, "other partitions"));
 }
 
 /* Can this execution of an eligible plan have a kept executor? */
@@ -435,9 +437,8 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 				 (params && params->paramCompile && !params->paramFetch)))
 		return KEPT_EXTENSION;
 
-	/* these would hear twice of an execution that needs other partitions */
 	if (unlikely(plan->stmt->partPruneInfos != NIL) &&
-		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
+		KeptJudgePruningHooks() != KEPT_ELIGIBLE)
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -497,7 +498,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	BeginExecution(kept, workspace);
 
 	return KeptResume(kept, queryDesc, eflags, true) ||
-		DeclineOtherPartitions(workspace);
+		DeclineOtherPartitions(kept);
 }
 
 /* The plan has no executor.  Build one to keep, if that is expected to pay. */
@@ -585,7 +586,7 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 	kept->hits++;
 	CacheItemUsed(&kept->item);
 	if (unlikely(!KeptResume(kept, queryDesc, eflags, false)))
-		return DeclineOtherPartitions(workspace);
+		return DeclineOtherPartitions(kept);
 	CountHit(queryDesc);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;

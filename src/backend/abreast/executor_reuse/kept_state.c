@@ -127,7 +127,7 @@ PrepareCapture(KeptExecutor *kept)
 	foreach_node(ModifyTableState, write, writes)
 	{
 		if (!KeptPrepareWrite(write))
-			return KEPT_UNSUPPORTED_WRITE;
+			return Because(KEPT_UNSUPPORTED_WRITE, "too many tables");
 	}
 	list_free(writes);
 
