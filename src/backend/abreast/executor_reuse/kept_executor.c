@@ -19,6 +19,7 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/stack_use.h"
+#include "catalog/objectaccess.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "kept_internal.h"
@@ -416,13 +417,10 @@ Decline(KeptVerdict reason)
 
 /* The executor lacks this execution's partitions (EXECUTOR_REUSE-12). */
 static pg_noinline bool
-DeclineOtherPartitions(KeptExecutor *kept)
+DeclineOtherPartitions(MemoryContext workspace)
 {
-	/* This execution has been counted as one of its own. */
-	if (kept->plan != NULL)
-		kept->plan->kept_runs--;
-	KeptDeleteWorkspace(kept->workspace);
-	return Decline(Because(KEPT_PRUNING, "other partitions"));
+	KeptDeleteWorkspace(workspace);
+	return Decline(KEPT_PRUNING);
 }
 
 /* Can this execution of an eligible plan have a kept executor? */
@@ -437,8 +435,9 @@ JudgeExecution(KeptPlan *plan, QueryDesc *queryDesc, int eflags)
 				 (params && params->paramCompile && !params->paramFetch)))
 		return KEPT_EXTENSION;
 
+	/* these would hear twice of an execution that needs other partitions */
 	if (unlikely(plan->stmt->partPruneInfos != NIL) &&
-		KeptJudgePruningHooks() != KEPT_ELIGIBLE)
+		(ExecutorCheckPerms_hook != NULL || object_access_hook != NULL))
 		return KEPT_EXTENSION;
 
 	/* something has changed since GetCachedPlan(), perhaps a privilege */
@@ -498,7 +497,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	BeginExecution(kept, workspace);
 
 	return KeptResume(kept, queryDesc, eflags, true) ||
-		DeclineOtherPartitions(kept);
+		DeclineOtherPartitions(workspace);
 }
 
 /* The plan has no executor.  Build one to keep, if that is expected to pay. */
@@ -586,7 +585,7 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 	kept->hits++;
 	CacheItemUsed(&kept->item);
 	if (unlikely(!KeptResume(kept, queryDesc, eflags, false)))
-		return DeclineOtherPartitions(kept);
+		return DeclineOtherPartitions(workspace);
 	CountHit(queryDesc);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;

@@ -73,8 +73,6 @@ JudgeForecast(const Forecast *forecast)
 		return verdict;
 	if (needs_fmgr_hook != NULL)
 		return Because(KEPT_EXTENSION, "needs_fmgr_hook");
-	if (forecast->reused->partPruneInfos != NIL)
-		return KeptJudgePruningHooks();
 	return KEPT_ELIGIBLE;
 }
 

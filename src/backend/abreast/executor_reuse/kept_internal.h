@@ -204,7 +204,6 @@ extern void KeptCaptureRowMarks(KeptExecutor *kept);
 
 /* kept_pruning.c */
 extern KeptVerdict KeptJudgePruning(PlannedStmt *stmt);
-extern KeptVerdict KeptJudgePruningHooks(void);
 extern void KeptCapturePruning(KeptExecutor *kept);
 extern bool KeptPruneAgain(KeptExecutor *kept);
 

@@ -20,7 +20,6 @@
 
 #include "abreast/stack_use.h"
 #include "access/transam.h"
-#include "catalog/objectaccess.h"
 #include "catalog/pg_type.h"
 #include "executor/execPartition.h"
 #include "kept_internal.h"
@@ -102,21 +101,10 @@ KeptJudgePruning(PlannedStmt *stmt)
 			{
 				if (!StepsCanBeKept(table->initial_pruning_steps, true) ||
 					!StepsCanBeKept(table->exec_pruning_steps, false))
-					return Because(KEPT_PRUNING, "expression");
+					return KEPT_PRUNING;
 			}
 		}
 	}
-	return KEPT_ELIGIBLE;
-}
-
-/* These would hear twice of an execution that needs other partitions. */
-KeptVerdict
-KeptJudgePruningHooks(void)
-{
-	if (ExecutorCheckPerms_hook != NULL)
-		return Because(KEPT_EXTENSION, "ExecutorCheckPerms_hook");
-	if (object_access_hook != NULL)
-		return Because(KEPT_EXTENSION, "object_access_hook");
 	return KEPT_ELIGIBLE;
 }
 

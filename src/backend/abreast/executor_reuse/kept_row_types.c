@@ -38,7 +38,10 @@ KeptRowTypesAreCurrent(KeptExecutor *kept)
 	{
 		TupleDesc	current;
 
-		/* A plan can outlive the type, and a build has its own error for that. */
+		/*
+		 * A plan can outlive the type, and a build has its own error for
+		 * that.
+		 */
 		if (!SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(copy->tdtypeid)))
 			return false;
 		current = lookup_type_cache(copy->tdtypeid, TYPECACHE_TUPDESC)->tupDesc;

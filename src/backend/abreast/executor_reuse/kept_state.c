@@ -127,7 +127,7 @@ PrepareCapture(KeptExecutor *kept)
 	foreach_node(ModifyTableState, write, writes)
 	{
 		if (!KeptPrepareWrite(write))
-			return Because(KEPT_UNSUPPORTED_WRITE, "too many tables");
+			return KEPT_UNSUPPORTED_WRITE;
 	}
 	list_free(writes);
 
