@@ -421,9 +421,12 @@ Decline(KeptVerdict reason)
 
 /* The executor lacks this execution's partitions (EXECUTOR_REUSE-12). */
 static pg_noinline bool
-DeclineOtherPartitions(MemoryContext workspace)
+DeclineOtherPartitions(KeptExecutor *kept)
 {
-	KeptDeleteWorkspace(workspace);
+	/* This execution has been counted as one of its own. */
+	if (kept->plan != NULL)
+		kept->plan->kept_runs--;
+	KeptDeleteWorkspace(kept->workspace);
 	return Decline(Because(KEPT_PRUNING, "other partitions"));
 }
 
@@ -497,7 +500,7 @@ StartNewExecutor(KeptPlan *plan, QueryDesc *queryDesc, int eflags,
 	BeginExecution(kept, workspace);
 
 	return KeptResume(kept, queryDesc, eflags, true) ||
-		DeclineOtherPartitions(workspace);
+		DeclineOtherPartitions(kept);
 }
 
 /* The plan has no executor.  Build one to keep, if that is expected to pay. */
@@ -584,7 +587,7 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 	kept->hits++;
 	CacheItemUsed(&kept->item);
 	if (unlikely(!KeptResume(kept, queryDesc, eflags, false)))
-		return DeclineOtherPartitions(workspace);
+		return DeclineOtherPartitions(kept);
 	CountHit(queryDesc);
 	KeptAssertAsIfNew(kept, plan->cached, queryDesc, eflags, invalidations);
 	return true;

@@ -6,8 +6,8 @@
  * That pruning decides which nodes are built, so a kept executor suits only the
  * executions in which the same partitions survive (EXECUTOR_REUSE-12).  Each
  * execution has PostgreSQL prune afresh, in the workspace.  If others survive,
- * an ordinary executor is built, which prunes once more.  So we keep an executor
- * only if nobody can tell how often its plan has been pruned.
+ * an ordinary executor is built, which prunes once more.  So we keep an
+ * executor only if nobody can tell how often its plan has been pruned.
  *
  * Copyright (c) 2026, The Abreast Project
  *

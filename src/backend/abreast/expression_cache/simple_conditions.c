@@ -5,7 +5,7 @@
  *
  * At its first row, each write plans its partition's constraint and the
  * predicates of its partial indexes.  Most of those only compare columns with
- * constants, and the planner's work comes to a costly copy (EXPRESSION_CACHE-3).
+ * constants, and the planner would only copy them (EXPRESSION_CACHE-3).
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -230,6 +230,7 @@ $watched->query_safe(
 	PREPARE s (int) AS SELECT FROM half WHERE k = $1});
 $watched->query_safe($_) foreach ('EXECUTE s (1)') x 5, 'SELECT test_watch_executor()', 'EXECUTE s (2)';
 is(session_count($watched, qw(executor_reuse declined_pruning)), 0, 'no start is abandoned under a hook');
+like($watched->query_safe('EXPLAIN (ABREAST) EXECUTE s (1)'), qr/Executor Reuse: no \(extension\)/, 'and EXPLAIN says so');
 
 is($pair->{differences}, 0, 'these replies are the same too');
 ok(!$node->log_contains('WARNING:  (resource|problem)'), 'no resource was left open');
