@@ -85,11 +85,16 @@ sub send_as
 	return $pair->compare(@parse, Bind($name, [$value]), Describe(), Execute(), Sync());
 }
 
-# A tenant is a role, whose schema "$user" finds, or else a search path alone.
+# A tenant is a role alone, a schema alone, or a role whose schema "$user" finds.
+my %tenancies = (
+	role => 'SET search_path = public; SET ROLE %s',
+	schema => 'RESET ROLE; SET search_path = %s, public',
+	both => 'RESET search_path; SET ROLE %s');
+
 sub become
 {
-	my ($tenant, $by_role) = @_;
-	$pair->compare(Query($by_role ? "RESET search_path; SET ROLE $tenant" : "RESET ROLE; SET search_path = $tenant, public"));
+	my ($tenant, $tenancy) = @_;
+	$pair->compare(Query(sprintf $tenancies{$tenancy}, $tenant));
 	return;
 }
 
@@ -128,7 +133,7 @@ foreach my $round (0 .. $rounds - 1)
 		{
 			foreach my $tenant (@tenants)
 			{
-				become($tenant, $index != 6 || $visit % 3);
+				become($tenant, $text !~ /items/ ? 'role' : $visit % 3 ? 'both' : 'schema');
 				send_as($way, $text, $index == 7 ? 0 : 1 + int rand 20) foreach 1 .. 4;
 				send_as('prepared', $text, 1 + int rand 20) if $index != 7;
 			}
@@ -142,7 +147,7 @@ foreach my $round (0 .. $rounds - 1)
 is($pair->{differences}, 0, 'the replies are the same');
 is_deeply(\@unserved, [], 'each statement was served by remembered plans');
 
-my @found = map { become($_, 1); rows_of(send_as('simple', $by_statistics, 0)) } qw(t0 t1);
+my @found = map { become($_, 'role'); rows_of(send_as('simple', $by_statistics, 0)) } qw(t0 t1);
 isnt($found[0], $found[1], 'a plan that follows from statistics is only for a role that may see them');
 
 $pair->is_used([qw(plan_cache_entries shortcuts)], $rounds);
