@@ -69,7 +69,7 @@ class CacheBudget(Measure):
             held = [int(session.query("SELECT abreast_statement_cache_bytes()")[0][0]) / MB for session in sessions]
 
         if max(granted, used) > budget:
-            raise BenchError(f"the caches held {used:.0f} MB, with grants of {granted:.0f} and a budget of {budget:.0f}")
+            raise BenchError(f"the caches held {used:.0f} MB and were granted {granted:.0f}, of only {budget:.0f}")
         return [Figure(f"{what}, {SESSIONS} sessions", value) for what, value in (
             ("MB of budget", budget), ("MB granted at the peak", granted), ("MB in the caches at the peak", used),
             ("MB in the smallest cache at the end", min(held)), ("MB in the largest cache at the end", max(held)),

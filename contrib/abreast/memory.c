@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * memory.c
- *	  SQL access to the state of malloc, of huge pages and of the caches' budget.
+ *	  SQL access to the state of malloc, huge pages and the caches' budget.
  *
  * Copyright (c) 2026, The Abreast Project
  *

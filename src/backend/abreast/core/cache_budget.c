@@ -98,7 +98,7 @@ Decode(uint64 value, CacheBudgetState *state)
 }
 
 static inline uint64
-Step(const CacheBudgetState *state)
+Step		(const CacheBudgetState *state)
 {
 	return Min(state->share, CONNECTION_CACHE_BYTES) / STEP_PARTS;
 }
@@ -178,8 +178,8 @@ AbreastCacheRaiseGrant(uint64 wanted)
 		as_share = Min(Excess(state.share, AbreastCacheGrant),
 					   Excess(state.budget, state.granted));
 		as_loan = Excess(Lendable(&state), state.granted);
-		taken = Min(Max(needed, Step(&state)), Max(as_share, as_loan));
-		if (taken == 0 || taken < Min(needed, Step(&state)))
+		taken = Min(Max(needed, Step (&state)), Max(as_share, as_loan));
+		if (taken == 0 || taken < Min(needed, Step (&state)))
 			return false;
 	} while (!pg_atomic_compare_exchange_u64(word, &value, value + taken));
 
@@ -194,7 +194,7 @@ AbreastCacheHasBorrowed(void)
 	return AbreastCacheGrant > Budget() / MaxConnections;
 }
 
-/* How much of its grant should this session give back for the sake of others? */
+/* How much of its grant should this session give back to others? */
 uint64
 AbreastCacheGrantOwed(void)
 {
@@ -227,7 +227,7 @@ AbreastCacheTrimGrant(uint64 used)
 	AbreastCacheGetBudget(&state);
 	if (used == 0 && !has_asked)
 		EndClaim();
-	else if (AbreastCacheGrant > used + 2 * Step(&state))
-		AbreastCacheLowerGrant(used + Step(&state));
+	else if (AbreastCacheGrant > used + 2 * Step (&state))
+		AbreastCacheLowerGrant(used + Step (&state));
 	has_asked = false;
 }

@@ -50,7 +50,7 @@
 
 typedef struct Lesson
 {
-	uint32		text;			/* its hash, whatever the environment */
+	uint32 text;				/* its hash, whatever the environment */
 	uint32		last_payer;		/* the hash of an entry */
 	int16		credit;
 	uint8		environments;	/* 0 if the slot is free */
@@ -66,17 +66,17 @@ static Lesson lessons[NUM_SETS][SET_SIZE];
 static Lesson *
 FindLesson(uint32 text)
 {
-	Lesson	   *set = lessons[text % NUM_SETS];
+	Lesson	   *set = lessons[text %NUM_SETS];
 
 	for (int i = 0; i < SET_SIZE; i++)
 	{
-		if (set[i].text == text && set[i].environments > 0)
+		if (set[i].text == text &&set[i].environments > 0)
 			return &set[i];
 	}
 	return NULL;
 }
 
-/* A prepared statement has one shape for all its environments, and no lesson. */
+/* A prepared statement has one shape in all environments, and no lesson. */
 static inline Lesson *
 LessonOf(const Shape *shape)
 {
