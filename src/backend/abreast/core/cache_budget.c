@@ -7,7 +7,7 @@
  * all grants and the number of sessions that claim one, and everything else
  * follows from those two.  So a session that needs memory sends no message and
  * leaves no request behind.  It takes from a reserve, and those that are above
- * their share see that the reserve is short (CORE-14, CORE-15).
+ * their share see that the reserve is short (CORE-15, CORE-16).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -98,7 +98,7 @@ Decode(uint64 value, CacheBudgetState *state)
 }
 
 static inline uint64
-Step		(const CacheBudgetState *state)
+StepBytes(const CacheBudgetState *state)
 {
 	return Min(state->share, CONNECTION_CACHE_BYTES) / STEP_PARTS;
 }
@@ -178,8 +178,8 @@ AbreastCacheRaiseGrant(uint64 wanted)
 		as_share = Min(Excess(state.share, AbreastCacheGrant),
 					   Excess(state.budget, state.granted));
 		as_loan = Excess(Lendable(&state), state.granted);
-		taken = Min(Max(needed, Step (&state)), Max(as_share, as_loan));
-		if (taken == 0 || taken < Min(needed, Step (&state)))
+		taken = Min(Max(needed, StepBytes(&state)), Max(as_share, as_loan));
+		if (taken == 0 || taken < Min(needed, StepBytes(&state)))
 			return false;
 	} while (!pg_atomic_compare_exchange_u64(word, &value, value + taken));
 
@@ -227,7 +227,7 @@ AbreastCacheTrimGrant(uint64 used)
 	AbreastCacheGetBudget(&state);
 	if (used == 0 && !has_asked)
 		EndClaim();
-	else if (AbreastCacheGrant > used + 2 * Step (&state))
-		AbreastCacheLowerGrant(used + Step (&state));
+	else if (AbreastCacheGrant > used + 2 * StepBytes(&state))
+		AbreastCacheLowerGrant(used + StepBytes(&state));
 	has_asked = false;
 }

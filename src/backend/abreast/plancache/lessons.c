@@ -50,7 +50,7 @@
 
 typedef struct Lesson
 {
-	uint32 text;				/* its hash, whatever the environment */
+	uint32		text_hash;		/* the same in every environment */
 	uint32		last_payer;		/* the hash of an entry */
 	int16		credit;
 	uint8		environments;	/* 0 if the slot is free */
@@ -64,13 +64,13 @@ typedef struct Lesson
 static Lesson lessons[NUM_SETS][SET_SIZE];
 
 static Lesson *
-FindLesson(uint32 text)
+FindLesson(uint32 text_hash)
 {
-	Lesson	   *set = lessons[text %NUM_SETS];
+	Lesson	   *set = lessons[text_hash % NUM_SETS];
 
 	for (int i = 0; i < SET_SIZE; i++)
 	{
-		if (set[i].text == text &&set[i].environments > 0)
+		if (set[i].text_hash == text_hash && set[i].environments > 0)
 			return &set[i];
 	}
 	return NULL;
@@ -126,7 +126,7 @@ TeachEntry(const Shape *shape, uint32 entry_hash)
 				lesson = &set[i];
 		}
 		memset(lesson, 0, sizeof(Lesson));
-		lesson->text = shape->text_hash;
+		lesson->text_hash = shape->text_hash;
 		lesson->environments = 1;
 	}
 	else if (lesson->last_payer != entry_hash &&
