@@ -7,7 +7,7 @@
  * all grants and the number of sessions that claim one, and everything else
  * follows from those two.  So a session that needs memory sends no message and
  * leaves no request behind.  It takes from a reserve, and those that are above
- * their share see that the reserve is short (CORE-15, CORE-16).
+ * their share see that the reserve is short (CORE-14, CORE-15).
  *
  * Copyright (c) 2026, The Abreast Project
  *

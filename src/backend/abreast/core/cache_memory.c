@@ -204,7 +204,7 @@ EvictEach(bool (*test) (CacheItem *), Size goal, CacheMemoryCounter counter)
 	next_to_visit = NULL;
 }
 
-/* Give back as much of the grant as other sessions need (CORE-16). */
+/* Give back as much of the grant as other sessions need (CORE-15). */
 static void
 Repay(void)
 {
@@ -214,7 +214,7 @@ Repay(void)
 		return;
 	EvictEach(NULL, OwnBytes() + kept, CACHE_RECALLED);
 
-	/* what is pinned stays covered (CORE-15) */
+	/* what is pinned stays covered (CORE-14) */
 	AbreastCacheLowerGrant(Max(kept, GrantUsed()));
 }
 
