@@ -25,7 +25,8 @@ TEXTS = (
 
 
 def make_test() -> Test:
-    texts = [*SCHEMA, "LOAD 'auto_explain'", *(f"SET auto_explain.{name} = {value}" for name, value in SETTINGS.items())]
+    texts = [*SCHEMA, "LOAD 'auto_explain'",
+             *(f"SET auto_explain.{name} = {value}" for name, value in SETTINGS.items())]
     for analyze in ("off", "on"):
         texts += [f"SET auto_explain.log_analyze = {analyze}", *(text.format(f"analyze_{analyze}") for text in TEXTS)]
     return made_test("logged", texts)
