@@ -79,8 +79,8 @@ static LastMiss misses[NUM_MISSES];
 
 /*
  * Note that a statement has no class for some partitions, or for none.
- * Returns how many statements ago that last happened, which is a great many if it is
- * not known.
+ * Returns how many statements ago that last happened, which is a great many if
+ * it is not known.
  */
 static uint64
 NoteMiss(uint32 hash)
