@@ -17,6 +17,7 @@
 
 #include "catalog/pg_type.h"
 #include "kept_internal.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 /* The build has made this descriptor, which may be a copy of a type's. */
@@ -35,9 +36,12 @@ KeptRowTypesAreCurrent(KeptExecutor *kept)
 
 	foreach_ptr(TupleDescData, copy, kept->row_types)
 	{
-		TupleDesc	current =
-			lookup_type_cache(copy->tdtypeid, TYPECACHE_TUPDESC)->tupDesc;
+		TupleDesc	current;
 
+		/* a plan outlasts a dropped type, and a build is to report that */
+		if (!SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(copy->tdtypeid)))
+			return false;
+		current = lookup_type_cache(copy->tdtypeid, TYPECACHE_TUPDESC)->tupDesc;
 		if (current == NULL || !equalRowTypes(copy, current))
 			return false;
 	}

@@ -165,4 +165,12 @@ my $sorted = 'SELECT id % $1 FROM item ORDER BY 1 LIMIT 1';
 $client->warm('unnamed', $sorted, map { [$_] } 1 .. 24) foreach 1 .. 2;
 is($client->served('unnamed', $sorted, 1000), '0 by analysis', 'a sort key that an index could match');
 
+# A prepared statement outlasts the type of its function's rows.
+$stock->query_safe('SET abreast.executor_reuse = off');
+$admin->query_safe('CREATE TYPE pair AS (a int, b text)');
+my $pairs = 'SELECT * FROM unnest(ARRAY[]::pair[])';
+$_->warm('prepared', $pairs) foreach $client, $stock;
+$admin->query_safe('DROP TYPE pair');
+is(error_of($client->send_as('prepared', $pairs)), error_of($stock->send_as('prepared', $pairs)), 'a dropped type of rows');
+
 done_testing();
