@@ -119,7 +119,9 @@ my @changes = ('ANALYZE item (shelf)', 'REVOKE SELECT ON item FROM alice', 'ALTE
 foreach my $number (0 .. $#cases)
 {
 	my ($text, $usual, @unusual) = @{ $cases[$number] };
-	my $way = (qw(simple unnamed))[ ($number + test_seed()) % 2 ];
+
+	# A literal in a sort key is part of its text, so only a parameter can vary there.
+	my $way = $text =~ /<->/ ? 'unnamed' : (qw(simple unnamed))[ ($number + test_seed()) % 2 ];
 
 	# A build with assertions checks all of a session's memory after each statement.
 	reconnect() if $number % 3 == 0;
