@@ -5,7 +5,8 @@ PostgreSQL's suites have these mostly on tables too small for an index, or under
 from .script import Test, made_test
 
 COLUMNS = ("word", "code", "label", "title")
-PATTERNS = ("LIKE 'w12%'", "LIKE 'w123'", "LIKE 'w1_3%'", "LIKE '%123'", "ILIKE 'W12%'", "~ '^w12'", "~ '^w123$'", "^@ 'w12'")
+PATTERNS = ("LIKE 'w12%'", "LIKE 'w123'", "LIKE 'w1_3%'", "LIKE '%123'", "ILIKE 'W12%'",
+            "~ '^w12'", "~ '^w123$'", "^@ 'w12'")
 
 TEXTS = (
     "SELECT coalesce('t1', word), coalesce(nullif(shelf, 7), 12, 1 / 3) FROM item WHERE id = 17",

@@ -272,12 +272,25 @@ AddNote(Trial *trial, const Note *note)
 						   memcpy(palloc_object(Note), note, sizeof(Note)));
 }
 
-/* Keep a note, whose clauses are in the trial's memory, if it is new. */
+/* Note a count that these expressions give, unless it cannot change. */
 void
-AddNoteOnce(Trial *trial, const Note *note)
+NoteTrialCount(Trial *trial, NoteKind kind, List *clauses)
 {
-	if (!IsNoted(trial, note, false))
-		AddNote(trial, note);
+	Note		note = {kind, clauses,.followed = true};
+
+	if (!ContainsExternParam((Node *) clauses, NULL))
+		return;
+	note.clauses = copyObject(clauses);
+	if (!IsNoted(trial, &note, false))
+		AddNote(trial, &note);
+}
+
+/* The planner has taken the length of a list. */
+void
+NoteTrialLength(Trial *trial, Node *list)
+{
+	if (BareParam(list) != NULL && !HasFixedLength(trial, list))
+		NoteTrialCount(trial, NOTE_LENGTH, list_make1(BareParam(list)));
 }
 
 /* Is this what equalities.c can estimate: "=", "<>", "= ANY" or "<> ALL"? */
@@ -436,8 +449,21 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 }
 
 /*
- * It is about to estimate these together, and so pairs the bounds on each
- * column.
+ * Is this a comparison that the planner pairs with another, to make a range?
+ */
+bool
+IsBound(Node *clause)
+{
+	Oid			estimator = IsA(clause, OpExpr) ?
+		get_oprrest(((OpExpr *) clause)->opno) : InvalidOid;
+
+	return estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
+		estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
+}
+
+/*
+ * The planner is about to estimate these together, and so pairs the bounds on
+ * each column.
  *
  * A narrow range is a small difference of two large selectivities, so
  * estimating each bound alone would not show it.
@@ -504,8 +530,9 @@ NoteTrialIndex(Trial *trial, PlannerInfo *root, IndexPath *path)
 
 			note.clauses = list_make1(kept);
 			note.index_column = clause->indexcol;
-			if (ContainsExternParam(kept, NULL))
-				AddNoteOnce(trial, &note);
+			if (ContainsExternParam(kept, NULL) &&
+				!IsNoted(trial, &note, false))
+				AddNote(trial, &note);
 		}
 	}
 }
