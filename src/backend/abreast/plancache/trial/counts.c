@@ -33,26 +33,6 @@
  */
 #define EMPTY_LIST_LENGTH	0.25
 
-/* Note a count that these expressions give, unless it cannot change. */
-static void
-NoteCount(Trial *trial, NoteKind kind, List *clauses)
-{
-	Note		note = {kind, clauses,.followed = true};
-
-	if (!ContainsExternParam((Node *) clauses, NULL))
-		return;
-	note.clauses = copyObject(clauses);
-	AddNoteOnce(trial, &note);
-}
-
-/* The planner has taken the length of a list. */
-void
-NoteTrialLength(Trial *trial, Node *list)
-{
-	if (BareParam(list) != NULL && !HasFixedLength(trial, list))
-		NoteCount(trial, NOTE_LENGTH, list_make1(BareParam(list)));
-}
-
 static bool
 IsAbsent(Node *value)
 {
@@ -97,9 +77,9 @@ NoteTrialLimit(Trial *trial, Query *query)
 	count = FollowValue(trial, query->limitCount);
 	offset = FollowValue(trial, query->limitOffset);
 	if (!IsAbsent(count))
-		NoteCount(trial, NOTE_LIMIT, terms = list_make1(count));
+		NoteTrialCount(trial, NOTE_LIMIT, terms = list_make1(count));
 	if (ContainsExternParam(offset, NULL))
-		NoteCount(trial, NOTE_LIMIT, lappend(terms, offset));
+		NoteTrialCount(trial, NOTE_LIMIT, lappend(terms, offset));
 }
 
 /* It wants to know how many rows an expression returns. */
@@ -147,7 +127,7 @@ NoteTrialRows(Trial *trial, Node *expr)
 		all_values &= value != NULL;
 	}
 	if (all_values)
-		NoteCount(trial, NOTE_ROWS, list_make1(call));
+		NoteTrialCount(trial, NOTE_ROWS, list_make1(call));
 }
 
 /* The planner costs a list by its length, whatever is in it. */
