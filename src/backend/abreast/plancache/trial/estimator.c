@@ -33,7 +33,6 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "private.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
@@ -58,19 +57,6 @@ typedef struct Estimator
 	AppendRelInfo **parents;
 	Relids		outer_join_rels;
 } Estimator;
-
-/*
- * Is this a comparison that the planner pairs with another, to make a range?
- */
-bool
-IsBound(Node *clause)
-{
-	Oid			estimator = IsA(clause, OpExpr) ?
-		get_oprrest(((OpExpr *) clause)->opno) : InvalidOid;
-
-	return estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
-		estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
-}
 
 /*
  * The rows that pass for each that does not.  An anti-join or a NOT goes by

@@ -208,7 +208,9 @@ extern void CompactOperands(Trial *trial, PlannedStmt *stmt);
 /* trial_clauses.c */
 extern bool AddStableOperands(Node *node, Trial *trial);
 extern Node *FollowValue(Trial *trial, Node *expr);
-extern void AddNoteOnce(Trial *trial, const Note *note);
+extern void NoteTrialCount(Trial *trial, NoteKind kind, List *clauses);
+extern void NoteTrialLength(Trial *trial, Node *list);
+extern bool IsBound(Node *clause);
 extern void NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause,
 							int varRelid);
 extern void NoteTrialRanges(Trial *trial, PlannerInfo *root, List *clauses,
@@ -221,7 +223,6 @@ extern void KeepTrialPartitions(Trial *trial, PlanClass *class);
 extern List *GroupEstimates(List *estimates, List *rels);
 
 /* counts.c */
-extern void NoteTrialLength(Trial *trial, Node *list);
 extern void NoteTrialLimit(Trial *trial, Query *query);
 extern void NoteTrialRows(Trial *trial, Node *expr);
 extern Estimate *MakeCountEstimate(const Note *note, MemoryContext context);
@@ -236,7 +237,6 @@ extern List *TrialIndexConditions(Trial *trial,
 								  SupportRequestIndexCondition *request);
 
 /* estimator.c */
-extern bool IsBound(Node *clause);
 extern double SelectivityOdds(double selectivity, double tuples);
 extern bool MakeEstimate(const Note *note, ParamListInfo params,
 						 MemoryContext context, Estimate **estimate,
