@@ -77,5 +77,5 @@ class CacheBudget(Measure):
 
 
 BUDGET_WORKLOAD = Workload(
-    "size-cache-budget", f"{SESSIONS} busy sessions that each want 12 MB or more for their caches", NO_SCRIPT,
-    (CacheBudget(),), PADDED, {"max_connections": str(SESSIONS + SPARE_CONNECTIONS)}, default=False, group="size")
+    "cache-budget", f"{SESSIONS} busy sessions that each want 12 MB or more for their caches", NO_SCRIPT,
+    (CacheBudget(),), PADDED, {"max_connections": str(SESSIONS + SPARE_CONNECTIONS)}, default=False)

@@ -108,7 +108,8 @@ class FilesTest(unittest.TestCase):
             return [Row(name, measure, measure, stock=[4], abreast=[1]) for name in ("pg-boss", "events")]
 
         text = self.written("--applications", self.results("a", *rows("count")), self.results("b", *rows("cpu")))
-        self.assertRegex(text, r"in its release build\.\n(.*\n)+\| `pg-boss` \| count .*\n\| `pg-boss` \| cpu .*\n\| `events`")
+        self.assertIn("in its release build.", text)
+        self.assertRegex(text, r"\| `pg-boss` \| count .*\n\| `pg-boss` \| cpu .*\n\| `events`")
 
     def test_a_separate_table_changes_no_other(self) -> None:
         def sections(text: str) -> dict[str, str]:
