@@ -53,7 +53,7 @@ class Outcome:
 
 def select(job: Job, tests: list[Test]) -> list[tuple[Test, int]]:
     """The tests to send, and by how many protocols the statements of each are repeated."""
-    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers", "counts", "logged")
+    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers", "counts", "logged", "bodies")
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
     # These two tests are short, and what they test differs from one protocol to another.
