@@ -156,13 +156,13 @@ extern void AbreastPlanCacheBeforeBody(struct PlannerInfo *root,
 extern void AbreastPlanCacheNoteBody(struct Query *body);
 extern void AbreastPlanCacheNoteInlined(struct PlannerInfo *root,
 										Node *inlined);
-extern void AbreastPlanCacheBeforeLock(Oid relation, int mode);
+extern bool AbreastPlanCacheTakeLock(Oid relation, int mode);
 
-static inline void
-PlanCacheBeforeLock(Oid relation, int mode)
+static inline bool
+PlanCacheTakesLock(Oid relation, int mode)
 {
-	if (unlikely(AbreastPlanCacheReadsBodies))
-		AbreastPlanCacheBeforeLock(relation, mode);
+	return unlikely(AbreastPlanCacheReadsBodies) &&
+		AbreastPlanCacheTakeLock(relation, mode);
 }
 
 /* guard.c, for the places where a user's code begins */

@@ -13,10 +13,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
 #include "commands/prepare.h"
 #include "executor/executor.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
@@ -26,6 +29,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 static planner_hook_type next_planner;
 static post_parse_analyze_hook_type next_analyser;
@@ -75,6 +79,24 @@ test_count_analyses(PG_FUNCTION_ARGS)
 		post_parse_analyze_hook = count_analysis;
 	}
 	PG_RETURN_INT32(analyses);
+}
+
+/*
+ * Make this session take the current user for no superuser.  Only its cached
+ * row changes, so nothing is invalidated.
+ */
+PG_FUNCTION_INFO_V1(test_demote_quietly);
+Datum
+test_demote_quietly(PG_FUNCTION_ARGS)
+{
+	HeapTuple	row = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+
+	((Form_pg_authid) GETSTRUCT(row))->rolsuper = false;
+	ReleaseSysCache(row);
+
+	/* this remembers its answer for the last role that it was asked about */
+	(void) superuser_arg(ROLE_PG_MONITOR);
+	PG_RETURN_VOID();
 }
 
 /*

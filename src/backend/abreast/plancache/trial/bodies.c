@@ -11,7 +11,8 @@
  *
  * Default arguments are stored as analysed, and have no input, table or
  * subquery.  But a polymorphic one can be a literal with no type yet, which
- * the planner reads just as it does a body's.
+ * the planner reads just as it does a body's.  And their types need not be
+ * anywhere in the query.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -213,13 +214,18 @@ NoteBodyOfSet(Lookups *lookups, Query *body)
  *
  * Any statement can wait for a catalog, and an error in the middle of loading
  * a cache is best avoided.
+ *
+ * Returns true if we have taken the lock.  The caller must then not take it
+ * too, since whoever gives it back does so once.
  */
-void
-AbreastPlanCacheBeforeLock(Oid relation, int mode)
+bool
+AbreastPlanCacheTakeLock(Oid relation, int mode)
 {
-	if (!IsCatalogRelationOid(relation) &&
-		!ConditionalLockRelationOid(relation, mode))
+	if (IsCatalogRelationOid(relation))
+		return false;
+	if (!ConditionalLockRelationOid(relation, mode))
 		DeclineBody(REASON_LOCK);
+	return true;
 }
 
 /* The planner is about to start.  EndBodies() must follow. */
@@ -323,6 +329,23 @@ AbreastPlanCacheBeforeBody(PlannerInfo *root, HeapTuple row, List *args)
 	bodies.lookups.keys = DependOnType(bodies.lookups.keys,
 									   function->prorettype);
 	MemoryContextSwitchTo(oldcontext);
+}
+
+/*
+ * The planner is about to simplify a node, which may come from a default
+ * argument.  It leaves out a domain that has no constraint, and records only
+ * that one, though a constraint could come to any domain beneath it.
+ */
+void
+NoteTrialDomain(Node *node)
+{
+	if (IsA(node, CoerceToDomain))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		bodies.lookups.keys = DependOnType(bodies.lookups.keys, exprType(node));
+		MemoryContextSwitchTo(oldcontext);
+	}
 }
 
 /* The operand that a node is, or NULL. */

@@ -63,6 +63,8 @@ AbreastPlanCacheTakesNode(PlannerInfo *root, Node *node)
 	bool		takes = InTrial(root) && node != passed_back &&
 		!IsA(node, Var) && !IsA(node, Const);
 
+	if (takes)
+		NoteTrialDomain(node);
 	passed_back = takes ? node : NULL;
 	return takes;
 }

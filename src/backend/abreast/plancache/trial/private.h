@@ -176,6 +176,7 @@ extern Reason ExamineInlined(Shape *shape, Node *inlined);
 
 /* bodies.c */
 extern void BeginBodies(Trial *trial);
+extern void NoteTrialDomain(Node *node);
 extern void CollectBodies(Trial *trial);
 extern void EndBodies(Trial *trial);
 

@@ -24,6 +24,7 @@ $admin->query_safe(
 	CREATE SCHEMA other;
 	CREATE TYPE mood AS ENUM ('sad', 'glad');
 	CREATE DOMAIN amount AS int;
+	CREATE DOMAIN portion AS amount;
 	CREATE SEQUENCE counter;
 	CREATE TABLE t (k int PRIMARY KEY, tenant int, v text);
 	INSERT INTO t SELECT g, g % 2, 'v' || g FROM generate_series(0, 2000) g;
@@ -46,6 +47,7 @@ $admin->query_safe(
 	CREATE FUNCTION job(queue int, payload jsonb DEFAULT '{}', priority int DEFAULT 2 + 3, at date DEFAULT current_date,
 	                    OUT q int, OUT said text)
 	  LANGUAGE plpgsql AS 'BEGIN q := queue; said := concat(payload, priority, at > ''2001-01-01''); END';
+	CREATE FUNCTION shared(n int, part portion DEFAULT 1) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN n; END';
 	CREATE FUNCTION scaled(n int, factor int DEFAULT 2) RETURNS int LANGUAGE sql RETURN n * factor;
 	CREATE FUNCTION either(a anycompatible, b anycompatible DEFAULT 1) RETURNS anycompatible LANGUAGE sql AS 'SELECT a + b';
 	CREATE FUNCTION plus(a int, b int) RETURNS int STABLE LANGUAGE sql AS 'SELECT a + b';
@@ -202,10 +204,10 @@ foreach my $case (
 		'SELECT typed(k) FROM t WHERE k = $1::int',
 		make => 'CREATE TYPE early.amount AS (x int)', undo => 'DROP TYPE early.amount'
 	],
-	[
-		'SELECT typed(k) FROM t WHERE k = $1::int',
-		make => 'ALTER DOMAIN amount ADD CONSTRAINT big CHECK (VALUE > 9)', undo => 'ALTER DOMAIN amount DROP CONSTRAINT big'
-	],
+	map({ [
+		"SELECT $_(k) FROM t WHERE k = \$1::int",
+		make => "ALTER DOMAIN amount ADD CONSTRAINT $_ CHECK (VALUE > 9)", undo => "ALTER DOMAIN amount DROP CONSTRAINT $_"
+	] } qw(typed shared)),
 	[
 		'SELECT glad() FROM t WHERE k = $1::int',
 		make => "ALTER TYPE mood RENAME VALUE 'glad' TO 'mad'", undo => "ALTER TYPE mood RENAME VALUE 'mad' TO 'glad'"

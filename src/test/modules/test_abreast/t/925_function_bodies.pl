@@ -30,11 +30,19 @@ $other->query_safe(
 	  AS 'SELECT v FROM t WHERE k >= a ORDER BY k LIMIT n';
 	CREATE FUNCTION rows_beyond(a int, n int) RETURNS SETOF text STABLE LANGUAGE sql
 	  AS 'SELECT v FROM t, abs(n + 1) m WHERE k = a + m';
+	CREATE FUNCTION rows_inner(a int) RETURNS SETOF int STABLE LANGUAGE sql
+	  AS 'SELECT u.k FROM t JOIN t u ON u.k = t.k + 1 WHERE t.k = a';
+	CREATE FUNCTION rows_full(a int) RETURNS SETOF int STABLE LANGUAGE sql
+	  AS 'SELECT u.k FROM t FULL JOIN t u ON u.k = t.k + 1 WHERE t.k = a';
+	CREATE FUNCTION rows_left(a int) RETURNS SETOF int STABLE LANGUAGE sql
+	  AS 'SELECT u.k FROM t LEFT JOIN t u ON u.k = t.k + 1 WHERE t.k = a';
+	CREATE FUNCTION twice(a bool) RETURNS int LANGUAGE sql RETURN a::int + a::int;
+	CREATE FUNCTION as_text(a int) RETURNS text LANGUAGE sql AS 'SELECT (ROW(a)::hidden).n::text LIMIT 1';
 	CREATE FUNCTION fixed(a int) RETURNS int IMMUTABLE LANGUAGE sql RETURN a + 1;
 	CREATE FUNCTION since(a int) RETURNS int STABLE LANGUAGE sql AS $$ SELECT date 'Today' - date '2001-01-01' + a $$;
 	CREATE FUNCTION until(a int) RETURNS bool STABLE LANGUAGE sql AS $$ SELECT date '1 Jan 2001' + a < 'infinity' $$;
 	ANALYZE});
-declare_function($node, 'test_count_analyses() RETURNS int');
+declare_function($node, $_) foreach 'test_count_analyses() RETURNS int', 'test_demote_quietly() RETURNS void';
 
 # No row reaches these calls, so only planning locks their tables.
 my $locks = q{SELECT string_agg(relation::regclass || ' ' || mode, ', ' ORDER BY relation, mode) FROM pg_locks
@@ -65,6 +73,7 @@ foreach my $case (
 # Stock runs a generic plan with no lock on what its functions' bodies name, so making it again must wait for none.
 $other->query_safe('CREATE TABLE growing (k int PRIMARY KEY); INSERT INTO growing VALUES (1); ANALYZE growing');
 my @generic = map { "SELECT put_aside(k) FROM growing WHERE k = -\$1::int -- $_" } qw(locked free);
+push @generic, 'SELECT as_text(k) FROM growing WHERE k = -$1::int';
 $client->warm('prepared', $_, [1], [2]) foreach @generic;
 $other->query_safe($_) foreach 'INSERT INTO growing SELECT generate_series(2, 50000)', 'BEGIN', 'LOCK aside';
 
@@ -83,6 +92,13 @@ is(run_outgrown($generic[0]), 0, 'a fresh plan waits for no lock of a body');
 $client->query_safe('RESET lock_timeout');
 $other->query_safe('COMMIT');
 is(run_outgrown($generic[1]), 1, 'and is made if that is free');
+
+# After a change, the columns of a table's row type are read again, under a lock that is given back at once.
+$other->query_safe('ANALYZE hidden; ALTER TABLE hidden ALTER n SET STATISTICS 5');
+$client->query_safe('BEGIN');
+is(run_outgrown($generic[2]), 1, 'a body names a table only as a type');
+is($client->query_safe($locks), '', 'and making a fresh plan leaves that table unlocked');
+$client->query_safe('COMMIT');
 
 # Stock calls an immutable function for constants, and inlines it for a column.
 my $calls = "SELECT coalesce(pg_stat_get_xact_function_calls('fixed'::regproc), 0)";
@@ -109,6 +125,46 @@ my $limited = 'SELECT count(*) FROM rows_from(1, $1)';
 $client->warm('unnamed', $limited, [1], [2]) foreach 1 .. 3;
 like($client->served('unnamed', $limited, 1), qr/^1 by estimate/, 'a small limit in a body is served');
 is($client->served('unnamed', $limited, 1500), '1500 by analysis', 'and a large one is planned');
+
+# An argument that a body uses twice is too costly to inline if it has a long list, so stock then calls the function.
+my $listed = 'SELECT twice(k = ANY ($1::int[])) FROM t WHERE k = 1';
+my $long = "'{" . join(',', 1 .. 30) . "}'";
+my @calls;
+foreach my $session ($client, $stock)
+{
+	$session->query_safe('BEGIN');
+	$session->warm('unnamed', $listed, map { ["'{$_}'"] } join(',', 1 .. 10), join(',', 2 .. 11)) foreach 1 .. 4;
+	like($session->served('unnamed', $listed, "'{1,2,3,4,5,6,7,8,9,10}'"), qr/^2 by (bounded|estimate)/, 'a short list is served')
+	  if $session == $client;
+	$session->send_as('unnamed', $listed, $long);
+	push @calls, $session->query_safe($calls =~ s/fixed/twice/r);
+	$session->query_safe('COMMIT');
+}
+is("@calls", '1 1', 'and a long one is not inlined');
+
+# A join that the planner might refuse pins the values of the whole statement, though its parts are in different bodies.
+foreach my $case (
+	[ 'SELECT $1::int + r FROM rows_inner(1) r', 'bounded' ],
+	[ 'SELECT $1::int + r FROM rows_left(1) r', 'bounded' ],
+	[ 'SELECT $1::int + r FROM rows_full(1) r', 'analysis' ],
+	[ 'SELECT $1::int + r FROM t, rows_inner(1) r WHERE k = 1 FOR UPDATE', 'bounded' ],
+	[ 'SELECT $1::int + r FROM t, rows_left(1) r WHERE k = 1 FOR UPDATE', 'analysis' ])
+{
+	my ($text, $level) = @$case;
+	$client->warm('unnamed', $text, [5], [6]) foreach 1 .. 4;
+	is(join(', ', map { $client->served('unnamed', $text, $_) } 5, 70), "7 by bounded, 72 by $level", "$text: a new value by $level");
+}
+
+# Each ordinary way to lose a privilege also ends every class, and so would hide that a hit did not check it.
+$other->query_safe(
+	'CREATE ROLE carol SUPERUSER; GRANT SELECT ON t TO carol; REVOKE ALL ON FUNCTION fixed FROM PUBLIC');
+my $demoted = PlanCacheClient->new($node);
+my $inlined = 'SELECT fixed(k) FROM t WHERE k = $1';
+$demoted->query_safe('SET ROLE carol');
+$demoted->warm('simple', $inlined, [1], [2]);
+is($demoted->served('simple', $inlined, 3), '4 by bounded', 'a function is inlined for a superuser');
+$demoted->query_safe('SELECT test_demote_quietly()');
+like(error_of($demoted->send_as('simple', $inlined, 3)), qr/permission denied for function fixed/, 'and each hit checks EXECUTE');
 
 # An owner escapes a forced policy within a foreign key's action, and only there.
 $other->query_safe(
