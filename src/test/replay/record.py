@@ -82,8 +82,7 @@ def record(stock: Path, source: Path, regress: Path, template: Path, scratch: Pa
             calls = nulls.make_test(catalog)
         modules = [module for module in CONTRIB if module == "spi" or any(stock.glob(f"share/**/{module}.control"))]
         others = [*map(other.module_test, modules), calls, modifiers.make_test(), counts.make_test(),
-                  logged.make_test(),
-                  bodies.make_test()]
+                  logged.make_test(), bodies.make_test()]
         tests = regression_tests.result()
     texts = (statement.text for test in tests for session in test.sessions for statement in session.statements
              if str(regress) in statement.text)

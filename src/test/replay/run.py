@@ -22,6 +22,7 @@ from .server import Server
 
 COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
             "executor_reuse hits", "executor_reuse write_hits")
+OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies")  # these are in every share
 MOST_SHOWN = 5  # failures of one test
 
 Led = tuple[list[Script], Replies]
@@ -53,7 +54,7 @@ class Outcome:
 
 def select(job: Job, tests: list[Test]) -> list[tuple[Test, int]]:
     """The tests to send, and by how many protocols the statements of each are repeated."""
-    names = job.names or [test.name for test in tests if test.name in ("nulls", "modifiers", "counts", "logged", "bodies")
+    names = job.names or [test.name for test in tests if test.name in OWN_TESTS
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
     # These two tests are short, and what they test differs from one protocol to another.
