@@ -135,6 +135,13 @@ extern List *AbreastPlanCacheIndexConditions(struct SupportRequestIndexCondition
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);
 extern Node *AbreastPlanCacheListToHash(Node *array, int threshold);
 
+/* trial/index_ends.c, for get_actual_variable_endpoint() */
+extern bool AbreastPlanCacheRecallEnd(Oid index, int direction, bool *found,
+									  Datum *value);
+extern void AbreastPlanCacheNoteEnd(Oid index, int direction,
+									const Datum *value, bool typbyval,
+									int typlen);
+
 /* trial/trial_partitions.c, for what it does with child tables */
 extern bool AbreastPlanCacheExcludes(struct PlannerInfo *root,
 									 struct RelOptInfo *rel,

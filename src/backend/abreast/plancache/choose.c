@@ -203,7 +203,8 @@ MakeClass(Shape *shape, Choice *choice, PlannedStmt *stock, uint64 changes)
 	Reason		reason;
 
 	do
-		reason = LearnClass(shape, choice->values, stock, &class);
+		reason = LearnClass(shape, choice->values, stock, choice->index_ends,
+							&class);
 	while (reason == REASON_LEARNING && abreast_force_caches);
 	if (reason != REASON_NONE)
 		return reason;
@@ -292,7 +293,8 @@ PlanAndLearn(Shape *shape, const char *text, ParamListInfo params,
 	WatchDatabaseOwner();
 	changes = CatalogChanges;
 	stmts = PlanAsStock(query, text, shape->cursor_options, params,
-						&ran_unknown_code);
+						&ran_unknown_code,
+						choice->learn ? &choice->index_ends : NULL);
 
 	/*
 	 * planning can run any code, which can have dropped a prepared statement

@@ -156,7 +156,7 @@ Learn(Forecast *forecast, PlanClass **class)
 
 	do
 		reason = LearnClass(&forecast->shape, forecast->values, forecast->stock,
-							class);
+							NIL, class);
 	while (reason == REASON_LEARNING);
 	return reason;
 }

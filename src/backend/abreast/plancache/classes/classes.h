@@ -221,6 +221,7 @@ typedef struct Choice
 	bool		weigh;			/* is stock's plan evidence for some class? */
 	bool		learn;			/* is it time for a trial? */
 	uint64		interval;		/* since the last miss */
+	List	   *index_ends;		/* those that stock has read, for a trial */
 	PlanClass  *planned;		/* the class that has stock's plan, or NULL */
 } Choice;
 

@@ -12,6 +12,7 @@ OBJS = \
 	equalities.o \
 	estimator.o \
 	folding.o \
+	index_ends.o \
 	inputs.o \
 	keys.o \
 	learn.o \

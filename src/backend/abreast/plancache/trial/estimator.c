@@ -393,7 +393,7 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
 	if (note->kind != NOTE_GIN_KEYS)
 	{
 		List	   *probed = ProbedIndexes(note);
-		int64		pages = PagesTouched();
+		int			requests = WatchedIndexEnds->requests;
 		Estimator  *trying;
 		double		odds;
 
@@ -404,7 +404,7 @@ MakeEstimate(const Note *note, ParamListInfo params, MemoryContext context,
 			return true;
 		trying = KeepEstimator(note);
 		odds = MeasureSelectivity(&trying->base, params);
-		if (!varies && pages == PagesTouched())
+		if (!varies && requests == WatchedIndexEnds->requests)
 			return true;
 
 		/* What we have kept must be all that the planner's own state gives. */

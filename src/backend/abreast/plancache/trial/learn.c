@@ -36,6 +36,7 @@ typedef struct Learning
 	MemoryContext context;		/* the class's */
 	PlanClass  *class;
 	List	   *estimates;
+	List	   *index_ends;		/* those that stock has read */
 	Reason		reason;
 } Learning;
 
@@ -394,8 +395,23 @@ static bool
 Learn(void *arg)
 {
 	Learning   *learning = arg;
+	IndexEnds  *outer = WatchedIndexEnds;
+	IndexEnds	ends = {
+		.context = learning->trial.scratch,
+		.known = list_copy(learning->index_ends),
+		.recall = true,
+	};
 
-	learning->reason = Try(learning);
+	WatchedIndexEnds = &ends;
+	PG_TRY();
+	{
+		learning->reason = Try(learning);
+	}
+	PG_FINALLY();
+	{
+		WatchedIndexEnds = outer;
+	}
+	PG_END_TRY();
 	return true;
 }
 
@@ -403,17 +419,18 @@ Learn(void *arg)
  * Try to make a class for these values, from which stock has made that plan.
  * It is in a child of the current context, and is not yet in its shape.
  * REASON_LEARNING means that more inputs are now pinned, so another try may
- * succeed.
+ * succeed.  "index_ends" is from PlanAsStock(), or is NIL.
  */
 Reason
 LearnClass(Shape *shape, ParamListInfo values, PlannedStmt *stock,
-		   PlanClass **result)
+		   List *index_ends, PlanClass **result)
 {
 	Learning	learning = {
 		.trial.shape = shape,
 		.trial.stock = stock,
 		.trial.failure = REASON_NONE,
 		.values = values,
+		.index_ends = index_ends,
 		.reason = REASON_PLAN,
 	};
 	MemoryContext oldcontext;

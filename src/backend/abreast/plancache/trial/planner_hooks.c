@@ -336,20 +336,24 @@ NoteIndexStatistics(PlannerInfo *root, Oid index, AttrNumber column,
 
 /*
  * Plan a query as stock does, and tell whether that ran code that a trial may
- * not.
+ * not.  Unless "index_ends" is NULL, it gets those that were read, for
+ * LearnClass().
  */
 List *
 PlanAsStock(Query *query, const char *text, int options, ParamListInfo params,
-			bool *ran_unknown_code)
+			bool *ran_unknown_code, List **index_ends)
 {
 	/*
 	 * folding can run a function, whose statements are planned in their turn
 	 */
 	bool	   *outer = ran_unknown;
+	IndexEnds  *outer_ends = WatchedIndexEnds;
+	IndexEnds	ends = {CurrentMemoryContext};
 	List	   *volatile stmts = NIL;
 
 	*ran_unknown_code = false;
 	ran_unknown = ran_unknown_code;
+	WatchedIndexEnds = index_ends != NULL ? &ends : NULL;
 	PG_TRY();
 	{
 		stmts = pg_plan_queries(list_make1(query), text, options, params);
@@ -357,8 +361,11 @@ PlanAsStock(Query *query, const char *text, int options, ParamListInfo params,
 	PG_FINALLY();
 	{
 		ran_unknown = outer;
+		WatchedIndexEnds = outer_ends;
 	}
 	PG_END_TRY();
+	if (index_ends != NULL)
+		*index_ends = ends.known;
 	return stmts;
 }
 

@@ -102,6 +102,18 @@ typedef struct Trial
 	Reason		failure;		/* REASON_NONE so far */
 } Trial;
 
+/* The ends of indexes that the estimator has read. */
+typedef struct IndexEnds
+{
+	MemoryContext context;
+	List	   *known;
+	bool		recall;			/* stock's own run reads each for itself */
+	int			requests;		/* how often one was wanted, if recall is set */
+} IndexEnds;
+
+/* Where index_ends.c keeps them, or NULL.  Whoever sets it restores it. */
+extern IndexEnds *WatchedIndexEnds;
+
 /*
  * Is this our own run of the planner, and not one that it has led to?
  *

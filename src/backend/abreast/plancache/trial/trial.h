@@ -30,11 +30,13 @@ extern Reason ExamineShape(Shape *shape);
 
 /* learn.c */
 extern Reason LearnClass(Shape *shape, ParamListInfo values,
-						 PlannedStmt *stock, PlanClass **result);
+						 PlannedStmt *stock, List *index_ends,
+						 PlanClass **result);
 
 /* planner_hooks.c */
 extern List *PlanAsStock(Query *query, const char *text, int options,
-						 ParamListInfo params, bool *ran_unknown_code);
+						 ParamListInfo params, bool *ran_unknown_code,
+						 List **index_ends);
 extern PlannedStmt *PlanAfresh(Shape *shape, ParamListInfo values);
 
 #pragma GCC visibility pop

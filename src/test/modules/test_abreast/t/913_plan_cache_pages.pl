@@ -3,8 +3,7 @@
 
 # Send statements with random values, on skewed and clustered data, to a session
 # with the plan cache and to one without.  Each execution must give stock's rows,
-# and touch at most three times stock's pages, plus 20.  One that makes a class on
-# partitions may touch six times as many.
+# and touch at most three times stock's pages, plus 20.
 #
 # The tables grow after each round.  ABREAST_ROUNDS sets the number of rounds, and has
 # every statement sent in all three ways, where it otherwise gets two.
@@ -230,8 +229,7 @@ sub compare
 {
 	my ($client, $round, $way, $text, @lists) = @_;
 	my (@ours, %known);
-	my %count = $client->counted('plan_cache_entries', sub { @ours = $client->measure($way, $text, @lists) });
-	$reused{$way} += $count{bounded_hits} + $count{estimate_hits};
+	$reused{$way} += $client->plans_reused(sub { @ours = $client->measure($way, $text, @lists) });
 	$sent{$way} += @lists;
 
 	# Only a prepared statement's plan depends on what came before.
@@ -246,10 +244,6 @@ sub compare
 		  . substr(join(', ', @{ $lists[$n] }), 0, 100);
 		my $ratio = $pages / max($stocks->{pages}, 1);
 		push @wrong, $what if $ours[$n]{rows} ne $stocks->{rows};
-
-		# The estimator reads the ends of an index in each partition.  An execution that
-		# makes a class does so up to six times, which no fixed number of pages allows for.
-		next if $text =~ /sliced/ && $pages > 3 * $stocks->{pages} + 20 && $ratio <= 6 && $count{classes}-- > 0;
 		push @costly, $what . ($way eq 'prepared' ? choices($client, $text) : '') if $pages > 3 * $stocks->{pages} + 20;
 		$worst = { ratio => $ratio, what => $what } if $ratio > $worst->{ratio} && $pages > 20;
 	}

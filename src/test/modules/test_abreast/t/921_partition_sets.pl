@@ -8,6 +8,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use AbreastTest;
+use List::Util qw(max);
+use MeteredClient;
 use PlanCacheClient;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -152,5 +154,16 @@ $other->query_safe("INSERT INTO wide SELECT 2000, -1, '' FROM generate_series(1,
 is($client->served('unnamed', $window, @usual), '60 by estimate', 'one partition of four grows by a fifth');
 $other->query_safe("INSERT INTO wide SELECT 2000, -1, '' FROM generate_series(1, 500)");
 is($client->served('unnamed', $window, @usual), '60 by analysis', 'and then by more than half');
+
+# Each partition's index is read for the end that a bound is beyond.  Those pages are
+# most of this statement's, and a trial must not read them again (PLANCACHE-22).
+my ($metered, $stock) = map { $_->watch(map { "wide$_" } 1 .. 5) } MeteredClient->pair($node);
+$other->query_safe('DROP INDEX wide_device_at_idx; CREATE INDEX ON wide (at); CREATE INDEX ON wide (device); ANALYZE wide');
+my $absent = 'SELECT count(pad) FROM wide WHERE device = $1 AND at >= $2 AND at < $3';
+my @lists = map { [ 100 + $_, $_, 7000 + $_ ] } 1 .. 30;
+my @pages;
+%count = $metered->counted('plan_cache_entries', sub { @pages = $metered->pages('unnamed', $absent, @lists) });
+cmp_ok($count{estimate_hits}, '>', 0, 'a range beyond both ends of each partition is learned');
+cmp_ok(max(@pages), '<=', 2 * max($stock->pages('unnamed', $absent, @lists[ 0, 1 ])), "with at most twice stock's pages");
 
 done_testing();
