@@ -53,8 +53,16 @@ CaptureRecursiveUnion(KeptExecutor *kept, PlanState *node)
 
 	state->working_table = state->intermediate_table = NULL;
 	state->tempContext = state->tableContext = NULL;
-	if (state->hashtable != NULL)
-		FreeExprContext(state->hashtable->exprcontext, true);
+	if (state->hashtable == NULL)
+		return;
+
+	/* Each execution's table calls these. */
+	for (int i = 0; i < state->hashtable->numCols; i++)
+		KeptCaptureFunction(kept, &state->hashfunctions[i]);
+
+	/* The build's own has room for as many rows as the planner expected. */
+	tuplehash_destroy(state->hashtable->hashtab);
+	FreeExprContext(state->hashtable->exprcontext, true);
 	state->hashtable = NULL;
 }
 

@@ -81,6 +81,20 @@ same_as_new($_, 1 .. 3)
   'WITH w AS (UPDATE t SET n = test_spoil_frame(n, 1) WHERE id = $1 RETURNING test_spoil_frame(n, 2)) TABLE w',
   'UPDATE t SET n = test_spoil_frame(n, 1) WHERE id = $1 RETURNING test_spoil_frame(n, 2)';
 
+# A recursive UNION's table of the rows that it has seen is sized by the planner's estimate.
+{
+	my $size = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE name = 'ExecutorState' AND path[2] =
+		(SELECT path[2] FROM pg_backend_memory_contexts WHERE name = 'Kept executors')";
+	same_as_new(
+		'WITH RECURSIVE r (n) AS (SELECT n FROM t UNION SELECT n FROM r WHERE n <> $1) SELECT count(*) FROM r', 1 .. 3);
+	cmp_ok($client->query_safe($size), '<', 200_000, 'an idle executor has no such table');
+}
+
+# The hash functions for arrays and for rows remember a type.
+same_as_new(
+	'WITH RECURSIVE r (n, list, pair) AS (SELECT $1::int, ARRAY[0], ROW(0)::few
+	 UNION SELECT (n + 1) % 4, ARRAY[n], ROW(n)::few FROM r) TABLE r', 1 .. 3);
+
 # A list that is a parameter is hashed again, wherever it stands.
 $client->query_safe('SELECT test_hash_all_lists()');
 same_as_new($_, '{1,2}', '{3}', '{2,4,NULL}')
