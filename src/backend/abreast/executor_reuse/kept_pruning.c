@@ -20,39 +20,87 @@
 
 #include "abreast/stack_use.h"
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/execPartition.h"
 #include "kept_internal.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-/*
- * The built-in functions that can be used for pruning are stable.  Some of
- * those for text search, XML and the catalogs' names raise notices or run
- * queries, but none that takes and returns only these types.
- */
+static char
+CategoryOf(Oid type)
+{
+	char		category;
+	bool		is_preferred;
+
+	get_type_category_preferred(type, &category, &is_preferred);
+	return category;
+}
+
+static bool
+IsTimeType(Oid type)
+{
+	char		category = CategoryOf(type);
+
+	return category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN;
+}
+
+/* A function that takes any type runs only built-in code for one of these. */
 static bool
 IsPlainType(Oid type)
 {
 	Oid			element = get_element_type(type);
 	char		category;
-	bool		is_preferred;
 
 	if (OidIsValid(element))
 		type = element;
 	if (type >= FirstUnpinnedObjectId)
 		return false;
-	get_type_category_preferred(type, &category, &is_preferred);
+	category = CategoryOf(type);
 	return category == TYPCATEGORY_BOOLEAN || category == TYPCATEGORY_NUMERIC ||
-		category == TYPCATEGORY_STRING || category == TYPCATEGORY_DATETIME ||
-		category == TYPCATEGORY_TIMESPAN || type == UUIDOID;
+		category == TYPCATEGORY_STRING || type == UUIDOID || IsTimeType(type);
 }
 
 static bool
-IsUsersFunction(Oid function, void *context)
+DealsWithTime(Oid function)
 {
-	return function >= FirstUnpinnedObjectId;
+	Oid		   *arguments;
+	int			count;
+	bool		found = IsTimeType(get_func_signature(function, &arguments,
+													  &count));
+
+	for (int i = 0; i < count && !found; i++)
+		found = IsTimeType(arguments[i]);
+	pfree(arguments);
+	return found;
+}
+
+/*
+ * A built-in function that is merely stable may raise notices, as @@ does for
+ * two strings, or call a user's code, as pg_input_is_valid() does.  Those for
+ * dates and times do neither, and nor do the few that are named here.
+ */
+static bool
+CallMayHaveEffect(Oid function, void *context)
+{
+	switch (function)
+	{
+		case F_ANYTEXTCAT:
+		case F_ARRAY_IN:
+		case F_ARRAY_OUT:
+		case F_CONCAT:
+		case F_CURRENT_DATABASE:
+		case F_CURRENT_SETTING_TEXT:
+		case F_CURRENT_SETTING_TEXT_BOOL:
+		case F_TEXTANYCAT:
+			return false;
+		default:
+			return function >= FirstUnpinnedObjectId ||
+				(func_volatile(function) != PROVOLATILE_IMMUTABLE &&
+				 !DealsWithTime(function));
+	}
 }
 
 /* Could it do more than give a value or raise an error? */
@@ -64,7 +112,7 @@ MayHaveEffect(Node *node, void *context)
 	return TreeIsTooDeep() ||
 		(!IsA(node, CaseWhen) && !IsA(node, List) &&
 		 !IsPlainType(exprType(node))) ||
-		check_functions_in_node(node, IsUsersFunction, NULL) ||
+		check_functions_in_node(node, CallMayHaveEffect, NULL) ||
 		expression_tree_walker(node, MayHaveEffect, context);
 }
 

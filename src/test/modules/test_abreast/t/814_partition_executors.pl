@@ -182,9 +182,10 @@ $_->query_safe(
 		EXECUTE format('CREATE TABLE day_%s PARTITION OF day FOR VALUES FROM (%1$s) TO (%s)', d, d + 1);
 	END LOOP; END $$;
 	INSERT INTO day SELECT d, d FROM generate_series(0, 69) d;
-	CREATE FUNCTION loud(d int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RAISE NOTICE ''%'', d; RETURN d; END'})
+	CREATE FUNCTION loud(d int) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RAISE NOTICE ''%'', d; RETURN d; END';
+	CREATE DOMAIN loud_day AS int CHECK (loud(VALUE) >= 0)})
   foreach @{ $admins->{sessions} };
-both(Query('RESET ROLE; RESET enable_seqscan'));
+both(Query('RESET ROLE; RESET enable_seqscan; SET max_parallel_workers_per_gather = 0'));
 
 # Run a statement with each value, and return how the counter has grown.
 sub growth
@@ -200,6 +201,10 @@ my $one_day = 'UPDATE day SET n = n + 1 WHERE d = $1 RETURNING *';
 is(growth(hits => $one_day, (1) x 9, (2) x 9), 6 + 7, 'an executor is replaced when other partitions survive');
 cmp_ok(growth(builds => $one_day, map { $_ % 70 } 1 .. 200), '<', 8, 'but seldom if they always differ');
 is(growth(declined_pruning => 'SELECT n FROM day WHERE d = loud($1)', 1, 1, 1, 1, 2), 3, "a user's function prunes only once");
+is(growth(declined_pruning => "SELECT n FROM day WHERE d = $_", (1) x 5), 3, "and so does $_")
+  foreach q{pg_input_is_valid($1::text, 'loud_day')::int}, q{($1::text @@ '!')::int};
+is(growth(hits => "SELECT n FROM day WHERE d = $_", (1) x 5), 2, "$_ may prune twice")
+  foreach q{(now()::date - current_date + $1)}, q{length(current_setting('app.queue') || $1)};
 is(growth(declined_unsupported_write => 'UPDATE day SET n = n + 1 WHERE d >= $1', (1) x 5), 3, 'a write to 69 tables is not kept');
 is(growth(hits => 'UPDATE day SET n = n + 1 WHERE d >= $1 RETURNING *', (60) x 5), 2, 'one to 10 is');
 
