@@ -24,8 +24,11 @@ typedef struct CacheBudgetState
 	int			sessions;		/* that have a grant, or have asked for one */
 } CacheBudgetState;
 
-/* The value of abreast.statement_cache_budget: -1 unless it has been set. */
+/* For guc.c: the value that counts is the one in shared memory. */
 extern PGDLLIMPORT int abreast_cache_budget_kb;
+
+/* Was abreast.statement_cache_budget set, when this process last looked? */
+extern PGDLLIMPORT bool AbreastCacheBudgetIsSet;
 
 /* This session's part of the budget.  Only cache_budget.c changes these. */
 extern PGDLLIMPORT uint64 AbreastCacheGrant;
@@ -33,6 +36,7 @@ extern PGDLLIMPORT bool AbreastCacheHasClaim;
 
 extern Size AbreastCacheBudgetShmemSize(void);
 extern void AbreastCacheBudgetShmemInit(void);
+extern void AbreastCacheAssignBudget(int new_kb, void *extra);
 extern bool AbreastCacheRaiseGrant(uint64 wanted);
 extern bool AbreastCacheHasBorrowed(void);
 extern uint64 AbreastCacheGrantOwed(void);

@@ -43,11 +43,23 @@ StaticAssertDecl(MAX_BACKENDS * CONNECTION_CACHE_BYTES < ONE_SESSION &&
 				 (uint64) INT_MAX * 1024 < ONE_SESSION,
 				 "any budget must fit in the word");
 
+typedef struct SharedBudget
+{
+	pg_atomic_uint64 word;
+
+	/*
+	 * The postmaster's value of the setting.  A session that is idle, or is in
+	 * a long statement, does not reload its own.
+	 */
+	pg_atomic_uint32 setting;
+} SharedBudget;
+
 int			abreast_cache_budget_kb = -1;
+bool		AbreastCacheBudgetIsSet;
 uint64		AbreastCacheGrant;
 bool		AbreastCacheHasClaim;
 
-static pg_atomic_uint64 *word;
+static SharedBudget *shared;
 
 /* Has this session asked for more since AbreastCacheTrimGrant()? */
 static bool has_asked;
@@ -55,7 +67,7 @@ static bool has_asked;
 Size
 AbreastCacheBudgetShmemSize(void)
 {
-	return CACHELINEALIGN(sizeof(pg_atomic_uint64));
+	return CACHELINEALIGN(sizeof(SharedBudget));
 }
 
 void
@@ -63,19 +75,33 @@ AbreastCacheBudgetShmemInit(void)
 {
 	bool		found;
 
-	word = ShmemInitStructAligned("Abreast Cache Budget",
-								  AbreastCacheBudgetShmemSize(),
-								  PG_CACHE_LINE_SIZE, &found);
+	shared = ShmemInitStructAligned("Abreast Cache Budget",
+									AbreastCacheBudgetShmemSize(),
+									PG_CACHE_LINE_SIZE, &found);
 	if (!found)
-		pg_atomic_init_u64(word, 0);
+	{
+		pg_atomic_init_u64(&shared->word, 0);
+		pg_atomic_init_u32(&shared->setting, abreast_cache_budget_kb);
+	}
+}
+
+/* The postmaster only stores here, so no child can hold it up or mislead it. */
+void
+AbreastCacheAssignBudget(int new_kb, void *extra)
+{
+	AbreastCacheBudgetIsSet = new_kb >= 0;
+	if (!IsUnderPostmaster && shared != NULL)
+		pg_atomic_write_u32(&shared->setting, new_kb);
 }
 
 static inline uint64
 Budget(void)
 {
-	return abreast_cache_budget_kb >= 0 ?
-		(uint64) abreast_cache_budget_kb * 1024 :
-		MaxConnections * CONNECTION_CACHE_BYTES;
+	int			kb = (int) pg_atomic_read_u32(&shared->setting);
+
+	AbreastCacheBudgetIsSet = kb >= 0;
+	return kb >= 0 ?
+		(uint64) kb * 1024 : MaxConnections * CONNECTION_CACHE_BYTES;
 }
 
 /* The most that all grants may come to before those above a share must stop. */
@@ -113,14 +139,14 @@ Excess(uint64 a, uint64 b)
 void
 AbreastCacheGetBudget(CacheBudgetState *state)
 {
-	Decode(pg_atomic_read_u64(word), state);
+	Decode(pg_atomic_read_u64(&shared->word), state);
 }
 
 static void
 EndClaim(void)
 {
 	if (AbreastCacheHasClaim)
-		pg_atomic_fetch_sub_u64(word, ONE_SESSION + AbreastCacheGrant);
+		pg_atomic_fetch_sub_u64(&shared->word, ONE_SESSION + AbreastCacheGrant);
 	AbreastCacheGrant = 0;
 	AbreastCacheHasClaim = false;
 }
@@ -140,7 +166,7 @@ BeginClaim(void)
 	if (!will_end)
 		on_shmem_exit(EndClaimAtExit, 0);
 	will_end = true;
-	pg_atomic_fetch_add_u64(word, ONE_SESSION);
+	pg_atomic_fetch_add_u64(&shared->word, ONE_SESSION);
 	AbreastCacheHasClaim = true;
 }
 
@@ -165,7 +191,7 @@ AbreastCacheRaiseGrant(uint64 wanted)
 		BeginClaim();
 	has_asked = true;
 
-	value = pg_atomic_read_u64(word);
+	value = pg_atomic_read_u64(&shared->word);
 	do
 	{
 		CacheBudgetState state;
@@ -181,7 +207,8 @@ AbreastCacheRaiseGrant(uint64 wanted)
 		taken = Min(Max(needed, StepBytes(&state)), Max(as_share, as_loan));
 		if (taken == 0 || taken < Min(needed, StepBytes(&state)))
 			return false;
-	} while (!pg_atomic_compare_exchange_u64(word, &value, value + taken));
+	} while (!pg_atomic_compare_exchange_u64(&shared->word, &value,
+											 value + taken));
 
 	AbreastCacheGrant += taken;
 	return true;
@@ -211,7 +238,7 @@ AbreastCacheLowerGrant(uint64 kept)
 {
 	if (kept >= AbreastCacheGrant)
 		return;
-	pg_atomic_fetch_sub_u64(word, AbreastCacheGrant - kept);
+	pg_atomic_fetch_sub_u64(&shared->word, AbreastCacheGrant - kept);
 	AbreastCacheGrant = kept;
 }
 

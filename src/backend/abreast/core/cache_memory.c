@@ -155,7 +155,7 @@ Ceiling(void)
 static inline Size
 OwnBytes(void)
 {
-	return abreast_cache_budget_kb < 0 && UsualSize() > CONNECTION_CACHE_BYTES ?
+	return !AbreastCacheBudgetIsSet && UsualSize() > CONNECTION_CACHE_BYTES ?
 		UsualSize() - CONNECTION_CACHE_BYTES : 0;
 }
 
@@ -210,6 +210,9 @@ Repay(void)
 {
 	uint64		kept = AbreastCacheGrant - AbreastCacheGrantOwed();
 
+	/* a budget may just have been set, which leaves no bytes of our own */
+	if (GrantUsed() > AbreastCacheGrant)
+		sweep_wanted = true;
 	if (kept == AbreastCacheGrant)
 		return;
 	EvictEach(NULL, OwnBytes() + kept, CACHE_RECALLED);
@@ -466,6 +469,8 @@ RestartTimer(void)
 								   Min(review_delay_ms, idle_time_ms)))
 		Review(now);
 	Repay();
+	if (sweep_wanted)
+		Sweep();
 
 	/* a session that has borrowed looks at the budget often, however idle */
 	next = TimestampTzPlusMilliseconds(time_of_review,
@@ -573,7 +578,7 @@ CacheMemoryDefineSettings(void)
 							&abreast_cache_budget_kb,
 							-1, -1, MAX_KILOBYTES,
 							PGC_SIGHUP, GUC_UNIT_KB,
-							NULL, NULL, NULL);
+							NULL, AbreastCacheAssignBudget, NULL);
 	DefineCustomIntVariable("abreast.statement_cache_idle_time",
 							"Sets how long a session keeps a plan or an executor that it does not use.",
 							NULL,

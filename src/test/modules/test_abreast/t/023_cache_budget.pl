@@ -72,9 +72,9 @@ run($first, worth(12));
 cmp_ok(bytes($first), '>', 11 * MB, 'a higher one holds too');
 ok(comes_true('granted_bytes <= 2 * 1024 * 1024'), 'and what it adds is not taken from the default budget');
 
+# An idle session reads no configuration file.
 set_budget(8);
-$first->query_safe('SELECT');
-ok(comes_true('used_bytes <= 7 * 1024 * 1024'), 'a budget that is set binds even that session');
+ok(comes_true('used_bytes <= 7 * 1024 * 1024'), 'a budget that is set binds even that session, while it is idle');
 $first->query_safe('SET abreast.statement_cache_size = -1');
 cmp_ok(bytes($first), '>', 6 * MB, 'which may keep all but the reserve');
 
@@ -113,5 +113,11 @@ $_->query_safe('BEGIN') foreach $first, $second;
 $monitor->query_safe(
 	"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state = 'idle in transaction'");
 ok(comes_true('granted_bytes + used_bytes + sessions = 0'), 'sessions that end, by FATAL too, leave nothing');
+
+$first = WireClient->new($node);
+run($first, worth(6));
+$first->query_safe('BEGIN');
+set_budget(4);
+ok(comes_true('granted_bytes BETWEEN 1 AND budget_bytes'), 'a lower budget reaches one that is idle in a transaction');
 
 done_testing();
