@@ -39,6 +39,13 @@
 #define FULL_BACKENDS		1024
 
 /*
+ * A block beyond a backend's own is lent only while one such part of the pool
+ * stays free, and loans go back when less than half of that is.  The gap keeps
+ * a backend from borrowing again what it has just given back.
+ */
+#define RESERVE_PARTS		4
+
+/*
  * A backend counts so often in the table before it gets a first block.  One
  * that ends or falls idle sooner never gives a drain anything to do.
  */
@@ -70,8 +77,9 @@ typedef struct SlotBlock
 typedef struct SlotPoolControl
 {
 	int			tranche;
-	slock_t		mutex;			/* guards the next two */
+	slock_t		mutex;			/* guards changes to the rest */
 	SlotBlock  *free_blocks;
+	int			taken_blocks;	/* that areas have */
 	int			touched_blocks; /* the rest have never been handed out */
 } SlotPoolControl;
 
@@ -180,6 +188,31 @@ SetListed(SlotPool *pool, ProcNumber number, bool listed)
 		pg_atomic_fetch_and_u32(word, ~bit);
 }
 
+static bool
+MayGrow(SlotPool *pool, int num_blocks)
+{
+	return num_blocks < pool->blocks_per_backend * SLOT_LOAN_FACTOR;
+}
+
+/* How many blocks no area has.  Without the pool's spinlock this is a hint. */
+static int
+SpareBlocks(SlotPool *pool)
+{
+#ifdef USE_INJECTION_POINTS
+	if (IS_INJECTION_POINT_ATTACHED("slot-pool-empty"))
+		return 0;
+#endif
+	return pool->num_blocks - pool->control->taken_blocks;
+}
+
+/* Has our area borrowed blocks that others may need? */
+static bool
+OwesBlocks(SlotPool *pool)
+{
+	return pool->mine->num_blocks > pool->blocks_per_backend &&
+		SpareBlocks(pool) < pool->num_blocks / (2 * RESERVE_PARTS);
+}
+
 /* How many counts a full area sends to the table before it asks for room. */
 static int
 MissesToWaitFor(SlotPool *pool, int num_blocks)
@@ -191,7 +224,7 @@ MissesToWaitFor(SlotPool *pool, int num_blocks)
 		return Max(to_empty, MISSES_TO_RETRY);
 	if (num_blocks == 0)
 		return MISSES_TO_JOIN;
-	return num_blocks < pool->blocks_per_backend ? 1 : to_empty;
+	return MayGrow(pool, num_blocks) ? 1 : to_empty;
 }
 
 /* A count goes to the table for want of a slot. */
@@ -303,6 +336,7 @@ RetireArea(SlotPool *pool, ProcNumber number)
 	SlotArea   *area = AreaOf(pool, number);
 	SlotBlock  *first = area->first;
 	SlotBlock  *last = first;
+	int			count = area->num_blocks;
 
 	if (first == NULL)
 		return;
@@ -318,6 +352,7 @@ RetireArea(SlotPool *pool, ProcNumber number)
 	SpinLockAcquire(&pool->control->mutex);
 	last->next = pool->control->free_blocks;
 	pool->control->free_blocks = first;
+	pool->control->taken_blocks -= count;
 	SpinLockRelease(&pool->control->mutex);
 }
 
@@ -369,17 +404,15 @@ AbreastDrainSlotPool(SlotPool *pool)
 	pg_read_barrier();
 }
 
-/* An empty block, or NULL if the pool has none left. */
+/* An empty block, or NULL if the pool has no more than its reserve. */
 static SlotBlock *
-TakeBlock(SlotPool *pool)
+TakeBlock(SlotPool *pool, int reserve)
 {
 	SlotPoolControl *control = pool->control;
 	SlotBlock  *block;
 
-#ifdef USE_INJECTION_POINTS
-	if (IS_INJECTION_POINT_ATTACHED("slot-pool-empty"))
+	if (SpareBlocks(pool) <= reserve)
 		return NULL;
-#endif
 	SpinLockAcquire(&control->mutex);
 	block = control->free_blocks;
 	if (block != NULL)
@@ -387,6 +420,7 @@ TakeBlock(SlotPool *pool)
 	else if (control->touched_blocks < pool->num_blocks)
 		block = (SlotBlock *)
 			(pool->blocks + (Size) control->touched_blocks++ * BLOCK_SIZE);
+	control->taken_blocks += block != NULL;
 	SpinLockRelease(&control->mutex);
 	return block;
 }
@@ -396,7 +430,9 @@ static bool
 GrowArea(SlotPool *pool)
 {
 	SlotArea   *area = pool->mine;
-	SlotBlock  *block = TakeBlock(pool);
+	bool		is_loan = area->num_blocks >= pool->blocks_per_backend;
+	SlotBlock  *block =
+		TakeBlock(pool, is_loan ? pool->num_blocks / RESERVE_PARTS : 0);
 
 	if (block == NULL)
 	{
@@ -455,7 +491,10 @@ IdleTimerExpired(void)
 {
 }
 
-/* Retire our idle areas, and set the timer for when the next could be idle. */
+/*
+ * Retire those of our areas that are idle or owe blocks, and set the timer for
+ * when the next could be idle.
+ */
 static pg_noinline void
 RetireMyIdleAreas(void)
 {
@@ -467,7 +506,8 @@ RetireMyIdleAreas(void)
 	{
 		SlotArea   *area = pool->mine;
 
-		if (area->num_blocks > 0 && area->used_at < IdleHorizon(pool))
+		if (area->num_blocks > 0 &&
+			(area->used_at < IdleHorizon(pool) || OwesBlocks(pool)))
 			TryToRetireMyArea(pool);
 		if (area->num_blocks > 0)
 			next = Min(next, area->used_at + pool->idle_usecs + 1);
@@ -538,7 +578,7 @@ AbreastMakeRoomForSlots(SlotPool *pool)
 
 	LWLockAcquire(&area->lock, LW_EXCLUSIVE);
 	area->used_at = GetCurrentTimestamp();
-	if (AreaIsFull(pool, area) && area->num_blocks < pool->blocks_per_backend)
+	if (AreaIsFull(pool, area) && MayGrow(pool, area->num_blocks))
 		pool->was_refused = !GrowArea(pool);
 
 	/* its slots may be those of statements that are no longer run */

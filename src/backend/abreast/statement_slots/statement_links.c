@@ -16,8 +16,12 @@
 #include "statement_links.h"
 #include "utils/memutils.h"
 
+/* Few sessions use all their links, so fewer buckets keep the chains short. */
+#define LINKS_PER_BUCKET 4
+
 static StatementLink *links;
-static int	num_links;
+static int	max_links;
+static int	num_links;			/* the rest have never been touched */
 static int	hand;
 
 static slist_head *buckets;
@@ -33,10 +37,10 @@ CreateStatementLinks(int count)
 	/* after a crash, the postmaster's table is still empty */
 	if (links != NULL)
 		return;
-	num_links = count;
-	links = MemoryContextAllocZero(TopMemoryContext,
-								   count * sizeof(StatementLink));
-	bucket_mask = pg_nextpower2_32(count) - 1;
+	Assert(count >= LINKS_PER_BUCKET);
+	max_links = count;
+	links = MemoryContextAlloc(TopMemoryContext, count * sizeof(StatementLink));
+	bucket_mask = pg_nextpower2_32(count / LINKS_PER_BUCKET) - 1;
 	buckets = MemoryContextAllocZero(TopMemoryContext,
 									 (bucket_mask + 1) * sizeof(slist_head));
 }
@@ -68,24 +72,29 @@ FindStatementLink(const StatementKey *key)
 }
 
 /*
- * Give a key the link under the clock's hand, or return NULL if that link is
- * still wanted.  The hand moves by only one link for each call, so a cycle of
- * statements that is somewhat too long keeps hitting with the part that fits.
- * The caller fills in the rest of the link.
+ * Give a key an unused link, or else the one under the clock's hand.  Returns
+ * NULL if that is still wanted.  The hand moves by only one link for each call,
+ * so a cycle of statements that is somewhat too long keeps hitting with the
+ * part that fits.  The caller fills in the rest of the link.
  */
 StatementLink *
 NewStatementLink(const StatementKey *key)
 {
-	StatementLink *link = &links[hand];
+	StatementLink *link;
 
-	hand = (hand + 1) % num_links;
-	if (link->wanted)
+	if (num_links < max_links)
+		link = &links[num_links++];
+	else
 	{
-		link->wanted = false;
-		return NULL;
-	}
-	if (link->entry != NULL)
+		link = &links[hand];
+		hand = (hand + 1) % num_links;
+		if (link->wanted)
+		{
+			link->wanted = false;
+			return NULL;
+		}
 		slist_delete(BucketOf(&link->key), &link->node);
+	}
 	link->key = *key;
 	link->wanted = true;
 	slist_push_head(BucketOf(key), &link->node);

@@ -21,7 +21,7 @@ typedef struct StatementLink
 {
 	slist_node	node;			/* in its bucket */
 	StatementKey key;
-	void	   *entry;			/* NULL if the link was never used */
+	void	   *entry;
 	uint32		version;		/* of its query id, when it was made */
 	bool		wanted;			/* used since the hand last came by? */
 	StatementSlot *slot;		/* its slot, if it has one in this round */

@@ -92,7 +92,7 @@ AbreastInitStatementSlots(LWLock *module_lock, SlotMerger merger)
 	pool.table_lock = module_lock;
 	pool.merge = merger;
 	AbreastSlotPoolShmemInit(&pool);
-	CreateStatementLinks(statement_slots);
+	CreateStatementLinks(statement_slots * SLOT_LOAN_FACTOR);
 
 	versions = ShmemInitStruct("Abreast Statement Versions", VERSIONS_SIZE,
 							   &found);

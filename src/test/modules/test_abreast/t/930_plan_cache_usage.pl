@@ -63,11 +63,11 @@ sub distinct_reads
 	return join '', map { "SELECT k FROM t AS t$_;" } 1 .. shift;
 }
 
-# A backend now has one block of slots, and the table has 512 rows.
+# A backend now has one block of slots to begin with, and the table has 512 rows.
 $node->append_conf('postgresql.conf', 'abreast.plan_cache_tracked = 8');
 $node->restart;
 $node->safe_psql('postgres', $count . distinct_reads(100) x 3);
-is(totals(), '100|3|3', 'more statements than slots lose no count');
+is(totals(), '100|3|3', 'statements in borrowed slots lose no count');
 
 start_afresh();
 $node->safe_psql('postgres', $count . $read x 50 . distinct_reads(1500));

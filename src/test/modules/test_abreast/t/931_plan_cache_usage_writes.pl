@@ -13,13 +13,13 @@ use Test::More;
 plan skip_all => 'this build has no injection points'
   unless have_injection_points();
 
-# A backend has three blocks, which are 93 slots.
+# A backend has one block of 31 slots, and can borrow up to 248.
 my $node = start_primary(
 	'main',
 	"shared_preload_libraries = 'pg_stat_statements'",
 	'pg_stat_statements.track = none',
 	'compute_query_id = off',
-	'abreast.plan_cache_tracked = 93');
+	'abreast.plan_cache_tracked = 31');
 $node->safe_psql('postgres', 'CREATE TABLE t (k int PRIMARY KEY)');
 declare_function($node, 'test_register_timeouts(int) RETURNS void');
 
@@ -67,19 +67,19 @@ is(writes($session, $read x 20),
 	0, 'it keeps them through a pause, and a read of the view');
 end_session($session);
 
-my $cycle = join '', map { "SELECT k FROM t AS t$_;" } 1 .. 100;
+my $cycle = join '', map { "SELECT k FROM t AS t$_;" } 1 .. 255;
 $node->safe_psql('postgres', 'SELECT abreast_reset_counters()');
 $session = watched_session();
 writes($session, $cycle x 2);
 is(writes($session, $cycle x 5),
 	5 * 7, 'a long cycle writes the table only for what does not fit');
-writes($session, $read x (8 * 93));
+writes($session, $read x (8 * 248));
 is(writes($session, $read x 20), 0, 'stale slots give way in the end');
 is( $node->safe_psql(
 		'postgres',
 		'SELECT sum(bounded + same_estimates + analysis + not_served) '
 		  . 'FROM abreast_get_statement_usage()'),
-	7 * 100 + 8 * 93 + 20,
+	7 * 255 + 8 * 248 + 20,
 	'and no count is lost');
 end_session($session);
 

@@ -167,7 +167,31 @@ pretending 'all-busy', sub {
 	};
 	is(growth($work, 'areas_listed'), 1, 'and gets a block when there is one');
 	is(calls('abs'), 600, 'it loses no count');
-	$session->quit;
+	end_sessions($session);
+};
+
+pretending 'all-busy', sub {
+	my $eighty = join '', map { numbered($_) } 1 .. 80;
+	$observer->query_safe('SELECT pg_stat_statements_reset()');
+	my $modest = session_after($statement x 12);
+	my $borrower = session_after($eighty x 3);
+
+	is( growth(
+			sub { $borrower->query_safe($eighty) },
+			qw(counted_in_slot counted_in_entry)),
+		'80 0',
+		'a session borrows slots that others do not use');
+	pretending 'empty', sub {
+		ok( $node->poll_query_until(
+				'postgres',
+				"SELECT server = 80 FROM abreast_counters WHERE counter = 'slots_merged'"
+			),
+			'and gives them back when the pool runs short');
+		wait_for_event($observer, $borrower->{pid}, 'ClientRead');
+		is(visits_of_a_read(), 1, 'while one that has only its own keeps them');
+	};
+	is(calls('^SELECT .1'), 4 * 80, 'it loses no count');
+	$_->quit foreach $modest, $borrower;
 };
 $observer->quit;
 $node->stop;
