@@ -18,7 +18,7 @@
 #include "storage/procnumber.h"
 #include "storage/spin.h"
 
-/* While the pool has slots to spare, a backend may have so many times its own. */
+/* While slots are to spare, a backend may have so many times its own. */
 #define SLOT_LOAN_FACTOR	8
 
 /* Adds a slot to the shared table.  It must not fail. */

@@ -48,8 +48,8 @@ typedef struct SharedBudget
 	pg_atomic_uint64 word;
 
 	/*
-	 * The postmaster's value of the setting.  A session that is idle, or is in
-	 * a long statement, does not reload its own.
+	 * The postmaster's value of the setting.  A session that is idle, or is
+	 * in a long statement, does not reload its own.
 	 */
 	pg_atomic_uint32 setting;
 } SharedBudget;
