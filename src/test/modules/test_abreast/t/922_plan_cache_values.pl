@@ -119,7 +119,9 @@ my @changes = ('ANALYZE item (shelf)', 'REVOKE SELECT ON item FROM alice', 'ALTE
 foreach my $number (0 .. $#cases)
 {
 	my ($text, $usual, @unusual) = @{ $cases[$number] };
-	my $way = (qw(simple unnamed))[ ($number + test_seed()) % 2 ];
+
+	# A literal in a sort key is part of its text, so only a parameter can vary there.
+	my $way = $text =~ /<->/ ? 'unnamed' : (qw(simple unnamed))[ ($number + test_seed()) % 2 ];
 
 	# A build with assertions checks all of a session's memory after each statement.
 	reconnect() if $number % 3 == 0;
@@ -164,5 +166,13 @@ $client->query_safe('RESET ROLE');
 my $sorted = 'SELECT id % $1 FROM item ORDER BY 1 LIMIT 1';
 $client->warm('unnamed', $sorted, map { [$_] } 1 .. 24) foreach 1 .. 2;
 is($client->served('unnamed', $sorted, 1000), '0 by analysis', 'a sort key that an index could match');
+
+# A prepared statement outlasts the type of its function's rows.
+$stock->query_safe('SET abreast.executor_reuse = off');
+$admin->query_safe('CREATE TYPE pair AS (a int, b text)');
+my $pairs = 'SELECT * FROM unnest(ARRAY[]::pair[])';
+$_->warm('prepared', $pairs) foreach $client, $stock;
+$admin->query_safe('DROP TYPE pair');
+is(error_of($client->send_as('prepared', $pairs)), error_of($stock->send_as('prepared', $pairs)), 'a dropped type of rows');
 
 done_testing();
