@@ -197,7 +197,7 @@ my $work = join ";\n", 'SET pg_stat_statements.track = top', 'SET work_mem = 64'
 	map { (numbered($_)) x ($_ % 3 + 1) } 1 .. 12) x 6,
   'DROP TABLE w';
 my %view;
-foreach my $slots (0, 3, 400)
+foreach my $slots (0, 1, 400)
 {
 	$node->append_conf('postgresql.conf', "abreast.statement_slots = $slots");
 	$node->restart;
@@ -214,7 +214,7 @@ foreach my $slots (0, 3, 400)
 		$slots > 0 ? 1 : 0,
 		'and take memory only then');
 }
-is($view{$_}, $view{0}, "$_ slots give the same view as none") foreach 3, 400;
+is($view{$_}, $view{0}, "$_ slots give the same view as none") foreach 1, 400;
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;
