@@ -62,6 +62,13 @@
 #define REST			15
 
 /*
+ * A list of keys needs a step of pruning for each.  Beyond so many, a miss that
+ * has only pruned is such a waste too.  One with fewer costs little, and a
+ * statement that has many sets of partitions to learn should not rest.
+ */
+#define MAX_CHEAP_STEPS	8
+
+/*
  * A miss that collides with another's looks like a first one, which may
  * displace nothing that is in use.  Only statements that are missing need a
  * slot, and only a full cache asks.
@@ -125,7 +132,8 @@ Miss(Shape *shape, Choice *choice)
 										  choice->survivors));
 	shape->credit = Min(shape->credit + 1, MAX_CREDIT);
 
-	if (choice->readings != NIL && !abreast_force_caches)
+	if ((choice->readings != NIL || choice->pruning_steps > MAX_CHEAP_STEPS) &&
+		!abreast_force_caches)
 	{
 		if (shape->waste < MAX_WASTE + MISSES_PER_HIT)
 			shape->waste++;

@@ -108,6 +108,7 @@ typedef struct Survivors
 	uint32		hash;			/* of the tables; never 0 */
 	int			count;
 	Oid		   *tables;			/* each scan's end with InvalidOid */
+	int			new_steps;		/* how many were made to find them */
 
 	/* These are for the set that a class serves. */
 	struct PlanClass *class;
@@ -211,6 +212,7 @@ typedef struct Choice
 	Environment environment;	/* must be set before FindClass() */
 
 	List	   *readings;		/* NIL unless a test has cost some work */
+	int			pruning_steps;	/* how many were made, and stock makes again */
 
 	/* after a hit */
 	PlanClass  *class;			/* it is pinned until ReleaseClass() */

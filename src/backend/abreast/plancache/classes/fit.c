@@ -297,6 +297,7 @@ TryPruners(Shape *shape, Choice *choice)
 		HoldClass(class);
 		reason = FindSurvivors(&survivors, choice->values);
 		ReleaseClass();
+		choice->pruning_steps += survivors.new_steps;
 
 		if (reason == REASON_NONE)
 		{

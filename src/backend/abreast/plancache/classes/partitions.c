@@ -411,6 +411,8 @@ PruneAfresh(void *arg)
 								   walk->params);
 	if (level->steady)
 		KeepSteps(level, key, pruning->live, walk->context);
+	else
+		walk->survivors->new_steps += list_length(last_steps);
 	return true;
 }
 

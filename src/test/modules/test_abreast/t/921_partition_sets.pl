@@ -166,4 +166,24 @@ my @pages;
 cmp_ok($count{estimate_hits}, '>', 0, 'a range beyond both ends of each partition is learned');
 cmp_ok(max(@pages), '<=', 2 * max($stock->pages('unnamed', $absent, @lists[ 0, 1 ])), "with at most twice stock's pages");
 
+# A miss has a list pruned twice, so long lists whose sets never repeat are soon tested
+# only now and then (PLANCACHE-12).  Each bit of a number chooses a partition.
+$other->query_safe('CREATE TABLE bits (k int) PARTITION BY LIST (k)');
+$other->query_safe("CREATE TABLE bit$_ PARTITION OF bits FOR VALUES IN ($_); INSERT INTO bits VALUES ($_)") foreach 0 .. 6;
+foreach my $case ([ 'short', 7, '==', 'are all tested' ], [ 'long', 20, '<', 'are not' ])
+{
+	my ($name, $length, $comparison, $outcome) = @$case;
+	my $text = "SELECT count(*) AS $name FROM bits WHERE k = ANY (\$1)";
+	my $list = sub {
+		my ($number) = @_;
+		my @keys = grep { $number >> $_ & 1 } 0 .. 6;
+		return "'{" . join(',', map { $keys[ $_ % @keys ] } 1 .. $length) . "}'";
+	};
+	$client->warm('unnamed', $text, [ $list->(1) ], [ $list->(2) ]) foreach 1 .. 2;
+	$client->send_as('unnamed', $text, $list->($_)) foreach 3 .. 74;
+	%count = $client->counted('plan_cache_entries', sub { $client->warm('unnamed', $text, [ $list->(1) ]) });
+	cmp_ok($count{partition_hits}, $comparison, 24, "after many misses, $name lists $outcome");
+	cmp_ok($count{partition_hits}, '>', 0, 'and are served again');
+}
+
 done_testing();
