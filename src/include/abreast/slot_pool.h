@@ -37,7 +37,10 @@ typedef enum SlotPoolCounter
 	[SLOT_POOL_JOINS] = "areas_listed", \
 	[SLOT_POOL_REFUSALS] = "pool_empty"
 
-/* The lock guards the other fields, the blocks, and the area's bit. */
+/*
+ * The lock guards the other fields, the blocks, and the area's bit.  But the
+ * owner may advance used_at without it, and add to its slots (CORE-16).
+ */
 typedef struct SlotArea
 {
 	LWLock		lock;

@@ -1,12 +1,12 @@
 /*
- * An area's list bit and its blocks, against two drains: invariants CORE-10
- * and CORE-11.
+ * An area's list bit and its blocks, against two drains: invariants CORE-10,
+ * CORE-11 and CORE-16.
  *
- * A backend counts three times.  One process drains, and may find the area
- * idle and retire it, as the backend may do too.  Another drains
- * and then reads the table.  It must see each count that had ended when it
- * began.  No count may be lost, counted twice, or put in a block that has gone
- * back to the pool.
+ * A backend counts three times, under the area's lock or just its spinlock.
+ * One process drains, and may find the area idle and retire it, as the backend
+ * may do too.  Another drains and then reads the table.  It must see each count
+ * that had ended when it began.  No count may be lost, counted twice, or put in
+ * a block that has gone back to the pool.
  *
  * The table has no lock of its own here.  Its total and the bit are read
  * without the area's lock, so they are in weak memory.
@@ -21,6 +21,9 @@
 #define FAULT_NO_BARRIER_BEFORE		7
 #define FAULT_NO_BARRIER_AFTER		8
 #define FAULT_ROUND_BEFORE_LOCK		9
+#define FAULT_END_WITHOUT_SPINLOCK	10
+#define FAULT_END_AFTER_MERGE		11
+#define FAULT_HOLD_IN_ANY_ROUND		12
 
 #define CPUS	3
 #define BACKEND	0
@@ -35,7 +38,7 @@
 
 #include "memory.inc"
 
-bool		area_lock, has_block, slot_taken;
+bool		area_lock, area_mutex, has_block, slot_taken;
 byte		round = 1, slot_calls;
 byte		ended, finished;
 
@@ -45,13 +48,27 @@ inline set_word(c, w, v)
 	d_step { memory[w] = v; read_barrier(c) }
 }
 
+inline end_round(c)
+{
+	UNLESS(FAULT_END_WITHOUT_SPINLOCK, acquire(c, area_mutex));
+	UNLESS(FAULT_NO_NEW_ROUND, round++);
+	UNLESS(FAULT_END_WITHOUT_SPINLOCK, release(c, area_mutex))
+}
+
 inline empty_area(c)
 {
 	if
 	:: slot_taken ->
-		UNLESS(FAULT_NO_NEW_ROUND, round++);
+		if
+		:: HAS(FAULT_END_AFTER_MERGE)
+		:: else -> end_round(c)
+		fi;
 		slot_taken = false;
-		set_word(c, TOTAL, memory[TOTAL] + slot_calls)
+		set_word(c, TOTAL, memory[TOTAL] + slot_calls);
+		if
+		:: HAS(FAULT_END_AFTER_MERGE) -> end_round(c)
+		:: else
+		fi
 	:: else
 	fi
 }
@@ -62,6 +79,16 @@ proctype backend()
 	bool		counted;
 
 	do
+	:: ended < 3 ->
+		/* HoldMySlots().  If the round has ended, the count is still to come. */
+		acquire(BACKEND, area_mutex);
+		counted = (my_round == round || HAS(FAULT_HOLD_IN_ANY_ROUND) && my_round > 0);
+		if
+		:: counted -> assert(has_block && slot_taken); slot_calls++
+		:: else
+		fi;
+		release(BACKEND, area_mutex);
+		ended = ended + counted
 	:: ended < 3 ->
 		/* AbreastLockMySlots() and AbreastTakeSlot() */
 		if
