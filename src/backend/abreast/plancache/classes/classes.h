@@ -334,11 +334,13 @@ extern List *PlanExpressions(Plan *plan);
 extern Oid	ScannedIndex(Plan *plan);
 extern Reason JudgePlan(PlannedStmt *stmt);
 extern bool ContainsExternParam(Node *node, void *context);
+extern bool IsBareParam(Node *expr);
 extern Node *ReplaceParams(Node *expr, ParamReplacer replacer, void *context);
 extern void ReplacePlanParams(PlannedStmt *stmt, ParamReplacer replacer,
 							  void *context);
 extern bool PlansAgree(PlannedStmt *stock, PlannedStmt *ours,
 					   ParamReplacer replacer, void *context);
+extern void RepeatParams(PlannedStmt *stock, PlannedStmt *ours);
 extern bool PlanHasForeignTable(PlannedStmt *stmt);
 extern bool PlanScans(PlannedStmt *stmt, Oid table);
 extern bool PlanStopsEarly(PlannedStmt *stmt);

@@ -212,14 +212,6 @@ MakePrunedScan(Oid relid, Index varno, List *clauses)
 	return scan;
 }
 
-static bool
-IsBareParam(Node *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = (Node *) ((RelabelType *) expr)->arg;
-	return IsA(expr, Param);
-}
-
 /*
  * Is each parameter a whole argument of an operator?  A list has a step for
  * each element, and a value within an expression can make that match a key.

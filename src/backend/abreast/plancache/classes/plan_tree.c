@@ -283,6 +283,15 @@ ContainsExternParam(Node *node, void *context)
 	return expression_tree_walker(node, ContainsExternParam, context);
 }
 
+/* Is it a parameter, perhaps under another type's name? */
+bool
+IsBareParam(Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+	return IsA(expr, Param);
+}
+
 static Node *
 ReplaceInNode(Node *node, Replacement *replacement)
 {
@@ -462,6 +471,50 @@ PlansAgree(PlannedStmt *stock, PlannedStmt *ours, ParamReplacer replacer,
 		}
 	}
 	return true;
+}
+
+/* In one node, whose children have been seen to. */
+static void
+RepeatInNode(Plan *stock, Plan *ours)
+{
+	List	   *children = PlanChildren(ours);
+	Plan	   *child = children != NIL ? linitial(children) : NULL;
+	ListCell   *stock_cell;
+	ListCell   *our_cell;
+
+	if (child == NULL || !PassesRowsOn(ours))
+		return;
+	forboth(stock_cell, stock->targetlist, our_cell, ours->targetlist)
+	{
+		TargetEntry *entry = lfirst_node(TargetEntry, our_cell);
+		Var		   *pointer = (Var *) entry->expr;
+		TargetEntry *source;
+
+		if (!IsA(lfirst_node(TargetEntry, stock_cell)->expr, Const) ||
+			!IsA(pointer, Var) || pointer->varno != OUTER_VAR)
+			continue;
+		source = get_tle_by_resno(child->targetlist, pointer->varattno);
+		if (source != NULL && ContainsExternParam((Node *) source->expr, NULL) &&
+			IsBareParam((Node *) source->expr) &&
+			exprType((Node *) source->expr) == pointer->vartype &&
+			exprTypmod((Node *) source->expr) == pointer->vartypmod)
+			entry->expr = copyObject(source->expr);
+	}
+}
+
+/*
+ * Have a plan that agrees with stock's repeat a parameter wherever that one
+ * repeats a constant.  No row is changed by it, but EXPLAIN would print in
+ * parentheses a constant that is only pointed to (PLANCACHE-35).
+ */
+void
+RepeatParams(PlannedStmt *stock, PlannedStmt *ours)
+{
+	List	   *stock_nodes = PlanNodes(stock);
+	List	   *our_nodes = PlanNodes(ours);
+
+	for (int i = list_length(our_nodes) - 1; i >= 0; i--)
+		RepeatInNode(list_nth(stock_nodes, i), list_nth(our_nodes, i));
 }
 
 /* Has the planner met one, even if only to exclude it? */

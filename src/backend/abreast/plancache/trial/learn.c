@@ -219,6 +219,9 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	class->needs_constants = ParamsAreCostly(class->full_cost,
 											 class->params_for_each_row);
 
+	/* after the count, since no row meets these */
+	RepeatParams(trial->stock, stmt);
+
 	oldcontext = MemoryContextSwitchTo(learning->context);
 	class->plan = MakeCachedPlan(learning->context,
 								 list_make1(copyObject(stmt)));
