@@ -26,6 +26,7 @@
 #include "abreast/executor_reuse.h"
 #include "access/parallel.h"
 #include "serve.h"
+#include "tcop/pquery.h"
 
 /* A power of two.  Seldom are even two plans waiting for their executors. */
 #define NUM_EXPECTED 32
@@ -180,8 +181,9 @@ CountStartWithCauses(QueryDesc *queryDesc, KeptOutcome outcome, Cause refusal)
 	}
 	else if (queryDesc->plannedstmt == LastGenericPlan)
 		tally = TALLY_GENERIC;
-	else if (queryDesc->instrument_options != 0)
-		return;					/* it may be EXPLAIN ANALYZE's */
+	else if (queryDesc->instrument_options != 0 && ActivePortal != NULL &&
+			 ActivePortal->commandTag == CMDTAG_EXPLAIN)
+		return;					/* EXPLAIN ANALYZE always plans */
 	else if (outcome == OUTCOME_UNKNOWN_PLAN || outcome == OUTCOME_OFF)
 	{
 		expected.is_reused = false;

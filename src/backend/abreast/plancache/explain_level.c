@@ -91,6 +91,7 @@ AnalyseAgain(void *arg)
 	List	   *statements = raw_parser(forecast->text, RAW_PARSE_DEFAULT);
 	ParseState *pstate = make_parsestate(NULL);
 	RawStmt    *raw;
+	Query	   *query;
 
 	if (list_length(statements) != 1 || (params && params->paramFetch))
 		return true;
@@ -103,8 +104,11 @@ AnalyseAgain(void *arg)
 	pstate->p_sourcetext = forecast->text;
 	setup_parse_fixed_parameters(pstate, types, ntypes);
 	raw->stmt = ((ExplainStmt *) raw->stmt)->query;
-	statements = QueryRewrite(transformTopLevelStmt(pstate, raw));
-	if (list_length(statements) != 1)
+	query = transformTopLevelStmt(pstate, raw);
+
+	/* this closes the table of a write */
+	free_parsestate(pstate);
+	if (list_length(QueryRewrite(query)) != 1)
 		forecast->reason = REASON_UNSUPPORTED;
 	return true;
 }
@@ -122,14 +126,19 @@ TryText(Forecast *forecast, Query *query)
 	if ((reason = GetAnalysisEnvironment(&environment)) != REASON_NONE)
 		return reason;
 
+	/* first, as it declines a literal whose reading could have an effect */
+	reason = ShapeForExplain(&forecast->shape, forecast->text, query,
+							 forecast->params ? forecast->params->numParams : 0,
+							 &forecast->values);
+	if (reason != REASON_NONE)
+		return reason;
+
 	forecast->reason = REASON_NONE;
 	if (!RunGuarded(AnalyseAgain, forecast, false))
 		return REASON_MESSAGE;
 	if (forecast->reason != REASON_NONE || query->querySource != QSRC_ORIGINAL)
 		return Because(REASON_UNSUPPORTED, "rule");
-	return ShapeForExplain(&forecast->shape, forecast->text, query,
-						   forecast->params ? forecast->params->numParams : 0,
-						   &forecast->values);
+	return REASON_NONE;
 }
 
 /* Go back to the inputs as they were observed, and pin any that were equal. */

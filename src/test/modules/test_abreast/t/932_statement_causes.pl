@@ -170,6 +170,20 @@ $client->query_safe('SELECT 1; SELECT s AS second FROM t WHERE k = 1; SELECT dyn
 is(server('not_served, reason, cause', 'AS second'), '1|unsupported_statement|not sent by itself', 'one of several statements');
 is(server('not_served, reason, cause', 'AS dynamic'), '1|unsupported_statement|prepared for one use', 'EXECUTE in PL/pgSQL');
 
+start_afresh('session_preload_libraries=auto_explain', 'auto_explain.log_analyze=on', 'auto_explain.log_min_duration=1h');
+$client->query_safe("SELECT 1; $_ SELECT s AS timed FROM t WHERE k = 1") foreach '', 'EXPLAIN ANALYZE';
+is(server('DISTINCT not_served, cause', '^SELECT s AS timed'), '1|not sent by itself', 'also if auto_explain times it, but not if EXPLAIN does');
+
+# EXPLAIN analyses its statement again, but runs nothing again.
+$client->query_safe("CREATE SEQUENCE checks; CREATE DOMAIN checked AS int CHECK (nextval('checks') > VALUE)");
+like($client->query_safe("EXPLAIN (ABREAST) SELECT '{0}'::checked[]"), qr/^Plan Cache: no \(literal\)$/m, 'a literal with a check');
+is($client->query_safe('SELECT last_value FROM checks'), 1, 'is checked once');
+foreach my $write ('INSERT INTO child VALUES (1)', 'UPDATE t SET v = 0 WHERE k = 1', 'DELETE FROM child')
+{
+	is(join("\n", reports_of($client->exchange(Query("EXPLAIN (ABREAST) $write")))), '', "it has nothing to report of $write");
+}
+start_afresh();
+
 # The setting has the function's rows.
 $client->send_as('prepared', $lookup, $_) foreach 1 .. 30;
 my $id = server('queryid', 'SELECT v FROM t WHERE');
