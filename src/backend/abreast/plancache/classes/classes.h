@@ -73,6 +73,7 @@ typedef struct Estimate
 	double		(*measure) (const struct Estimate *estimate,
 							ParamListInfo params);
 	bool		calls_planner;	/* might that fail, or read pages? */
+	bool		contrary;		/* might it work against the others? */
 	NextEstimate next;
 
 	/* These tell it from others. */

@@ -71,6 +71,13 @@
  */
 #define MAX_REFUTED		4
 
+/* Where one point is from another, in all of its estimates at once. */
+#define BELOW					0x01
+#define ABOVE					0x02
+#define BELOW_BUT_CONTRARIES	0x04	/* in those it is above */
+#define ABOVE_BUT_CONTRARIES	0x08
+#define ALL_CORNERS				0x0F
+
 struct Evidence
 {
 	int			dimensions;
@@ -80,6 +87,7 @@ struct Evidence
 	int			npoints;
 	int			nrefuted;		/* beyond MAX_REFUTED, they wrap round */
 	uint8	   *next;			/* the NextEstimate of each estimate */
+	bool	   *contrary;		/* also from each estimate */
 	float	   *low;
 	float	   *high;
 	float	   *points;			/* the oldest is first */
@@ -166,26 +174,43 @@ IsNearSome(const Evidence *evidence, const float *point, double limit)
 }
 
 /*
+ * The corners around a point in which a planned one lies.  It can be in
+ * several, where estimates are equal or none is contrary.
+ */
+static inline int
+CornersOf(const Evidence *evidence, const float *planned, const float *point)
+{
+	int			corners = ALL_CORNERS;
+
+	for (int i = 0; i < evidence->dimensions && corners != 0; i++)
+	{
+		if (planned[i] < point[i])
+			corners &= BELOW | (evidence->contrary[i] ?
+								ABOVE_BUT_CONTRARIES : BELOW_BUT_CONTRARIES);
+		else if (planned[i] > point[i])
+			corners &= ABOVE | (evidence->contrary[i] ?
+								BELOW_BUT_CONTRARIES : ABOVE_BUT_CONTRARIES);
+		else if (planned[i] != point[i])
+			return 0;			/* a NaN */
+	}
+	return corners;
+}
+
+/*
  * Is one planned point no greater in any estimate, and one no less?  The
  * intervals alone also take in the corners, and a plan that goes by the sum or
- * the product of two estimates changes along a diagonal.
+ * the product of two estimates changes along a diagonal.  With a contrary
+ * estimate that may be the other diagonal, so we ask the same of both.
  */
 static bool
 IsBetweenPoints(const Evidence *evidence, const float *point)
 {
-	bool		below = false;
-	bool		above = false;
+	int			corners = 0;
 
-	for (int n = evidence->npoints - 1; n >= 0 && !(below && above); n--)
-	{
-		const float *planned = NthPoint(evidence, evidence->points, n);
-
-		below |= IsInside(point, planned, evidence->high, NO_MARGIN,
-						  evidence->dimensions);
-		above |= IsInside(point, evidence->low, planned, NO_MARGIN,
-						  evidence->dimensions);
-	}
-	return below && above;
+	for (int n = evidence->npoints - 1; n >= 0 && corners != ALL_CORNERS; n--)
+		corners |= CornersOf(evidence, NthPoint(evidence, evidence->points, n),
+							 point);
+	return corners == ALL_CORNERS;
 }
 
 /* The intervals that the evidence would have with one more point. */
@@ -247,8 +272,12 @@ MakeEvidence(const float *point, List *estimates, Cost cost, bool delicate)
 	evidence->margin = delicate ? NO_MARGIN : MARGIN;
 	evidence->strict = delicate && dimensions > 1;
 	evidence->next = palloc_array(uint8, dimensions);
+	evidence->contrary = palloc_array(bool, dimensions);
 	foreach_ptr(Estimate, estimate, estimates)
+	{
 		evidence->next[foreach_current_index(estimate)] = estimate->next;
+		evidence->contrary[foreach_current_index(estimate)] = estimate->contrary;
+	}
 
 	/*
 	 * Room for the two ends and all the points, so that nothing is allocated

@@ -8,6 +8,7 @@ OBJS = \
 	bodies.o \
 	bounds.o \
 	containment.o \
+	contraries.o \
 	counts.o \
 	equalities.o \
 	estimator.o \

@@ -315,6 +315,7 @@ MakeEstimates(Learning *learning)
 			if (estimate != NULL &&
 				IsNewEstimate(learning->estimates, estimate))
 			{
+				estimate->contrary = note->contrary;
 				learning->estimates = lappend(learning->estimates, estimate);
 				rels = lappend(rels, note->rel);
 			}

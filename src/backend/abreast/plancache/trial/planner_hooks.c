@@ -177,8 +177,10 @@ AbreastPlanCacheNoteClause(PlannerInfo *root, Node *clause, int varRelid)
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
+		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		NoteTrialClause(AbreastPlanCacheTrial, root, clause, varRelid);
+		MarkContraries(AbreastPlanCacheTrial, known, root, is_notclause(clause));
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
@@ -190,8 +192,10 @@ AbreastPlanCacheNoteClauses(PlannerInfo *root, List *clauses, int varRelid)
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
+		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		NoteTrialRanges(AbreastPlanCacheTrial, root, clauses, varRelid);
+		MarkContraries(AbreastPlanCacheTrial, known, root, false);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
@@ -216,8 +220,10 @@ AbreastPlanCacheNoteRows(PlannerInfo *root, Node *expr)
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
+		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		NoteTrialRows(AbreastPlanCacheTrial, expr);
+		MarkContraries(AbreastPlanCacheTrial, known, root, false);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }
@@ -229,9 +235,11 @@ AbreastPlanCacheNotePaths(PlannerInfo *root)
 	if (InTrial(root))
 	{
 		MemoryContext oldcontext = EnterHook();
+		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		PinMatchingKeys(AbreastPlanCacheTrial, root);
 		NoteTrialLimit(AbreastPlanCacheTrial, root->parse);
+		MarkContraries(AbreastPlanCacheTrial, known, root, false);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }

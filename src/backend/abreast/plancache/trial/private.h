@@ -72,6 +72,7 @@ typedef struct Note
 	int			varRelid;
 	Node	   *column;			/* or an expression over that table */
 	bool		followed;		/* if not, its values must be pinned */
+	bool		contrary;		/* as in Estimate */
 	IndexOptInfo *index;		/* for keys */
 	int			index_column;
 } Note;
@@ -227,6 +228,10 @@ extern List *GroupEstimates(List *estimates, List *rels);
 extern void NoteTrialLimit(Trial *trial, Query *query);
 extern void NoteTrialRows(Trial *trial, Node *expr);
 extern Estimate *MakeCountEstimate(const Note *note, MemoryContext context);
+
+/* contraries.c */
+extern void MarkContraries(Trial *trial, int n, PlannerInfo *root,
+						   bool negated);
 
 /* keys.c */
 extern void NoteTrialKey(Trial *trial, Node *expr);

@@ -407,6 +407,10 @@ NoteTrialClause(Trial *trial, PlannerInfo *root, Node *clause, int varRelid)
 {
 	int			stable = trial->stable_operands;
 
+	/* now, while the caller can tell that it is negated */
+	if (is_notclause(clause))
+		clause = (Node *) get_notclausearg(clause);
+
 	/* it goes on to the arms of these */
 	if (IsA(clause, BoolExpr))
 		return;

@@ -153,6 +153,31 @@ foreach my $case (
 	is(join(', ', map { $client->served('unnamed', $text, $_) =~ s/.* by //sr } $alike, $unlike), 'estimate, analysis', $text);
 }
 
+# A plan that stops early serves a point between two planned ones.  If one estimate may work
+# against the other, it needs two more, on the other diagonal.  The values are in the order of their estimates.
+$admin->query_safe(
+	'CREATE TABLE skew AS SELECT g AS id, width_bucket(g, ARRAY[101, 211, 331]) AS kind FROM generate_series(1, 2000) g;
+	 ALTER TABLE skew ADD PRIMARY KEY (id); ANALYZE skew');
+foreach my $case (
+	[ 'skew WHERE kind = $1', 0, 1, 2, 'estimate' ],
+	[ 'skew WHERE kind IS NOT DISTINCT FROM $1', 2, 1, 0, 'analysis' ],
+	[ 'item WHERE NOT EXISTS (SELECT FROM skew WHERE id = item.id AND kind = $1)', 0, 1, 2, 'analysis' ],
+	[ 'item WHERE NOT EXISTS (SELECT FROM generate_series(1, $1::int) g WHERE g = id)', 10, 11, 12, 'analysis' ],
+	[ 'item WHERE id IN (SELECT id FROM skew ORDER BY id LIMIT $1)', 62, 61, 60, 'analysis' ])
+{
+	my ($rows, $low, $middle, $high, $level) = @$case;
+	my $text = "SELECT id FROM $rows ORDER BY id LIMIT \$2";
+	$client->warm('unnamed', $text, [ $low, 14 ], [ $high, 10 ]);
+	my $on_one = $client->served('unnamed', $text, $middle, 12);
+	$client->warm('unnamed', $text, [ $low, 10 ], [ $high, 14 ]);
+	is(join(', ', map { s/.* by //sr } $on_one, $client->served('unnamed', $text, $middle, 11)), "$level, estimate", $text);
+}
+
+# The planner drops the select list of an EXISTS only if the limit is positive, however that gets there.
+my $exists = 'SELECT EXISTS (SELECT 1 / (id - id) FROM item WHERE id = 5 LIMIT n) FROM (SELECT $1::bigint AS n) s';
+$client->warm('unnamed', $exists, [0], [-1], [0], [0]);
+like($client->served('unnamed', $exists, 1), qr/^t by/, 'a limit of EXISTS that comes from another query');
+
 # Under row security the estimator may not try a pattern on the statistics, even kept ones.
 $admin->query_safe('ALTER TABLE item ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON item USING (id < 50)');
 $client->query_safe('SET ROLE alice');
