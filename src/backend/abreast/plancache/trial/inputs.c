@@ -115,6 +115,21 @@ ExamineQuery(Query *query, Shape *shape)
 	return false;
 }
 
+/*
+ * If the planner knows the LIMIT of an EXISTS to be positive, it may make a
+ * join, and drops the select list with any errors in it.  An outer column in
+ * the LIMIT can turn into any input, once subqueries are pulled up.
+ */
+static void
+PinForExists(Shape *shape, Query *subquery)
+{
+	Node	   *limit = subquery->limitCount;
+
+	if (limit != NULL)
+		PinInputsIn(shape, HowFoldable(limit) != FOLDS_NEVER ?
+					limit : (Node *) shape->query);
+}
+
 static bool
 ExamineNode(Node *node, Shape *shape)
 {
@@ -125,10 +140,8 @@ ExamineNode(Node *node, Shape *shape)
 			query_tree_walker((Query *) node, ExamineNode, shape,
 							  QTW_IGNORE_JOINALIASES);
 
-	/* the planner can make a join of this only if it knows the number */
 	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK)
-		PinInputsIn(shape,
-					castNode(Query, ((SubLink *) node)->subselect)->limitCount);
+		PinForExists(shape, castNode(Query, ((SubLink *) node)->subselect));
 	return expression_tree_walker(node, ExamineNode, shape);
 }
 
