@@ -110,11 +110,11 @@ sub server_count
 	return $node->safe_psql('postgres', _count_query('server', @counter));
 }
 
-# The semicolon keeps the caches from serving this query, and so counting it.
+# A text that starts with a semicolon is not served, so this adds no hit.
 sub session_count
 {
 	my ($session, @counter) = @_;
-	return $session->query_safe(';' . _count_query('session', @counter));
+	return $session->query_safe('\;' . _count_query('session', @counter));
 }
 
 # A background psql that survives errors, with its backend's pid in {pid}.  It
