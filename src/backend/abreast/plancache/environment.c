@@ -303,7 +303,7 @@ GetPlanningEnvironment(Environment *environment)
  * pg_stat_statements is told of each hit.  pgaudit's hook reports only calls
  * of functions outside pg_catalog, and no skipped work makes any.  In the
  * executor, it and auto_explain log the parameters, and only ExplainPrintPlan()
- * reads a plan's expressions for them (PLANCACHE-35).
+ * reads a plan's expressions for them (PLANCACHE-27).
  */
 void
 AbreastPlanCacheInitLibrary(const char *path, void (*init) (void))

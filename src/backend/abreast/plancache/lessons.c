@@ -11,7 +11,7 @@
  *
  * A lesson decides only when we learn, and which inputs a trial leaves open.
  * It holds no value, query, plan or estimate, so one that is wrong, or that
- * belongs to another text with the same hash, costs only time (PLANCACHE-40).
+ * belongs to another text with the same hash, costs only time (PLANCACHE-28).
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -166,7 +166,7 @@ CollectPlanConstants(Plan *plan, void *constants)
 		CollectConstants(*field, constants);
 }
 
-/* Whatever the plans are, ours must miss no partition (PLANCACHE-20). */
+/* Whatever the plans are, ours must miss no partition (PLANCACHE-19). */
 static void
 CheckPartitions(Shape *shape, PlannedStmt *stock, PlannedStmt *ours)
 {

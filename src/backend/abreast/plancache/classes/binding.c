@@ -8,7 +8,7 @@
  * GetCachedPlan() bring only the client's, which may be toasted or expanded
  * too.  If those will not do, they get a *binding*: a plan for one execution
  * that stands for the class's, and holds the values (PLANCACHE-15).  So does
- * everyone while a library may log parameters or plans (PLANCACHE-35).
+ * everyone while a library may log parameters or plans (PLANCACHE-27).
  *
  * Copyright (c) 2026, The Abreast Project
  *

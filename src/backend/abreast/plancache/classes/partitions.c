@@ -5,11 +5,11 @@
  *
  * PostgreSQL's own pruning decides, at each level, from the clauses with the
  * values put in.  We only leave clauses out, which can add survivors and never
- * lose one (PLANCACHE-20).
+ * lose one (PLANCACHE-19).
  *
  * Most of the cost of pruning is in turning clauses into steps.  So where the
  * steps would be the same for any values, we keep them, and change only their
- * constants (PLANCACHE-21).
+ * constants (PLANCACHE-20).
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -505,7 +505,7 @@ RepeatInNode(Plan *stock, Plan *ours)
 /*
  * Have a plan that agrees with stock's repeat a parameter wherever that one
  * repeats a constant.  No row is changed by it, but EXPLAIN would print in
- * parentheses a constant that is only pointed to (PLANCACHE-35).
+ * parentheses a constant that is only pointed to (PLANCACHE-27).
  */
 void
 RepeatParams(PlannedStmt *stock, PlannedStmt *ours)

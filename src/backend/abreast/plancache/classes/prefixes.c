@@ -5,7 +5,7 @@
  *
  * Wrong bounds would lose rows, and the right ones depend on the encoding, the
  * collation and the index.  So they always come from the planner's own support
- * function (PLANCACHE-25).
+ * function (PLANCACHE-22).
  *
  * Copyright (c) 2026, The Abreast Project
  *

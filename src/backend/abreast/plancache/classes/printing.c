@@ -6,7 +6,7 @@
  * auto_explain prints few of the plans that it sees, and decides only when an
  * execution ends.  So the copy with constants is made then.  EXPLAIN reaches a
  * plan through the executor's nodes, which also have the counts and the times,
- * so those point to the copy for as long as it takes (PLANCACHE-35).
+ * so those point to the copy for as long as it takes (PLANCACHE-27).
  *
  * Copyright (c) 2026, The Abreast Project
  *

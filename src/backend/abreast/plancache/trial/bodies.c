@@ -6,8 +6,8 @@
  * The planner reads such a body each time that it plans, and analyses one that
  * is text, even if it then leaves the call as it was.  A hit skips that.  So a
  * class rests on all that the analysis did, and takes its locks
- * (PLANCACHE-30).  What is inlined is then a part of the query that inputs.c
- * has not seen, with the inputs in it (PLANCACHE-31).
+ * (PLANCACHE-24).  What is inlined is then a part of the query that inputs.c
+ * has not seen, with the inputs in it (PLANCACHE-25).
  *
  * Default arguments are stored as analysed, and have no input, table or
  * subquery.  But a polymorphic one can be a literal with no type yet, which
@@ -210,7 +210,7 @@ NoteBodyOfSet(Lookups *lookups, Query *body)
 /*
  * A relation is about to be locked.  Those of a body are not the query's, so
  * stock need not hold them: it may have folded the call away, or be running a
- * generic plan.  A trial must not wait for them (PLANCACHE-32).
+ * generic plan.  A trial must not wait for them (PLANCACHE-26).
  *
  * Any statement can wait for a catalog, and an error in the middle of loading
  * a cache is best avoided.

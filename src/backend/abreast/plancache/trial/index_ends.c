@@ -7,7 +7,7 @@
  * near an end of the histogram.  A range of time is so in nearly every
  * partition, and those reads can be most of a statement's pages.  A trial and
  * its estimates would make each of them four more times, so they are given
- * what was read first (PLANCACHE-22).
+ * what was read first (PLANCACHE-21).
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -6,7 +6,7 @@
  * The planner turns a constant pattern's fixed prefix into bounds, and makes
  * none for a parameter.  We make them from the hint, with an operand in place
  * of each bound.  A hit asks the same support function for its own pattern's,
- * and is served only if those have the same operators (PLANCACHE-25).
+ * and is served only if those have the same operators (PLANCACHE-22).
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -114,7 +114,7 @@ DoubtInputs(Trial *trial, Node *expr)
 
 /*
  * Is this a value, which a COALESCE or a CASE may pick its branch by as if it
- * were a constant?  It is never null for a hit (PLANCACHE-26).
+ * were a constant?  It is never null for a hit (PLANCACHE-23).
  */
 bool
 TakeAsValue(Trial *trial, Node *expr)

@@ -5,7 +5,7 @@
  *
  * The planner prunes only by constants, and would leave every partition in a
  * trial's plan.  So we tell it which survive for the trial's values, and the
- * class serves only values that have the same survivors (PLANCACHE-20).
+ * class serves only values that have the same survivors (PLANCACHE-19).
  *
  * Copyright (c) 2026, The Abreast Project
  *

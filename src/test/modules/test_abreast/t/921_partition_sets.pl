@@ -156,7 +156,7 @@ $other->query_safe("INSERT INTO wide SELECT 2000, -1, '' FROM generate_series(1,
 is($client->served('unnamed', $window, @usual), '60 by analysis', 'and then by more than half');
 
 # Each partition's index is read for the end that a bound is beyond.  Those pages are
-# most of this statement's, and a trial must not read them again (PLANCACHE-22).
+# most of this statement's, and a trial must not read them again (PLANCACHE-21).
 my ($metered, $stock) = map { $_->watch(map { "wide$_" } 1 .. 5) } MeteredClient->pair($node);
 $other->query_safe('DROP INDEX wide_device_at_idx; CREATE INDEX ON wide (at); CREATE INDEX ON wide (device); ANALYZE wide');
 my $absent = 'SELECT count(pad) FROM wide WHERE device = $1 AND at >= $2 AND at < $3';

@@ -2,7 +2,7 @@
 # Copyright (c) 2026, The Abreast Project
 
 # Statements keep their executors under auto_explain and pgaudit, and whatever
-# logs a plan or a parameter logs what it does without the caches (PLANCACHE-35).
+# logs a plan or a parameter logs what it does without the caches (PLANCACHE-27).
 
 use strict;
 use warnings FATAL => 'all';
