@@ -114,6 +114,8 @@ Lendable(const CacheBudgetState *state)
 static void
 Decode(uint64 value, CacheBudgetState *state)
 {
+	Assert(MaxConnections > 0);
+
 	state->budget = Budget();
 	state->granted = value % ONE_SESSION;
 	state->sessions = (int) (value / ONE_SESSION);

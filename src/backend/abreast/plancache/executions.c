@@ -213,12 +213,12 @@ CountStart(QueryDesc *queryDesc, KeptOutcome outcome, Cause refusal)
 {
 	PlannedStmt *stmt = queryDesc->plannedstmt;
 	Expected   *expected = PlaceOf(stmt->queryId);
+	bool		is_usual = outcome == OUTCOME_KEPT &&
+		abreast_plan_cache_entries > 0;
 
-	if (unlikely(outcome != OUTCOME_KEPT || abreast_plan_cache_entries == 0))
-		CountStartWithCauses(queryDesc, outcome, refusal);
-	else if (expected->query_id != stmt->queryId)
+	if (likely(is_usual) && expected->query_id != stmt->queryId)
 		CountKept(stmt->queryId, stmt == LastGenericPlan);
-	else if (likely(expected->is_reused))
+	else if (likely(is_usual && expected->is_reused))
 	{
 		expected->query_id = 0;
 		CountKept(stmt->queryId, false);
