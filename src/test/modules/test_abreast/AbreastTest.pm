@@ -110,11 +110,13 @@ sub server_count
 	return $node->safe_psql('postgres', _count_query('server', @counter));
 }
 
-# A text that starts with a semicolon is not served, so this adds no hit.
+# A text that starts with a semicolon is not served, so this adds no hit.  psql
+# would send a bare one by itself.
 sub session_count
 {
 	my ($session, @counter) = @_;
-	return $session->query_safe('\;' . _count_query('session', @counter));
+	my $start = $session->isa('WireClient') ? ';' : '\;';
+	return $session->query_safe($start . _count_query('session', @counter));
 }
 
 # A background psql that survives errors, with its backend's pid in {pid}.  It
