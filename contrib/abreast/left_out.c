@@ -65,6 +65,12 @@ AbreastPlanCacheSessionStatements(void)
 	return NIL;
 }
 
+UsageWords
+AbreastPlanCacheDescribeUsage(const StatementUsage *usage)
+{
+	elog(ERROR, "there is no plan cache");
+}
+
 void
 AbreastPlanCacheResetUsage(void)
 {
