@@ -21,8 +21,9 @@ from .script import Recording, Replies, Script, Test
 from .server import Server
 
 COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
+            "plan_cache_entries partition_hits", "plan_cache_entries shortcuts",
             "executor_reuse hits", "executor_reuse write_hits")
-OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies")  # these are in every share
+OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies", "sites")  # these are in every share
 MOST_SHOWN = 5  # failures of one test
 
 Led = tuple[list[Script], Replies]
