@@ -114,6 +114,8 @@ Lendable(const CacheBudgetState *state)
 static void
 Decode(uint64 value, CacheBudgetState *state)
 {
+	int			sharers;
+
 	Assert(MaxConnections > 0);
 
 	state->budget = Budget();
@@ -121,8 +123,9 @@ Decode(uint64 value, CacheBudgetState *state)
 	state->sessions = (int) (value / ONE_SESSION);
 
 	/* the shares leave the reserve free, until few newcomers are possible */
-	state->share = Max(Lendable(state) / Max(state->sessions, 1),
-					   state->budget / Max(state->sessions, MaxConnections));
+	sharers = Max(state->sessions, 1);
+	state->share = Max(Lendable(state) / sharers,
+					   state->budget / Max(sharers, MaxConnections));
 }
 
 static inline uint64
