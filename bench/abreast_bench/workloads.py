@@ -200,7 +200,7 @@ PLAIN_WORKLOADS = (
         (Throughput(beside=Load("select-only", "simple", builtin=True, reconnects=True)),),
     ),
     Workload(
-        "partitions", "an unprepared lookup that plans 300 partitions, 100 of them empty",
+        "partitions", "an unprepared lookup in all of 300 partitions, 100 of them empty",
         Load("\\set id random(1, 300000)\nSELECT payload FROM parted WHERE id = :id;\n", "simple"),
         (Throughput(), SystemCalls(short=5, long=15)),
         PARTITIONS, settings={"max_locks_per_transaction": "1024"},
