@@ -20,7 +20,7 @@
 #include "storage/ipc.h"
 
 #define MAX_GROUPS		32
-#define MAX_COUNTERS	256
+#define MAX_COUNTERS	320
 
 /* One slot for each place, and then one with the sums at the last reset. */
 #define RESET_SLOT		MAX_PLACES

@@ -1,0 +1,24 @@
+# src/backend/abreast/parked_backends/Makefile
+
+subdir = src/backend/abreast/parked_backends
+top_builddir = ../../../..
+include $(top_builddir)/src/Makefile.global
+
+# What the rest share.
+OBJS = \
+	mechanism.o \
+	settings.o
+
+# The way in.
+OBJS += \
+	waiting.o
+
+# Who may park, and what is reset.
+OBJS += \
+	reset.o
+
+# The end of a session, and the start of the next.
+OBJS += \
+	session.o
+
+include $(top_srcdir)/src/backend/abreast/folder.mk

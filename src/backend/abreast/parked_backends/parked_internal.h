@@ -1,0 +1,101 @@
+/*-------------------------------------------------------------------------
+ *
+ * parked_internal.h
+ *	  What the files of parked_backends/ share.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/backend/abreast/parked_backends/parked_internal.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PARKED_INTERNAL_H
+#define ABREAST_PARKED_INTERNAL_H
+
+#include "abreast/core.h"
+#include "datatype/timestamp.h"
+#include "libpq/libpq-be.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The sessions that a process may serve.  The names are padded with zeros. */
+typedef struct ParkKey
+{
+	NameData	database;
+	NameData	role;
+} ParkKey;
+
+/* What became of each connection. */
+typedef enum ArrivalCounter
+{
+	ARRIVAL_REUSED,
+	ARRIVAL_REUSED_TLS,
+	ARRIVAL_CANCELS,
+	ARRIVAL_HANDED_BACK,
+	ARRIVAL_NEW_NONE_PARKED,
+	ARRIVAL_NEW_OTHER_KEY,
+	ARRIVAL_NEW_TLS,
+	ARRIVAL_NEW_GSS,
+	ARRIVAL_NEW_REPLICATION,
+	ARRIVAL_NEW_SLOW_CLIENT,
+	ARRIVAL_NEW_BAD_PACKET,
+	ARRIVAL_NEW_DATABASE_BUSY,
+	ARRIVAL_NEW_LEFT,
+	ARRIVAL_LEFT_IDLE,
+	ARRIVAL_LEFT_EVICTED,
+	ARRIVAL_LEFT_RELOAD,
+} ArrivalCounter;
+
+/* What became of a process when its client left.  The first is no obstacle. */
+typedef enum ParkVerdict
+{
+	PARK_OK,
+	PARK_NOT_LONG_SESSION,
+	PARK_NOT_RARE_KEY,
+	PARK_NOT_IN_TRANSACTION,
+	PARK_NOT_COMMAND,
+	PARK_NOT_LIBRARY,
+	PARK_NOT_SESSION_STATE,
+	PARK_NOT_PID_READ,
+	PARK_NOT_SIGNALLED,
+	PARK_NOT_AUTHENTICATION,
+	PARK_NOT_TLS,
+	PARK_NOT_RELOAD,
+	PARK_NOT_OLD,
+	PARK_NOT_MEMORY,
+	PARK_NOT_FULL,
+} ParkVerdict;
+
+/* A client that a parked process has decided to serve. */
+typedef struct Arrival
+{
+	ClientSocket socket;
+	TimestampTz accepted;		/* when the postmaster accepted it */
+	bool		ssl_refused;	/* was an SSLRequest answered with N? */
+	bool		gss_refused;	/* was a GSSENCRequest? */
+	bool		is_session;		/* false for a cancel request, or no packet */
+} Arrival;
+
+/* settings.c */
+extern int	max_parked_backends;
+extern bool force_parking;
+extern AbreastCounterGroup ArrivalCounters;
+extern AbreastCounterGroup ParkCounters;
+
+extern void DefineParkingSettings(void);
+
+/*
+ * The way in.  The calls are made in this order, and the last two are repeated
+ * while arrivals bring no session.
+ */
+extern ParkVerdict ReserveParking(const ParkKey *key);
+extern void AnnounceParked(void);
+extern void WaitForArrival(Arrival *arrival);
+
+/* Who may park, and what is reset. */
+extern ParkVerdict JudgeSession(void);
+extern void ResetSessionState(void);
+
+#pragma GCC visibility pop
+
+#endif							/* ABREAST_PARKED_INTERNAL_H */
