@@ -4,7 +4,7 @@ subdir = src/test/forced
 top_builddir = ../../..
 include $(top_builddir)/src/Makefile.global
 
-EXTRA_INSTALL = contrib/abreast
+EXTRA_INSTALL = contrib/abreast src/test/ledger
 
 check:
 	$(prove_check)

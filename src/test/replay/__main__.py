@@ -10,7 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from .record import recording_in
-from .run import COUNTERS, Job, Outcome, run
+from .reuse import compile_library
+from .run import CARRIED, COUNTERS, Job, Outcome, run
 from .script import Recording
 from .server import make_template
 
@@ -38,7 +39,7 @@ def summarise(outcomes: list[Outcome], whole: bool) -> bool:
     for build in compared:
         print(f"# Replies of {build}:{listing(compared[build])}\n# Served by {build}:{listing(served[build])}")
         # A few tests by themselves need not reach every cache.
-        for name in COUNTERS if whole else ():
+        for name in (*COUNTERS, *CARRIED.values()) if whole else ():
             if served[build][name]:
                 passed += 1
             else:
@@ -75,6 +76,8 @@ def main() -> int:
         known = {test.name for tests in recording.suites.values() for test in tests}
         if unknown := set(options.tests) - known:
             parser.error(f"there is no test named {', '.join(sorted(unknown))}")
+        for build in options.builds:
+            compile_library(build, scratch)
         jobs = [Job(suite, seed, options.stock, options.builds, options.tests, options.share, options.protocols, path,
                     template, scratch, options.output)
                 for suite in recording.suites for seed in dict.fromkeys(options.seeds)]

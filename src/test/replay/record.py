@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from . import bodies, counts, logged, modifiers, nulls, sites, wire
+from . import bodies, counts, logged, modifiers, nulls, sites, visits, wire
 from .proxy import Proxy
 from .script import Recording, Session, Test
 from .server import Server
@@ -82,7 +82,7 @@ def record(stock: Path, source: Path, regress: Path, template: Path, scratch: Pa
             calls = nulls.make_test(catalog)
         modules = [module for module in CONTRIB if module == "spi" or any(stock.glob(f"share/**/{module}.control"))]
         others = [*map(other.module_test, modules), calls, modifiers.make_test(), counts.make_test(),
-                  logged.make_test(), bodies.make_test(), sites.make_test()]
+                  logged.make_test(), bodies.make_test(), sites.make_test(), visits.make_test()]
         tests = regression_tests.result()
     texts = (statement.text for test in tests for session in test.sessions for statement in session.statements
              if str(regress) in statement.text)
@@ -94,7 +94,7 @@ def recording_in(cache: Path, stock: Path, source: Path, regress: Path, template
     """The file of the recording, which is made anew if stock or the way of recording has changed."""
     key = hashlib.sha256(f"{stock} {source} {regress}".encode())
     key.update(subprocess.check_output([stock / "bin/pg_config", "--version", "--configure"]))
-    for name in ("record", "proxy", "nulls", "modifiers", "counts", "logged", "bodies", "sites", "script"):
+    for name in ("record", "proxy", "nulls", "modifiers", "counts", "logged", "bodies", "sites", "visits", "script"):
         key.update(Path(__file__).with_name(f"{name}.py").read_bytes())
     path = cache / f"recording.{key.hexdigest()[:16]}"
     if not path.exists():

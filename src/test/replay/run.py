@@ -3,6 +3,7 @@
 Each server has a thread, and takes a test as soon as the one before it has finished that test.  The second run of
 stock comes last, so that a clock which has moved between stock and Abreast has also moved between the two of stock.
 """
+import json
 import pickle
 import random
 import textwrap
@@ -12,7 +13,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import report, wire
+from ledger.judge import judge_cluster
+
+from . import report, reuse, visits, wire
 from .follow import Crash, Played, follow
 from .judge import Difference, Judge
 from .lead import Leader
@@ -22,8 +25,10 @@ from .server import Server
 
 COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
             "plan_cache_entries partition_hits", "plan_cache_entries shortcuts",
-            "executor_reuse hits", "executor_reuse write_hits")
-OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies", "sites")  # these are in every share
+            "executor_reuse hits", "executor_reuse write_hits", "parked_backends reused")
+# The hits in the test "visits", which come only from what earlier sessions have learned.
+CARRIED = {"plan_cache_entries hits": "plans from earlier sessions", "executor_reuse hits": "executors from earlier sessions"}
+OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies", "sites", "visits")  # these are in every share
 MOST_SHOWN = 5  # failures of one test
 
 Led = tuple[list[Script], Replies]
@@ -58,24 +63,47 @@ def select(job: Job, tests: list[Test]) -> list[tuple[Test, int]]:
     names = job.names or [test.name for test in tests if test.name in OWN_TESTS
                           or random.Random(f"{job.seed} {test.name}").randrange(100) < job.share]
     last = max((i for i, test in enumerate(tests) if test.name in names), default=-1)
-    # These two tests are short, and what they test differs from one protocol to another.
-    return [(test, 0 if test.name not in names else 3 if test.name in ("modifiers", "logged") else job.protocols)
+    # The first two are short, and what they test differs from one protocol to another.  The last repeats itself.
+    protocols = {"modifiers": 3, "logged": 3, visits.NAME: 0}
+    return [(test, protocols.get(test.name, job.protocols) if test.name in names else 0)
             for test in tests[:last + 1] if test.shared or test.name in names]
 
 
-def served_by(server: Server) -> Counter[str]:
-    """The extension is made at the end, and in a database that no test uses."""
+def counters_of(server: Server) -> Counter[str]:
+    """This makes no extension, which would use up oids."""
     connection = server.connect()
     try:
-        connection.rows("CREATE EXTENSION abreast")
-        rows = connection.rows("SELECT mechanism || ' ' || counter, server FROM abreast_counters")
-        return Counter({name: int(count) for name, count in rows if name in COUNTERS})
+        rows = json.loads(connection.rows("LOAD 'abreast'; SHOW abreast.counters")[0][0])
+        return Counter({f"{row['mechanism']} {row['counter']}": row["server"] for row in rows})
     finally:
         connection.close()
 
 
-def follow_leader(server: Server, led: "Future[Led]") -> Played:
-    return follow(server, led.result()[0])
+def served_by(server: Server) -> Counter[str]:
+    """This also says why other processes did not park."""
+    return Counter({name: count for name, count in counters_of(server).items()
+                    if name in COUNTERS or count and name.startswith("parked_backends exited")})
+
+
+def follow_leader(server: Server, test: Test, led: "Future[Led]", served: Counter[str]) -> Played:
+    if test.name != visits.NAME:
+        return follow(server, led.result()[0])
+    before = counters_of(server)
+    played = follow(server, led.result()[0])
+    gained = counters_of(server) - before
+    served.update({label: gained[name] for name, label in CARRIED.items()})
+    return played
+
+
+def check_ledger(job: Job, build: Path, server: Server, outcome: Outcome) -> None:
+    verdict = judge_cluster(server.folder)
+    outcome.served[build.name]["reused sessions under the ledger"] = verdict.reused
+    if complaints := verdict.complaints():
+        outcome.failed += 1
+        print(f"not ok - the ledger on {build.name} with seed {job.seed}", *complaints, sep="\n    ", flush=True)
+    else:
+        outcome.passed += 1
+        print(f"ok {outcome.passed} - the ledger on {build.name} with seed {job.seed}", flush=True)
 
 
 def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures: list[Crash | Difference],
@@ -103,14 +131,16 @@ def run(job: Job) -> Outcome:
     recording: Recording = pickle.loads(job.recording.read_bytes())
     tests = select(job, recording.suites[job.suite])
     rules = Rules(recording)
-    outcome = Outcome(compared={build.name: Counter() for build in job.builds})
+    outcome = Outcome(compared={build.name: Counter() for build in job.builds},
+                      served={build.name: Counter() for build in job.builds})
     if not tests:
         return outcome
     with ExitStack() as stack:
         servers, threads = [], []
         for number, installation in enumerate((job.stock, *job.builds, job.stock)):
             threads.append(stack.enter_context(ThreadPoolExecutor(1)))
-            servers.append(Server(installation, job.template, job.scratch / f"{job.suite}.{job.seed}.{number}"))
+            settings = reuse.settings(installation, job.scratch) if 0 < number <= len(job.builds) else []
+            servers.append(Server(installation, job.template, job.scratch / f"{job.suite}.{job.seed}.{number}", settings))
             stack.callback(servers[-1].stop)
             stack.callback(threads[-1].shutdown, wait=False, cancel_futures=True)
         for server in servers:
@@ -120,8 +150,8 @@ def run(job: Job) -> Outcome:
         pending = []
         for test, protocols in tests:
             led = threads[0].submit(leader.play, test, protocols)
-            pending.append((test, led, [thread.submit(follow_leader, server, led)
-                                        for server, thread in zip(servers[1:-1], threads[1:])]))
+            pending.append((test, led, [thread.submit(follow_leader, server, test, led, outcome.served[build.name])
+                                        for build, server, thread in zip(job.builds, servers[1:], threads[1:])]))
 
         crashed: set[Path] = set()
         while pending:
@@ -142,6 +172,8 @@ def run(job: Job) -> Outcome:
                 if not failures:
                     print(f"ok {outcome.passed} - {test.name} on {build.name} with seed {job.seed}", flush=True)
         for build, server in zip(job.builds, servers[1:]):
-            outcome.served[build.name] = served_by(server)
+            outcome.served[build.name].update(served_by(server))
+            if reuse.library_of(build, job.scratch).exists():
+                check_ledger(job, build, server, outcome)
         outcome.sent = leader.counts
     return outcome

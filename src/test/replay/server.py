@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import wire
@@ -28,11 +29,11 @@ def make_template(installation: Path, folder: Path) -> None:
 
 
 class Server:
-    def __init__(self, installation: Path, template: Path, folder: Path) -> None:
+    def __init__(self, installation: Path, template: Path, folder: Path, own_settings: Sequence[str] = ()) -> None:
         self.folder = folder
         self.log_read = 0
         shutil.copytree(template, folder)
-        settings = [f"--{setting}" for setting in (*SETTINGS, "unix_socket_directories=" + str(folder))]
+        settings = [f"--{setting}" for setting in (*SETTINGS, *own_settings, "unix_socket_directories=" + str(folder))]
         environment = {**os.environ, "ASAN_OPTIONS": f"{SANITIZER}:{os.environ.get('ASAN_OPTIONS', '')}"}
         with open(folder / "server.log", "ab") as log:
             self.process = subprocess.Popen([installation / "bin/postgres", "-D", folder, *settings], env=environment,

@@ -3,7 +3,7 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 SOCKET = ".s.PGSQL.5432"
@@ -58,8 +58,9 @@ def execute(name: str, values: Sequence[str | None], binary: bool = False) -> by
     return message(b"B", head + parameters + (b"\0\1\0\1" if binary else b"\0\0")) + RUN_PORTAL
 
 
-def startup(database: str) -> bytes:
-    return message(b"", b"\0\3\0\0" + encode(f"user\0postgres\0database\0{database}\0\0"))
+def startup(database: str, options: Mapping[str, str] | None = None) -> bytes:
+    pairs = {"user": "postgres", "database": database, **(options or {})}
+    return message(b"", b"\0\3\0\0" + encode("".join(f"{name}\0{value}\0" for name, value in pairs.items()) + "\0"))
 
 
 def fields(body: bytes) -> dict[str, str]:
@@ -170,7 +171,7 @@ class Connection:
         return [[decode(value or b"") for value in columns(body)] for kind, body in reply if kind == b"D"]
 
     def close(self) -> None:
-        """Waits for the backend to end, so that the next session never sees its temporary tables."""
+        """Waits for the backend to end or to park, so that the next session never sees its temporary tables."""
         with self.socket:
             try:
                 self.socket.settimeout(300)

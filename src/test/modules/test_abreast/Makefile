@@ -10,6 +10,7 @@ EXTRA_INSTALL = \
 	contrib/pg_stat_statements \
 	contrib/postgres_fdw \
 	contrib/test_decoding \
+	src/test/ledger \
 	src/test/modules/injection_points
 
 subdir = src/test/modules/test_abreast

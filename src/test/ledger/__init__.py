@@ -1,0 +1,1 @@
+"""The proof that a reused backend starts a session as a new one does."""
