@@ -19,6 +19,10 @@ OBJS += \
 
 # The end of a session, and the start of the next.
 OBJS += \
-	session.o
+	client.o \
+	login.o \
+	session.o \
+	session_log.o \
+	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

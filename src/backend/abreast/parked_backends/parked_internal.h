@@ -96,6 +96,24 @@ extern void WaitForArrival(Arrival *arrival);
 extern ParkVerdict JudgeSession(void);
 extern void ResetSessionState(void);
 
+/* The end of a session, and the start of the next.  client.c */
+extern void PrepareForMoreClients(void);
+extern bool GreetClient(const Arrival *arrival);
+extern void CloseClient(void);
+
+/* login.c */
+extern ParkKey MyParkKey;
+
+extern ParkVerdict LoginVerdict(void);
+extern void ForgetLogin(void);
+
+/* session_log.c */
+extern void StartLogSession(void);
+extern void LogDisconnection(int code, Datum arg);
+
+/* tls_rules.c */
+extern bool TlsAdmitsOneKey(const SockAddr *client, ParkKey *key);
+
 #pragma GCC visibility pop
 
 #endif							/* ABREAST_PARKED_INTERNAL_H */

@@ -1,0 +1,55 @@
+/*-------------------------------------------------------------------------
+ *
+ * parked_backends.h
+ *	  Ending a session, and starting another in the same process.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/parked_backends.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PARKED_BACKENDS_H
+#define ABREAST_PARKED_BACKENDS_H
+
+#include "libpq/libpq-be.h"
+#include "storage/ipc.h"
+#include "tcop/backend_startup.h"
+
+/* Has this process ended a session, and lived on? */
+extern PGDLLIMPORT bool abreast_process_is_reused;
+
+/* Is it yet to admit the next client to its database? */
+extern PGDLLIMPORT bool abreast_between_sessions;
+
+/* session.c */
+extern bool AbreastDecideToPark(void);
+extern void AbreastServeNextClient(void);
+
+/* login.c */
+extern void AbreastAfterAuthentication(void);
+extern void AbreastCheckLogin(void);
+extern bool AbreastRejoinDatabase(void);
+extern bool AbreastNeedsAuthenticationRules(void);
+
+/* client.c */
+extern MemoryContext AbreastClientContext(void);
+extern void AbreastInterruptPacketWait(void);
+extern bool AbreastWaitInHandshake(int events);
+
+/* session_log.c */
+extern uint64 AbreastLogSessionNumber(void);
+extern void AbreastRestartLogLines(int destination, int *owner);
+extern void AbreastAtDisconnection(pg_on_exit_callback function);
+
+/* Defined by the patches, in the files whose private state they need. */
+extern void AbreastForgetUserIds(void);
+extern void AbreastForgetClientEncoding(void);
+extern void AbreastPublishCancelKey(void);
+extern List *AbreastHbaLines(void);
+
+/* exported from backend_startup.c, under a name that no extension's has */
+#define BackendInitialize AbreastBackendInitialize
+extern void BackendInitialize(ClientSocket *client_sock, CAC_state cac);
+
+#endif							/* ABREAST_PARKED_BACKENDS_H */
