@@ -23,6 +23,7 @@ OBJS += \
 	login.o \
 	session.o \
 	session_log.o \
+	stand_ins.o \
 	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -15,6 +15,7 @@
 #include "abreast/parked_backends.h"
 #include "miscadmin.h"
 #include "parked_internal.h"
+#include "postmaster/postmaster.h"
 
 /* The latest second in which a session started, and how many more did since. */
 static pg_time_t latest_start;

@@ -22,6 +22,7 @@
 #include "libpq/libpq.h"
 #include "parked_internal.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 typedef enum AddressMatch
 {
