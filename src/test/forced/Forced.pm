@@ -3,6 +3,7 @@
 
 # Runs a suite of PostgreSQL's with abreast.force_caches on, so that the plan
 # cache and kept executors serve statements that the suite sends only once.
+# Its sessions reuse processes wherever they can, under the ledger.
 
 package Forced;
 
@@ -11,6 +12,8 @@ use warnings FATAL => 'all';
 
 use Cwd 'abs_path';
 use Exporter 'import';
+use lib '../ledger';
+use Ledger;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -44,6 +47,37 @@ sub _check_hits
 	return;
 }
 
+sub _check_reuse
+{
+	my ($suite, $node) = @_;
+	my $obstacles = $node->safe_psql(
+		'postgres', q{
+		SELECT string_agg(counter || ' ' || server, ', ' ORDER BY counter) FROM abreast_counters
+		WHERE mechanism = 'parked_backends' AND counter ~ '^(exited|left|forked)_' AND server > 0});
+	my ($reused, $sessions) = check_ledger($node);
+	diag "$suite, sessions on a reused process: $reused of $sessions; $obstacles";
+
+	# The two sessions of our own would pass a test for any reuse at all.
+	cmp_ok($reused, '>', $ENV{TESTS} ? 0 : $sessions / 4, 'sessions reused processes');
+	return;
+}
+
+# The test "guc" shows whether PL/pgSQL has been loaded, which a reused process
+# does not hide.  So it runs by itself, after a reload has retired all of those.
+sub _new_process_for_guc
+{
+	my ($node, $schedule) = @_;
+	my $copy = $node->basedir . '/schedule';
+	my $launcher = $node->basedir . '/launcher';
+
+	append_to_file($copy, slurp_file($schedule) =~ s/^(test:.*) guc\b(.*)/$1$2\ntest: guc/mr);
+	append_to_file(
+		$launcher, sprintf(q{
+		[ "$PGAPPNAME" != pg_regress/guc ] || pg_ctl reload --silent --pgdata='%s'
+		exec "$@"}, $node->data_dir));
+	return ("--launcher=sh '$launcher'", $ENV{TESTS} ? split ' ', $ENV{TESTS} : "--schedule=$copy");
+}
+
 # TESTS in the environment names some tests to run in place of the schedule.
 sub run_forced
 {
@@ -61,17 +95,19 @@ sub run_forced
 		log_statement = none
 		max_prepared_transactions = 2
 		wal_level = replica});
+	$node->append_conf('postgresql.conf', join "\n", ledger_settings());
 	$node->start;
 
 	my ($output, $errors) = run_command(
 		[
 			"$built/$program", '--bindir=', '--host=' . $node->host, '--port=' . $node->port,
 			"--dlpath=$built", "--inputdir=$source", "--outputdir=$results",
-			$ENV{TESTS} ? split ' ', $ENV{TESTS} : "--schedule=$source/$schedule"
+			_new_process_for_guc($node, "$source/$schedule")
 		]);
 	note $errors;
 	_check_tests($output, "$results/regression.diffs");
 	_check_hits($suite, $node);
+	_check_reuse($suite, $node);
 	$node->stop;
 	return;
 }

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).absolute().parents[3]
+ROOT = Path(__file__).resolve().parents[3]
 LEDGER = ROOT / "src/backend/abreast/parked_backends/ledger"
 
 MOMENTS = ("login", "ready")

@@ -24,6 +24,6 @@ def compile_library(build: Path, scratch: Path) -> None:
 def settings(build: Path, scratch: Path) -> list[str]:
     """A server may wait long for the next test, while stock leads the way."""
     forced = ["abreast.force_parking=on", "abreast.parked_backend_idle_time=1h",
-              "abreast.parking_libraries=ledger,regress"]
+              "abreast.park_with_libraries=ledger,regress"]
     library = library_of(build, scratch)
     return [*forced, f"shared_preload_libraries={library}"] if library.exists() else forced
