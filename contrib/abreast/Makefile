@@ -7,6 +7,7 @@ OBJS = \
 	counters.o \
 	left_out.o \
 	memory.o \
+	parked.o \
 	plancache.o \
 	sizes.o \
 	stored_names.o \

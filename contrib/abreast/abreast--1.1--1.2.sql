@@ -127,3 +127,15 @@ SELECT userid, dbid, queryid, bounded, same_estimates, analysis, not_served,
        CASE WHEN reason <> 'learning' OR bounded + same_estimates + generic = 0 THEN cause END AS cause,
        generic, kept_executor, executor_reason, executor_cause
 FROM abreast_get_server_statements();
+
+-- Backends that wait for another client.  The function hides what pg_stat_activity would.
+
+CREATE FUNCTION abreast_get_parked_backends(
+    OUT pid integer, OUT datid oid, OUT datname name, OUT usesysid oid, OUT usename name,
+    OUT state text, OUT client_addr inet, OUT process_start timestamptz, OUT parked_since timestamptz,
+    OUT sessions bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT PARALLEL SAFE;
+
+CREATE VIEW abreast_parked_backends AS SELECT * FROM abreast_get_parked_backends();
+GRANT SELECT ON abreast_parked_backends TO PUBLIC;

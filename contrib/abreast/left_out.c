@@ -18,6 +18,7 @@
 #include "abreast/btree_cache_size.h"
 #include "abreast/collapse_huge_pages.h"
 #include "abreast/malloc_policy.h"
+#include "abreast/parked_backends_way.h"
 #include "abreast/plancache.h"
 #include "abreast/size_cache_entries.h"
 #include "abreast/sweep_partitions.h"
@@ -49,6 +50,15 @@ AbreastGetMallocState(MallocState *state)
 	{
 		.status = "left out"
 	};
+}
+#endif
+
+#ifdef ABREAST_WITHOUT_PARKED_BACKENDS
+ParkedBackend *
+AbreastListParkedBackends(int *count)
+{
+	*count = 0;
+	return NULL;
 }
 #endif
 

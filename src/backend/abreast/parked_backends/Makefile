@@ -11,6 +11,13 @@ OBJS = \
 
 # The way in.
 OBJS += \
+	dispatch.o \
+	eviction.o \
+	first_packet.o \
+	membership.o \
+	parking.o \
+	slots.o \
+	sockets.o \
 	waiting.o
 
 # Who may park, and what is reset.

@@ -12,9 +12,22 @@
  */
 #include "postgres.h"
 
-#include "parked_internal.h"
+#include "handover.h"
+
+static const char *
+ParkingObstacle(void)
+{
+#ifdef PARKING_IS_POSSIBLE
+	return NULL;
+#else
+	return "needs Linux and fork()";
+#endif
+}
 
 const AbreastDescriptor abreast_parked_backends_descriptor = {
 	.define_settings = DefineParkingSettings,
+	.obstacle = ParkingObstacle,
+	.shmem_size = ParkingShmemSize,
+	.shmem_init = ParkingShmemInit,
 	.counters = {&ArrivalCounters, &ParkCounters},
 };

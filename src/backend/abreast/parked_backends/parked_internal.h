@@ -44,6 +44,7 @@ typedef enum ArrivalCounter
 	ARRIVAL_LEFT_IDLE,
 	ARRIVAL_LEFT_EVICTED,
 	ARRIVAL_LEFT_RELOAD,
+	ARRIVAL_LEFT_SIGNALLED,
 } ArrivalCounter;
 
 /* What became of a process when its client left.  The first is no obstacle. */
@@ -71,13 +72,12 @@ typedef struct Arrival
 {
 	ClientSocket socket;
 	TimestampTz accepted;		/* when the postmaster accepted it */
-	bool		ssl_refused;	/* was an SSLRequest answered with N? */
-	bool		gss_refused;	/* was a GSSENCRequest? */
 	bool		is_session;		/* false for a cancel request, or no packet */
 } Arrival;
 
 /* settings.c */
 extern int	max_parked_backends;
+extern int	parked_idle_time;
 extern bool force_parking;
 extern AbreastCounterGroup ArrivalCounters;
 extern AbreastCounterGroup ParkCounters;
@@ -85,12 +85,13 @@ extern AbreastCounterGroup ParkCounters;
 extern void DefineParkingSettings(void);
 
 /*
- * The way in.  The calls are made in this order, and the last two are repeated
- * while arrivals bring no session.
+ * The way in.  The calls are made in this order, and the middle two are
+ * repeated while arrivals bring no session.
  */
 extern ParkVerdict ReserveParking(const ParkKey *key);
 extern void AnnounceParked(void);
 extern void WaitForArrival(Arrival *arrival);
+extern void NoteAuthenticated(void);
 
 /* Who may park, and what is reset. */
 extern ParkVerdict JudgeSession(void);

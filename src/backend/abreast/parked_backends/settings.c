@@ -12,11 +12,14 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "parked_internal.h"
 #include "storage/procnumber.h"
 #include "utils/guc.h"
 
-int			max_parked_backends = 64;
+int			max_parked_backends = -1;
+int			parked_idle_time = 10000;
 bool		force_parking = false;
 
 AbreastCounterGroup ArrivalCounters = {
@@ -37,6 +40,7 @@ AbreastCounterGroup ArrivalCounters = {
 		[ARRIVAL_LEFT_IDLE] = "left_idle",
 		[ARRIVAL_LEFT_EVICTED] = "left_evicted",
 		[ARRIVAL_LEFT_RELOAD] = "left_reload",
+		[ARRIVAL_LEFT_SIGNALLED] = "left_signalled",
 	}
 };
 
@@ -65,10 +69,17 @@ DefineParkingSettings(void)
 {
 	DefineCustomIntVariable("abreast.parked_backends",
 							"Sets how many backends may wait to serve another connection.",
-							"0 gives each connection a new process.",
+							"-1 means half of \"max_connections\". 0 gives each connection a new process.",
 							&max_parked_backends,
-							64, 0, MAX_BACKENDS,
+							-1, -1, MAX_BACKENDS,
 							PGC_SIGHUP, 0,
+							NULL, NULL, NULL);
+	DefineCustomIntVariable("abreast.parked_backend_idle_time",
+							"Sets how long a parked backend waits for another session before it exits.",
+							NULL,
+							&parked_idle_time,
+							10000, 1, INT_MAX,
+							PGC_SIGHUP, GUC_UNIT_MS,
 							NULL, NULL, NULL);
 	DefineCustomBoolVariable("abreast.force_parking",
 							 "Parks a backend after any session whose state can be reset.",
