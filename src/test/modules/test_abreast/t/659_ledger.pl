@@ -12,6 +12,7 @@ use lib '../../ledger';
 
 use AbreastTest;
 use Ledger;
+use ParkedClient;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use WireClient;
@@ -42,7 +43,7 @@ $node->append_conf(
 		'log_disconnections = on',
 		"site.region = 'from the file'"));
 unlink $node->data_dir . '/pg_hba.conf';
-$node->append_conf('pg_hba.conf', "local all visitor scram-sha-256\nlocal all all trust");
+$node->append_conf('pg_hba.conf', "local all visitor password\nlocal all all trust");
 $node->restart;
 
 # What each session asks for as it connects, and what it sends.  What the first
@@ -58,28 +59,54 @@ my @sessions = (
 	[ '', q{SET client_encoding = 'WIN1252'; SET DateStyle = German; SET TIME ZONE 3} ],
 	[ '', q{SET search_path = ''; SET max_stack_depth = 200; SET lc_messages = 'POSIX'} ],
 	[ '', q{SET timezone_abbreviations = 'India'; SELECT '2020-01-01 10:00 IST'::timestamptz} ],
-	[ '', 'SET default_transaction_isolation = serializable; COMMIT; TABLE parents LIMIT 1' ],
+	[ '', 'BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE parents LIMIT 1; COMMIT' ],
 	[ '', 'SET debug_parallel_query = on; SELECT ROW(1, 2), count(*) FROM parents' ],
 	[ '', 'SET work_mem = 64; SELECT count(DISTINCT g) FROM generate_series(1, 9000) g' ],
 	[ '', q{NOTIFY news; SELECT lo_get(lo_from_bytea(0, 'x')), count(*) FROM pg_stat_user_tables} ],
-	[ '', 'SET statement_timeout = 1; SELECT pg_sleep(180)', 'statement timeout' ],
-	[ '', join('\\; ', map { "SELECT note FROM parents WHERE id = $_ \\g" } 1 .. 20) ],
+	[ '', 'SET statement_timeout = 100', 'SELECT pg_sleep(180)' ],
+	[ '', map { "SELECT note FROM parents WHERE id = $_" } 1 .. 20 ],
 	[ '', 'SELECT 1' ]);
 
-# The process has parked when it closes the socket, which psql does not wait for.
-my $parked = 0;
-local $ENV{PGPASSWORD} = 'secret';
+my (%pids, @errors);
 foreach my $session (@sessions)
 {
-	my ($options, $text, $error) = @$session;
-	local $ENV{PGOPTIONS} = $options;
-	my (undef, undef, $errors) =
-	  $node->psql('postgres', $text, extra_params => [ '--username=visitor' ]);
-	like($errors, $error ? qr/$error/ : qr/\A(?!.*(ERROR|FATAL))/s, "a session sends: $text");
-	local $ENV{PGOPTIONS} = '';
-	$node->poll_query_until('postgres',
-		"SELECT count(*) = 1 FROM abreast_parked_backends WHERE usename = 'visitor'")
-	  or die 'the process did not park';
+	my ($options, @texts) = @$session;
+	my $client =
+	  ParkedClient->login($node, user => 'visitor', password => 'secret', options => $options);
+	push @errors, grep { $_ } map { error_of($client->exchange(Query($_))) } @texts;
+	$pids{ $client->leave }++;
 }
+is_deeply(\@errors, ['canceling statement due to statement timeout'], 'the statements ran');
+is_deeply([ values %pids ], [ scalar @sessions ], 'one process served every session');
+is((check_ledger($node))[0], @sessions - 1, 'and each but the first was compared');
+
+my $ledger = slurp_file('../../../backend/abreast/parked_backends/ledger');
+my $copies = 0;
+
+# What the judge prints if it has this text for the ledger, and is not content.
+sub complaints
+{
+	my ($text, $argument) = @_;
+	my $file = $node->basedir . '/ledger' . ++$copies;
+	append_to_file($file, $text);
+	my ($content, @lines) = run_judge('--ledger', $file, $argument // $node->data_dir);
+	return $content ? '' : join("\n", @lines);
+}
+
+my $all = complaints('');
+like($all, qr/^at ready, \Q$_\E/m, "the judge finds $_")
+  foreach 'global: MyCancelKey', 'regexp.c: num_res', 'pl_comp.c: datums_alloc',
+  'context: RegexpCacheMemoryContext', 'table: Timezones', 'descriptor: base/N/N',
+  'defined: plpgsql.check_asserts';
+like(complaints($ledger =~ s/index info \+many/index info/r),
+	qr/index info was "\d+", and is "\d+"/, 'it counts contexts');
+like(complaints($ledger =~ s/^process at login/process at ready/mr),
+	qr/^at login, global: MyDatabaseId/m, 'it keeps the two moments apart');
+like(complaints("cache\n  regexp.c: num_res\n"), qr/has no reason/, 'it demands a reason');
+
+is( complaints("$ledger\ncache\n  regexp.c: re_table\n  table: Time zones\n\tBecause.\n", '--stale')
+	  =~ s/^line \d+ of the ledger names //mgr,
+	"regexp.c: re_table, which does not exist\ntable: Time zones, which does not exist",
+	'every name in the ledger exists, and the judge finds those that do not');
 
 done_testing();
