@@ -4,9 +4,10 @@ import socket
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from .process import PATIENCE, BenchError
-from .server import Server
+from .server import FAREWELL, Server
 
 PROTOCOL_VERSION = 3 << 16
 ASIDE = "bench-aside"  # the application_name of sessions that no meter counts
@@ -97,21 +98,33 @@ class Session:
         self._exchange(_message(b"C", b"S" + _strings(name)) + SYNC)
 
     def close(self) -> None:
-        """Returns when the backend has ended, so that no meter finds it afterwards."""
+        """Returns when the session has ended, so that no meter finds it afterwards."""
         with suppress(OSError), self._replies:
             self._connection.sendall(_message(b"X"))
             self._replies.read()
 
 
+@dataclass(frozen=True)
+class Login:
+    role: str
+    database: str = "postgres"
+
+
 @contextmanager
-def connect(server: Server, aside: bool = False) -> Iterator[Session]:
-    """A session of the cluster's owner. One that stands aside is left out of every figure."""
-    parameters = ["user", server.owner, "database", "postgres"]
+def connect(server: Server, aside: bool = False, login: Login | None = None) -> Iterator[Session]:
+    """A session of that login, whose process may park, or else of the cluster's owner, whose process exits.
+
+    One that stands aside is left out of every figure.
+    """
+    as_whom = login or Login(server.owner)
+    parameters = ["user", as_whom.role, "database", as_whom.database]
     if aside:
         parameters += ["application_name", ASIDE, "pg_stat_statements.track", "none"]
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(PATIENCE)
-        connection.connect(str(server.socket_folder / f".s.PGSQL.{server.port}"))
+        connection.connect(str(server.socket))
         session = Session(connection, parameters)
         yield session
+        if not login:
+            session.query(FAREWELL)
         session.close()  # after an error the server is stopped, and may be too busy to wait for

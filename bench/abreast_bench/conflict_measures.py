@@ -42,6 +42,7 @@ class Conflicts(Measure):
 
     @contextmanager
     def _tracing(self, turn: Turn, copy: bool = False) -> Iterator[Server]:
+        turn = turn.without_parking()  # the tracer counts the messages of a process
         if self.pool:  # the label names the pool, so --set must not change it
             turn = replace(turn, build=replace(turn.build, settings={**turn.build.settings,
                                                                      "shared_buffers": self.pool}))

@@ -67,6 +67,10 @@ class DjangoAdmin(Application):
     warm_up = 20
     rounds = 10
 
+    def __init__(self, lasting: bool = True) -> None:
+        """Django's default is not a lasting connection, but one for each request."""
+        self._settings = {"LASTING_CONNECTION": "yes" if lasting else ""}
+
     def obstacle(self) -> str | None:
         return next((f"python3-{name} is not installed" for name in ("django", "psycopg2")
                      if not importlib.util.find_spec(name)), None)
@@ -74,10 +78,10 @@ class DjangoAdmin(Application):
     @contextmanager
     def opened(self, server: Server) -> Iterator[Callable[[Random], None]]:
         port = free_port()
-        # With one thread, Django keeps one connection.
+        # With one thread, Django has one connection at a time.
         command = [sys.executable, "-B", "-m", "django", "runserver", "--noreload", "--nothreading",
                    f"{LOOPBACK}:{port}"]
-        with serving(command, _environment(server), port) as browser:
+        with serving(command, _environment(server) | self._settings, port) as browser:
             browser.request("/admin/login/")
             _submit(browser, "/admin/login/?next=/admin/", "Site administration", username="clerk",
                     password=(server.data / PASSWORD_FILE).read_text())

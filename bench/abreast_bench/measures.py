@@ -65,7 +65,7 @@ class SystemCalls(Measure):
         return process.missing("strace")
 
     def take(self, turn: Turn) -> list[Figure]:
-        server, load = turn.server(), turn.workload.load
+        server, load = turn.without_parking().server(), turn.workload.load
 
         def count(transactions: int) -> Counter[str]:
             pid = server.pgbench_backend(load, transactions)

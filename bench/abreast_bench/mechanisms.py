@@ -6,6 +6,7 @@ from dataclasses import replace
 from . import memory, probes
 from .conflict_measures import Conflicts, ConflictsBesideOverflow, ConflictsInReplay
 from .conflict_trace import Span
+from .connections import FORKED, REUSED
 from .costs import AllSystemCalls
 from .datasets import EVENTS, Dataset
 from .measures import Probe, SystemCalls, Throughput
@@ -111,6 +112,8 @@ TRIALS = {
     "fast_path_lock_slots": Trial("many-locks", Conflicts(short=Span(2000, 10))),
     "wait_before_read": Trial("select-prepared", AllSystemCalls()),
     "statement_slots": Trial("hot-row-pgss", Conflicts(scale=1, short=BRIEF)),
+    "parked_backends": Trial("connect-local", REUSED),
+    "lean_connections": Trial("connect-pid", FORKED),
 }
 
 

@@ -134,7 +134,7 @@ class SortRate(Measure):
 
     def take(self, turn: Turn) -> list[Figure]:
         run = Run(transactions=REPEATS * turn.sizes.duration)
-        with turn.warm(turn.server()) as server:
+        with turn.warm(turn.without_parking().server()) as server:
             return [Figure(f"sorts a second, {name}", server.pgbench(Load(query), run))
                     for name, query in self.queries.items()]
 

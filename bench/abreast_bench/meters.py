@@ -38,18 +38,27 @@ class Reading:
     monitor: Session
     figures: list[Figure] = field(default_factory=list)
 
-    def backends(self) -> list[int]:
-        return [int(pid) for pid, in self.monitor.query(
-            "SELECT pid FROM pg_stat_activity "
-            f"WHERE backend_type = 'client backend' AND application_name <> '{ASIDE}' ORDER BY pid")]
+    def backends(self) -> dict[int, str]:
+        """When each session began, by its process, which may serve another later."""
+        return {int(pid): start for pid, start in self.monitor.query(
+            "SELECT pid, backend_start FROM pg_stat_activity "
+            f"WHERE backend_type = 'client backend' AND application_name <> '{ASIDE}' ORDER BY pid")}
 
     @contextmanager
     def lasting_backends(self) -> Iterator[list[int]]:
         """The backends to be measured. They must be the same at the end of the block, or work would go uncounted."""
-        pids = self.backends()
-        yield pids
-        if not pids or self.backends() != pids:
+        sessions = self.backends()
+        yield list(sessions)
+        if not sessions or self.backends() != sessions:
             raise BenchError("the measured sessions did not last from the start of a window to its end")
+
+
+def keep_profile(turn: Turn, window: Window, profile: Path) -> None:
+    """If the user asked for that."""
+    if folder := turn.workspace.profiles:
+        folder.mkdir(exist_ok=True)
+        name = " ".join((turn.workload.name, window.name, turn.build.name))
+        shutil.copy(profile, folder / re.sub(r"\W+", "-", name.lower()))
 
 
 @dataclass
@@ -69,7 +78,7 @@ class Metered(Measure):
         """Yield once, for the window's work to be done, and then add its figures to the reading."""
 
     def take(self, turn: Turn) -> list[Figure]:
-        server = turn.server(copy=bool(self.extensions))
+        server = self.scenario.adapt(turn.server(copy=bool(self.extensions)))
         with turn.warm(server, self.under(server)), connect(server, aside=True) as monitor:
             for extension in self.extensions:
                 monitor.query(f"CREATE EXTENSION {extension}")
@@ -97,10 +106,7 @@ class Instructions(Metered):
             profiles = [callgrind.dump(reading.server.scratch, pid) for pid in pids]
         total = sum(map(callgrind.instructions, profiles))
         reading.figures.append(Figure(window.label(f"instructions a {window.unit}"), total / window.count))
-        if folder := reading.turn.workspace.profiles:
-            folder.mkdir(exist_ok=True)
-            name = " ".join((reading.turn.workload.name, window.name, reading.turn.build.name))
-            shutil.copy(max(profiles, key=callgrind.instructions), folder / re.sub(r"\W+", "-", name.lower()))
+        keep_profile(reading.turn, window, max(profiles, key=callgrind.instructions))
 
     def take(self, turn: Turn) -> list[Figure]:
         figures = super().take(turn)

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .datasets import ACCOUNTS, MB_PER_SCALE, PAGES_PER_SCALE, Dataset
 from .idle import idle_connections
 from .pgbench import Load
 from .process import Command
-from .server import Build, Server
+from .server import PARKING, Build, Server
 from .standby import Standby
 from .workspace import Workspace
 
@@ -65,6 +65,11 @@ class Turn:
     build: Build
     workload: Workload
     sizes: Sizes
+    side: str = "abreast"  # which column of the table the build stands in
+
+    def without_parking(self) -> "Turn":
+        """For a measure that needs each of pgbench's sessions to have a process of its own."""
+        return replace(self, build=replace(self.build.without(PARKING) or self.build, name=self.build.name))
 
     def server(self, scale: int | None = None, copy: bool = False) -> Server:
         """A server set up for the workload, not yet started. It gets a copy of the data if the load writes."""

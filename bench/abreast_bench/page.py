@@ -12,6 +12,7 @@ from .results import Row
 
 SECTION = re.compile(r"(?ms)^(<!-- bench: (\w+) -->\n).*?^(<!-- end -->$)")
 PROJECTED = "-pgss"  # the end of the names of the workloads that the page projects
+TIMED = ("throughput", "cpu", "all-cpu", "time")  # measures
 PLOTTED = ("select-prepared", "select-simple")
 
 Run = dict[str, Any]
@@ -56,7 +57,7 @@ def _host(runs: Sequence[Run]) -> str:
 def _remarks(groups: Sequence[Sequence[Run]], rows: Sequence[Row]) -> list[str]:
     """The pairs, and whatever keeps the runs from counting as one. Each group of them should have one build."""
     lines = []
-    if pairs := sorted({len(row.abreast) for row in rows if row.measure in ("throughput", "cpu", "time")}):
+    if pairs := sorted({len(row.abreast) for row in rows if row.measure in TIMED}):
         lines.append(f"The number of pairs of runs behind a timed figure is {' or '.join(map(str, pairs))}.")
     if any(len(_builds(group, "abreast")) > 1 for group in groups):
         lines.append("Abreast was rebuilt between the parts of the run.")

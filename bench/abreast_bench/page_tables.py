@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from .connections import CONNECTION_WORKLOADS
 from .mechanisms import TRIALS
 from .meters import LEVELS
 from .projection import CONFLICTS_LABEL, CORES, Projection
@@ -178,6 +179,12 @@ def applications(rows: Sequence[Row]) -> str:
     return _listed(sorted(rows, key=lambda row: order.index(row.workload)))
 
 
+def connections(rows: Sequence[Row]) -> str:
+    """In the order of the group, and then any other workload."""
+    order = {workload.name: place for place, workload in enumerate(CONNECTION_WORKLOADS)}
+    return _listed(sorted(rows, key=lambda row: order.get(row.workload, len(order))))
+
+
 @dataclass(frozen=True)
 class SeparateTable:
     """One that is written from runs of its own."""
@@ -187,4 +194,5 @@ class SeparateTable:
 
 
 SEPARATE_TABLES = {"applications": SeparateTable(applications, "in its release build"),
+                   "connections": SeparateTable(connections, "in its release build"),
                    "mechanisms": SeparateTable(mechanisms), "size": SeparateTable(_listed)}

@@ -57,7 +57,7 @@ def _take(options: Options, workspace: Workspace, progress: Progress,
         what = f"{workload.name}, {measure.name}, {build.name}"
         progress.step(what + (f", pair {pair + 1} of {pairs}" if pairs > 1 else ""))
         try:
-            figures = measure.take(Turn(workspace, build, workload, options.sizes))
+            figures = measure.take(Turn(workspace, build, workload, options.sizes, side))
         except BenchError as error:
             raise BenchError(f"{what}: {error}") from error
         for figure in figures:

@@ -19,6 +19,11 @@ LOG_LINES_SHOWN = 10
 BASE_SETTINGS = {"autovacuum": "off", "fsync": "off", "synchronous_commit": "off",
                  "checkpoint_timeout": "1d", "max_wal_size": "8GB"}
 
+PARKING = "abreast.parked_backends"
+# The benchmark's own sessions end with this, so that no process of theirs parks, and serves a session that is
+# measured as new. It returns no row.
+FAREWELL = "SELECT WHERE pg_backend_pid() = 0"
+
 
 def setting_arguments(settings: Mapping[str, str]) -> list[str]:
     return [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
@@ -42,6 +47,12 @@ class Build:
         if not off:
             return None
         return Build(f"{self.name} with {switch} = {off[1]}", self.bindir, {**self.settings, switch: off[1]})
+
+    @property
+    def parks(self) -> bool:
+        """Whether a backend may outlive its session."""
+        off = self.without(PARKING)
+        return off is not None and off.settings != self.settings
 
     def preloading(self, library: str) -> "Build":
         libraries = self.settings.get("shared_preload_libraries", "")
@@ -117,6 +128,10 @@ class Server:
         return self.scratch / "server.log"
 
     @property
+    def socket(self) -> Path:
+        return self.socket_folder / f".s.PGSQL.{self.port}"
+
+    @property
     def postmaster(self) -> int:
         return int((self.data / "postmaster.pid").read_text().split()[0])
 
@@ -126,7 +141,7 @@ class Server:
 
     def sql(self, *statements: str) -> str:
         """Run statements, each in a transaction of its own, on one new connection; return their rows."""
-        commands = [f"--command={statement}" for statement in statements]
+        commands = [f"--command={statement}" for statement in (*statements, FAREWELL)]
         return process.run(self.client_bindir / "psql", "-XAtq", "--set=ON_ERROR_STOP=1", *commands,
                            environment=self.client_environment).strip()
 
@@ -140,9 +155,9 @@ class Server:
         return {"huge_pages": self.sql("SHOW huge_pages_status") == "on"}
 
     def await_idle(self, others: int = 0) -> None:
-        """Wait until the clients' backends, but for so many, have ended, and so have reported their statistics."""
+        """Wait until the clients' sessions, but for so many, have ended, and so have reported their statistics."""
         query = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
-        process.wait_until(lambda: self.sql(query) == str(1 + others), "backends to end")
+        process.wait_until(lambda: self.sql(query) == str(1 + others), "sessions to end")
 
     def pgbench_command(self, load: Load, run: Run) -> Command:
         scale = [] if load.builtin else [f"--scale={self.scale}"]
@@ -153,7 +168,7 @@ class Server:
         return parse_tps(process.run(*self.pgbench_command(load, run), environment=self.client_environment))
 
     def pgbench_backend(self, load: Load, transactions: int) -> int:
-        """Send a load from one client; return the process id of its backend, once that has ended."""
+        """Send a load from one client; return the process id of its backend, once that has ended. It must not park."""
         environment = self.client_environment | {"PGOPTIONS": "-c log_connections=setup_durations"}
         process.run(*self.pgbench_command(load, Run(transactions=transactions)), environment=environment)
         log = self.log.read_text(errors="replace")

@@ -1,5 +1,6 @@
 """A web application as a scenario: it runs on loopback, and gets the same rounds of requests in every turn."""
 
+import copy
 import random
 import socket
 import urllib.error
@@ -65,6 +66,11 @@ class Application(Scenario):
     @abstractmethod
     def opened(self, server: Server) -> AbstractContextManager[Callable[[random.Random], None]]:
         """Start the application, and give a function that sends it one round of requests."""
+
+    def for_rounds(self, warm_up: int, rounds: int) -> "Application":
+        other = copy.copy(self)
+        other.warm_up, other.rounds = warm_up, rounds
+        return other
 
     def run(self, server: Server, load: Load, meter: Meter) -> None:
         choices = random.Random(1)

@@ -14,7 +14,7 @@ NO_SCRIPT = Load("", writes=True)
 
 @dataclass(frozen=True)
 class Window:
-    """A stretch of a scenario. The sessions to be measured are connected and idle at both its ends."""
+    """A stretch of a scenario. The sessions to be measured are idle at both its ends, or lie wholly inside it."""
 
     name: str = ""  # needed if the scenario has several
     count: int = 1
@@ -31,6 +31,10 @@ class Scenario(ABC):
     def obstacle(self) -> str | None:
         """Why it cannot run on this machine, if it cannot."""
         return None
+
+    def adapt(self, server: Server) -> Server:
+        """The server that it needs, from one that has not started."""
+        return server
 
     @abstractmethod
     def run(self, server: Server, load: Load, meter: Meter) -> None:

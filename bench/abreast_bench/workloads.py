@@ -6,6 +6,7 @@ from functools import partial
 from . import memory, probes
 from .conflict_measures import Conflicts, ConflictsAmongWrites, ConflictsBesideOverflow, ConflictsInReplay
 from .conflict_trace import Span
+from .connections import CONNECTION_WORKLOADS
 from .costs import AllSystemCalls, SharedMemory
 from .datasets import EMPTY, EVENTS, HASHED, MANY_INDEXES, MANY_TABLES, PARTITIONS, WIDE
 from .django_admin import LIBRARY, DjangoAdmin
@@ -311,7 +312,8 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
     if workload.name in ("select-prepared", "select-simple", "select-extended", "pipeline",
                          "sysbench-point-select", "sysbench-read-only")),
              *APPLICATION_WORKLOADS, *SHOP_WORKLOADS, SHOP_READS, ORDERS, *LOSING_WORKLOADS, *LOSING_PLAN_WORKLOADS,
-             *SITE_WORKLOADS, *WATCHED_WORKLOADS, *STATEMENT_SIZE_WORKLOADS, *SIZE_WORKLOADS)
+             *SITE_WORKLOADS, *WATCHED_WORKLOADS, *CONNECTION_WORKLOADS, *STATEMENT_SIZE_WORKLOADS,
+             *SIZE_WORKLOADS)
 
 WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 

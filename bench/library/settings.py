@@ -1,5 +1,6 @@
-"""What django-admin startproject would write, with PostgreSQL and a lasting connection. libpq reads PGHOST."""
+"""What django-admin startproject would write, with PostgreSQL. libpq reads PGHOST."""
 
+import os
 import secrets
 
 SECRET_KEY = secrets.token_hex(32)
@@ -9,7 +10,8 @@ STATIC_URL = "/static/"
 USE_TZ = True
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres", "CONN_MAX_AGE": None}}
+DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres",
+                         "CONN_MAX_AGE": None if os.environ.get("LASTING_CONNECTION") else 0}}
 
 INSTALLED_APPS = [*(f"django.contrib.{name}" for name in ("admin", "auth", "contenttypes", "sessions", "messages")),
                   "library"]

@@ -111,6 +111,14 @@ class FilesTest(unittest.TestCase):
         self.assertIn("in its release build.", text)
         self.assertRegex(text, r"\| `pg-boss` \| count .*\n\| `pg-boss` \| cpu .*\n\| `events`")
 
+    def test_the_connections_are_in_the_order_of_their_group(self) -> None:
+        def row(name: str) -> Row:
+            return Row(name, "all-cpu", "time", stock=[4, 4], abreast=[1, 1])
+
+        text = self.written("--connections", self.results("a", COUNT, row("connect-pid")),
+                            self.results("b", row("connect-tls")))
+        self.assertRegex(text, r"figure is 2\.\n\n.*\n.*\n\| `connect-tls` .*\n\| `connect-pid` .*\n\| `select-simple`")
+
     def test_a_separate_table_changes_no_other(self) -> None:
         def sections(text: str) -> dict[str, str]:
             return {match[2]: match[0] for match in page.SECTION.finditer(text)}

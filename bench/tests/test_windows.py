@@ -32,10 +32,11 @@ class MetersTest(unittest.TestCase):
         self.assertAlmostEqual(mean.value, 4)
 
     def test_a_session_that_joins_a_window_is_an_error(self) -> None:
-        monitor = mock.Mock(**{"query.side_effect": [[["7"]], [["7"], ["9"]]]})
-        with self.assertRaisesRegex(BenchError, "did not last"):
-            with Reading(mock.Mock(), mock.Mock(), monitor).lasting_backends():
-                pass
+        for later in ([["7", "noon"], ["9", "dusk"]], [["7", "dusk"]]):  # in a new process, or in the same
+            monitor = mock.Mock(**{"query.side_effect": [[["7", "noon"]], later]})
+            with self.assertRaisesRegex(BenchError, "did not last"):
+                with Reading(mock.Mock(), mock.Mock(), monitor).lasting_backends():
+                    pass
 
 
 class ClientTest(unittest.TestCase):
