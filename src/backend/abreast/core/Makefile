@@ -17,6 +17,7 @@ OBJS = \
 	places.o \
 	private_state.o \
 	registry.o \
+	session_start.o \
 	slot_pool.o \
 	stack_depth.o \
 	startup_log.o \

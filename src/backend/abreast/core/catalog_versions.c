@@ -27,6 +27,7 @@ AbreastNoteCatalogChange(int cacheid)
 	switch (cacheid)
 	{
 		case AMPROCNUM:
+		case CASTSOURCETARGET:
 		case LANGOID:
 		case OPEROID:
 		case PROCOID:

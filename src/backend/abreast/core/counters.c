@@ -17,6 +17,7 @@
 
 #include "abreast/core.h"
 #include "abreast/places.h"
+#include "abreast/session_start.h"
 #include "storage/ipc.h"
 
 #define MAX_GROUPS		32
@@ -34,7 +35,7 @@ static char *slots;
 /* Takes the counts of a process while it has no slot.  Nobody reads it. */
 static pg_atomic_uint64 no_slot[MAX_COUNTERS];
 
-/* What earlier processes had left in our slot. */
+/* What earlier processes and sessions had left in our slot. */
 static uint64 inherited[MAX_COUNTERS];
 
 void
@@ -108,6 +109,15 @@ DetachCounters(int code, Datum arg)
 	AbreastLeavePlace();
 }
 
+void
+AbreastRestartSessionCounts(void)
+{
+	pg_atomic_uint64 *slot = Slot(AbreastMyPlace);
+
+	for (int i = 0; i < num_counters; i++)
+		inherited[i] = pg_atomic_read_u64(&slot[i]);
+}
+
 /*
  * Take a place, and count in its slot until just before we give up our PGPROC.
  */
@@ -116,8 +126,7 @@ AbreastAttachCounters(void)
 {
 	AbreastTakePlace();
 	CountIn(Slot (AbreastMyPlace));
-	for (int i = 0; i < num_counters; i++)
-		inherited[i] = pg_atomic_read_u64(&Slot(AbreastMyPlace)[i]);
+	AbreastRestartSessionCounts();
 	on_shmem_exit(DetachCounters, 0);
 }
 
@@ -144,7 +153,7 @@ AbreastServerCount(AbreastCounterGroup *group, int counter)
 	return SumOverProcesses(group->first + counter) - at_reset;
 }
 
-/* The count of this process since it started.  A reset does not affect it. */
+/* The count of this session.  A reset does not affect it. */
 uint64
 AbreastSessionCount(AbreastCounterGroup *group, int counter)
 {

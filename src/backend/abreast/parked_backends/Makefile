@@ -15,7 +15,16 @@ OBJS += \
 
 # Who may park, and what is reset.
 OBJS += \
-	reset.o
+	compiled.o \
+	exits.o \
+	files.o \
+	frequency.o \
+	journal.o \
+	libraries.o \
+	obstacles.o \
+	reports.o \
+	reset.o \
+	verdict.o
 
 # The end of a session, and the start of the next.
 OBJS += \

@@ -14,7 +14,17 @@
 
 #include "parked_internal.h"
 
+static void
+DefineSettings(void)
+{
+	DefineParkingSettings();
+	DefineLibrarySetting();
+	PrepareVerdicts();
+}
+
 const AbreastDescriptor abreast_parked_backends_descriptor = {
-	.define_settings = DefineParkingSettings,
+	.define_settings = DefineSettings,
+	.shmem_size = FrequencyShmemSize,
+	.shmem_init = FrequencyShmemInit,
 	.counters = {&ArrivalCounters, &ParkCounters},
 };

@@ -15,6 +15,7 @@
 #include "abreast/core.h"
 #include "datatype/timestamp.h"
 #include "libpq/libpq-be.h"
+#include "miscadmin.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -61,6 +62,7 @@ typedef enum ParkVerdict
 	PARK_NOT_AUTHENTICATION,
 	PARK_NOT_TLS,
 	PARK_NOT_RELOAD,
+	PARK_NOT_FUNCTION_CHANGED,
 	PARK_NOT_OLD,
 	PARK_NOT_MEMORY,
 	PARK_NOT_FULL,
@@ -93,8 +95,48 @@ extern void AnnounceParked(void);
 extern void WaitForArrival(Arrival *arrival);
 
 /* Who may park, and what is reset. */
+
+/* Is this a process whose state is worth recording? */
+#define MayEverPark() (MyBackendType == B_BACKEND && max_parked_backends != 0)
+
+/* verdict.c */
+extern void PrepareVerdicts(void);
 extern ParkVerdict JudgeSession(void);
+extern bool ProcessMayServe(void);
+
+/* reset.c */
 extern void ResetSessionState(void);
+
+/* frequency.c */
+extern Size FrequencyShmemSize(void);
+extern void FrequencyShmemInit(void);
+extern ParkVerdict JudgeFrequency(TimestampTz now);
+
+/* libraries.c */
+extern void DefineLibrarySetting(void);
+extern bool LibrariesAreAllowed(bool *unread);
+
+/* files.c */
+extern void WatchFile(const char *path);
+extern bool FilesAreUnchanged(void);
+
+/* exits.c */
+extern bool ExitHasSessionWork(bool has_unread_library);
+extern void PassExitCallbacks(void);
+
+/* compiled.c */
+extern bool SomeFunctionIsInUse(void);
+extern void ForgetCompiledCode(void);
+
+/* journal.c */
+extern void RestoreSettings(void);
+
+/* reports.c */
+extern void ForgetReports(void);
+
+/* obstacles.c */
+extern void NoteObstacle(ParkVerdict verdict);
+extern bool MetObstacle(ParkVerdict verdict);
 
 /* The end of a session, and the start of the next.  client.c */
 extern void PrepareForMoreClients(void);

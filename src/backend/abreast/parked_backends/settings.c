@@ -54,6 +54,7 @@ AbreastCounterGroup ParkCounters = {
 		[PARK_NOT_AUTHENTICATION] = "exited_authentication",
 		[PARK_NOT_TLS] = "exited_tls",
 		[PARK_NOT_RELOAD] = "exited_reload",
+		[PARK_NOT_FUNCTION_CHANGED] = "exited_function_changed",
 		[PARK_NOT_OLD] = "exited_old",
 		[PARK_NOT_MEMORY] = "exited_memory",
 		[PARK_NOT_FULL] = "exited_full",

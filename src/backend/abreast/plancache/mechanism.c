@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/session_start.h"
 #include "serve.h"
 #include "utils/guc.h"
 
@@ -38,6 +39,7 @@ AssignEntries(int limit, void *extra)
 static void
 PlanCacheDefineSettings(void)
 {
+	AbreastOnNextSession(StartNextSessionsReport);
 	DefineCustomIntVariable("abreast.plan_cache_entries",
 							"Sets the number of statements that a session remembers.",
 							"0 turns the plan cache off.",

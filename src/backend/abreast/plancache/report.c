@@ -18,6 +18,47 @@
 #include "miscadmin.h"
 #include "serve.h"
 
+/* What was last used up to this tick is an earlier session's. */
+static uint64 clock_at_start;
+
+/*
+ * The process has another session.  The entries stay, but the view is to show
+ * only what that session does with them (PLANCACHE-29).  Those that the last
+ * one did not use have been through this already.
+ */
+void
+StartNextSessionsReport(void)
+{
+	dlist_iter	items;
+
+	dlist_foreach(items, &AbreastCacheItems)
+	{
+		CacheItem  *item = dlist_container(CacheItem, link, items.cur);
+		Entry	   *entry = EntryOfItem(item);
+		Shape	   *shape;
+		dlist_iter	classes;
+
+		if (item->last_used <= clock_at_start)
+			break;
+		if (entry == NULL)
+			continue;
+
+		shape = &entry->shape;
+		shape->inherited = true;
+		shape->earlier_calls = Min(shape->earlier_calls +
+								   shape->calls[LEVEL_ANALYSIS], PG_UINT8_MAX);
+		memset(shape->calls, 0, sizeof(shape->calls));
+		dlist_foreach(classes, &shape->classes)
+		{
+			PlanClass  *class = dlist_container(PlanClass, link, classes.cur);
+			Cause		refusal;
+
+			class->earlier_runs = AbreastKeptExecutorRuns(class->plan, &refusal);
+		}
+	}
+	clock_at_start = AbreastCacheClock;
+}
+
 /* Add a report to a list.  It has room for a text of this length. */
 static StatementReport *
 AddReport(List **reports, Size length)
@@ -61,10 +102,12 @@ ReportShape(StatementReport *report, Shape *shape)
 	dlist_foreach(iter, &shape->classes)
 	{
 		PlanClass  *class = dlist_container(PlanClass, link, iter.cur);
+		int64		runs;
 
 		report->bytes += class->item.bytes;
 		report->nclasses[class->level]++;
-		usage->kept += AbreastKeptExecutorRuns(class->plan, &usage->refused);
+		runs = AbreastKeptExecutorRuns(class->plan, &usage->refused);
+		usage->kept += runs - Min(runs, class->earlier_runs);
 		if (NeedsConstants(class))
 			usage->refused = AbreastKeptExecutorNotCached("copied plan");
 	}
@@ -121,15 +164,25 @@ AbreastPlanCacheSessionStatements(void)
 		Shape	   *shape = dlist_container(Shape, link, iter.cur);
 		Size		length = strnlen(shape->text, MAX_TEXT_LENGTH);
 		StatementReport *report;
+		Entry	   *entry;
 
 		if (!shape->has_template)
+			continue;
+		entry = (Entry *) ((char *) shape - offsetof(Entry, shape));
+		if (entry->item.last_used <= clock_at_start)
 			continue;
 
 		/* the caches can give way in any allocation */
 		report = AddReport(&reports, length);
 		if (freed != ShapesFreed)
 			return AbreastPlanCacheSessionStatements();
-		ReportText(report, shape->text, length);
+		if (shape->inherited)
+		{
+			CopyTextWithoutHoles(entry, (char *) (report + 1));
+			report->text = (char *) (report + 1);
+		}
+		else
+			ReportText(report, shape->text, length);
 		ReportShape(report, shape);
 	}
 

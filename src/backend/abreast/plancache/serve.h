@@ -68,6 +68,9 @@ extern CachedPlan *LeaveGenericPlan(CachedPlanSource *source,
 extern void BeginUnnamedChoice(Choice *choice);
 extern void GiveSourceItsQuery(CachedPlanSource *source);
 
+/* report.c */
+extern void StartNextSessionsReport(void);
+
 /* self_check.c */
 #ifdef USE_ASSERT_CHECKING
 extern void CheckAnalysis(Entry *entry, ParamListInfo values,

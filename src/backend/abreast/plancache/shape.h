@@ -83,10 +83,12 @@ typedef struct Shape
 	Input	   *inputs;
 
 	dlist_node	link;			/* in AllShapes */
-	int64		calls[NUM_PLAN_LEVELS];
+	int64		calls[NUM_PLAN_LEVELS]; /* in this session */
 	Reason		obstacle;		/* why it never gets a class */
 	Cause		cause;			/* the last reason to have had a detail */
 	bool		observed;		/* has ObserveInputs() seen any values? */
+	bool		inherited;		/* is its text from an earlier session? */
+	uint8		earlier_calls;	/* those at LEVEL_ANALYSIS, up to 255 */
 
 	/* trial/ sets these, in ExamineShape(). */
 	bool		examined;

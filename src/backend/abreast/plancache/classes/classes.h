@@ -191,6 +191,7 @@ typedef struct PlanClass
 
 	/* These begin as zero. */
 	bool		has_served;
+	int64		earlier_runs;	/* of its kept executors, in other sessions */
 	int64		ceiling;		/* the most pages of a planned execution */
 	int			nsuspects;		/* beyond MAX_SUSPECTS, they wrap round */
 	Suspect		suspects[MAX_SUSPECTS];

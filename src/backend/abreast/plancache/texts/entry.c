@@ -155,6 +155,12 @@ ReleaseEntry(void)
 }
 
 /* The caches share one list, so an entry is known by its callback. */
+Entry *
+EntryOfItem(CacheItem *item)
+{
+	return item->evict == EvictEntry ? (Entry *) item : NULL;
+}
+
 static Entry *
 LeastRecentlyUsed(void)
 {
@@ -162,10 +168,10 @@ LeastRecentlyUsed(void)
 
 	dlist_reverse_foreach(iter, &AbreastCacheItems)
 	{
-		CacheItem  *item = dlist_container(CacheItem, link, iter.cur);
+		Entry	   *entry = EntryOfItem(dlist_container(CacheItem, link, iter.cur));
 
-		if (item->evict == EvictEntry && !((Entry *) item)->dropped)
-			return (Entry *) item;
+		if (entry != NULL && !entry->dropped)
+			return entry;
 	}
 	return NULL;
 }
@@ -412,7 +418,8 @@ UseEntry(Request *request)
 
 	/* this hit has not been counted yet */
 	if (unlikely(!entry->repaid) &&
-		entry->shape.calls[LEVEL_ANALYSIS] >= HITS_TO_REPAY - 1)
+		entry->shape.calls[LEVEL_ANALYSIS] + entry->shape.earlier_calls >=
+		HITS_TO_REPAY - 1)
 	{
 		entry->repaid = true;
 		NoteRepaid(entry->hash);
@@ -483,4 +490,30 @@ EntryRawStatement(Entry *entry)
 
 	statement.node.type = entry->raw_type;
 	return &raw;
+}
+
+/*
+ * Copy an entry's text, with a question mark for each literal that is a hole,
+ * and with empty comments.  The copy is no longer, and is terminated.  The rest
+ * is the same in every text that the entry has served.
+ */
+void
+CopyTextWithoutHoles(Entry *entry, char *copy)
+{
+	const Template *template = EntryTemplate(entry);
+	int			done = 0;
+
+	for (int i = 0; i < template->nholes; i++)
+	{
+		const Hole *hole = &template->holes[i];
+		const char *mark = hole->kind == HOLE_COMMENT ? "/**/" : "?";
+
+		Assert(strlen(mark) <= hole->length);
+		memcpy(copy, &template->text[done], hole->start - done);
+		copy += hole->start - done;
+		while (*mark != '\0')
+			*copy++ = *mark++;
+		done = hole->start + hole->length;
+	}
+	memcpy(copy, &template->text[done], template->length - done + 1);
 }

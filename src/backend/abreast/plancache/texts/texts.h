@@ -84,6 +84,8 @@ extern Entry *HeldEntry;
 extern void FindEntry(Request *request, const char *text);
 extern ParamListInfo UseEntry(Request *request);
 extern RawStmt *EntryRawStatement(Entry *entry);
+extern Entry *EntryOfItem(CacheItem *item);
+extern void CopyTextWithoutHoles(Entry *entry, char *copy);
 extern void ReleaseEntry(void);
 extern void LimitEntries(int limit);
 

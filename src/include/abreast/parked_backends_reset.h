@@ -1,0 +1,92 @@
+/*-------------------------------------------------------------------------
+ *
+ * parked_backends_reset.h
+ *	  What PostgreSQL tells us of a session, so that its state can be reset.
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * src/include/abreast/parked_backends_reset.h
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef ABREAST_PARKED_BACKENDS_RESET_H
+#define ABREAST_PARKED_BACKENDS_RESET_H
+
+#include "lib/ilist.h"
+#include "nodes/nodes.h"
+#include "storage/ipc.h"
+#include "utils/guc_tables.h"
+#include "utils/hsearch.h"
+
+struct CachedFunction;
+struct CachedPlanSource;
+
+/* exported from guc.c */
+#define guc_hashtab			abreast_guc_hashtab
+#define guc_nondef_list		abreast_guc_nondef_list
+#define reporting_enabled	abreast_reporting_enabled
+extern PGDLLIMPORT HTAB *guc_hashtab;
+extern PGDLLIMPORT dlist_head guc_nondef_list;
+extern PGDLLIMPORT bool reporting_enabled;
+
+/* These stand in for static variables that each session must find zero. */
+#define prng_seed_set			abreast_prng_seed_set
+#define previous_ns				abreast_uuid_previous_ns
+#define unnamed_portal_count	abreast_unnamed_portal_count
+extern PGDLLIMPORT bool prng_seed_set;
+extern PGDLLIMPORT int64 previous_ns;
+extern PGDLLIMPORT unsigned int unnamed_portal_count;
+
+/* journal.c */
+
+/* A bit of a setting's status that PostgreSQL does not use. */
+#define ABREAST_GUC_IN_JOURNAL	0x40000000
+
+extern void AbreastJournalSetting(struct config_generic *setting,
+								  GucSource source);
+extern bool AbreastJournalHolds(const void *pointer);
+extern void AbreastNotePlaceholder(struct config_generic *setting);
+extern void AbreastNoteNewSetting(struct config_generic *setting);
+
+/* Must guc.c keep a string or an "extra" that it has no more use for? */
+static inline bool
+AbreastSettingIsKept(const struct config_generic *setting, const void *pointer)
+{
+	return (setting->status & ABREAST_GUC_IN_JOURNAL) &&
+		AbreastJournalHolds(pointer);
+}
+
+/* reports.c */
+extern struct config_generic *AbreastListReported(struct config_generic *setting);
+extern bool AbreastReportListed(void (*report) (struct config_generic *));
+
+/* obstacles.c */
+extern void AbreastNoteOtherCommand(Node *statement);
+extern void AbreastNotePidRead(void);
+extern void AbreastNoteConfigFileRead(void);
+extern void AbreastNoteCollationVersion(const char *actual,
+										const char *recorded);
+
+/* The commands that are in most transactions cost no call. */
+static inline void
+AbreastNoteCommand(Node *statement)
+{
+	if (!IsA(statement, TransactionStmt) && !IsA(statement, VariableSetStmt))
+		AbreastNoteOtherCommand(statement);
+}
+
+/* exits.c */
+extern void AbreastNoteExitCallback(pg_on_exit_callback function, bool early);
+extern void AbreastForgetExitCallback(pg_on_exit_callback function);
+
+/* libraries.c */
+extern void AbreastNoteLibrary(const char *path);
+
+/* files.c */
+extern void AbreastNoteDictionaryFile(const char *path);
+
+/* compiled.c */
+extern void AbreastNoteCompiledFunction(struct CachedFunction *function);
+extern void AbreastNotePlanReset(struct CachedPlanSource *source);
+
+#endif							/* ABREAST_PARKED_BACKENDS_RESET_H */
