@@ -11,6 +11,13 @@ OBJS = \
 
 # The way in.
 OBJS += \
+	dispatch.o \
+	eviction.o \
+	first_packet.o \
+	membership.o \
+	parking.o \
+	slots.o \
+	sockets.o \
 	waiting.o
 
 # Who may park, and what is reset.
@@ -32,7 +39,6 @@ OBJS += \
 	login.o \
 	session.o \
 	session_log.o \
-	stand_ins.o \
 	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

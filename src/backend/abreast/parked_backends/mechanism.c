@@ -12,7 +12,18 @@
  */
 #include "postgres.h"
 
-#include "parked_internal.h"
+#include "handover.h"
+#include "storage/shmem.h"
+
+static const char *
+ParkingObstacle(void)
+{
+#ifdef PARKING_IS_POSSIBLE
+	return NULL;
+#else
+	return "needs Linux and fork()";
+#endif
+}
 
 static void
 DefineSettings(void)
@@ -22,9 +33,23 @@ DefineSettings(void)
 	PrepareVerdicts();
 }
 
+static Size
+ShmemSizeOfAll(void)
+{
+	return add_size(ParkingShmemSize(), FrequencyShmemSize());
+}
+
+static void
+ShmemInitAll(void)
+{
+	ParkingShmemInit();
+	FrequencyShmemInit();
+}
+
 const AbreastDescriptor abreast_parked_backends_descriptor = {
 	.define_settings = DefineSettings,
-	.shmem_size = FrequencyShmemSize,
-	.shmem_init = FrequencyShmemInit,
+	.obstacle = ParkingObstacle,
+	.shmem_size = ShmemSizeOfAll,
+	.shmem_init = ShmemInitAll,
 	.counters = {&ArrivalCounters, &ParkCounters},
 };

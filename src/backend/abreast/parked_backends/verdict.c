@@ -25,6 +25,7 @@
 #include "utils/injection_point.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 /*
@@ -46,6 +47,9 @@ static TimestampTz birth;
 /* abreast_catalog_versions.functions, when the caches were empty. */
 static uint64 functions_version;
 
+/* Might the caches hold what an earlier session has put there? */
+static bool has_inherited_caches;
+
 /* The postmaster calls this, so that each backend inherits the version. */
 void
 PrepareVerdicts(void)
@@ -63,6 +67,20 @@ static inline bool
 FunctionsHaveChanged(void)
 {
 	return functions_version != abreast_catalog_versions.functions;
+}
+
+/*
+ * A function has changed during a session, perhaps by that session's own hand.
+ * A new process would have cached only what the session has used so far.  So
+ * empty the caches, as an overflow of the queue could at any such moment.
+ */
+static void
+DropInheritedCaches(Datum arg, int cacheid, uint32 hashvalue)
+{
+	if (!has_inherited_caches)
+		return;
+	has_inherited_caches = false;
+	InvalidateSystemCaches();
 }
 
 /*
@@ -139,15 +157,18 @@ JudgeSession(void)
 }
 
 /*
- * A client has arrived.  Does this process still know only what a new one
- * would find out?  If not, it must leave the client to another, and exit.
+ * A client has arrived, and invalidations have been taken in.  Does this
+ * process still know only what a new one would find out?  If not, it must leave
+ * the client to another, and exit.
  */
 bool
 ProcessMayServe(void)
 {
+	static bool is_watching;
+
 	Assert(!IsTransactionOrTransactionBlock());
 
-	AcceptInvalidationMessages();
+	has_inherited_caches = false;
 	if (FunctionsHaveChanged())
 	{
 		if (!force_parking)
@@ -159,6 +180,10 @@ ProcessMayServe(void)
 	}
 	if (!FilesAreUnchanged())
 		return false;
+
+	if (!is_watching)
+		CacheRegisterSyscacheCallback(PROCOID, DropInheritedCaches, 0);
+	is_watching = has_inherited_caches = true;
 
 	PassExitCallbacks();
 	AbreastStartNextSession();
