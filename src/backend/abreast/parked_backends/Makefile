@@ -11,14 +11,34 @@ OBJS = \
 
 # The way in.
 OBJS += \
+	dispatch.o \
+	eviction.o \
+	first_packet.o \
+	membership.o \
+	parking.o \
+	slots.o \
+	sockets.o \
 	waiting.o
 
 # Who may park, and what is reset.
 OBJS += \
-	reset.o
+	compiled.o \
+	exits.o \
+	files.o \
+	frequency.o \
+	journal.o \
+	libraries.o \
+	obstacles.o \
+	reports.o \
+	reset.o \
+	verdict.o
 
 # The end of a session, and the start of the next.
 OBJS += \
-	session.o
+	client.o \
+	login.o \
+	session.o \
+	session_log.o \
+	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

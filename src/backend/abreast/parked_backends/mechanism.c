@@ -12,9 +12,44 @@
  */
 #include "postgres.h"
 
-#include "parked_internal.h"
+#include "handover.h"
+#include "storage/shmem.h"
+
+static const char *
+ParkingObstacle(void)
+{
+#ifdef PARKING_IS_POSSIBLE
+	return NULL;
+#else
+	return "needs Linux and fork()";
+#endif
+}
+
+static void
+DefineSettings(void)
+{
+	DefineParkingSettings();
+	DefineLibrarySetting();
+	PrepareVerdicts();
+}
+
+static Size
+ShmemSizeOfAll(void)
+{
+	return add_size(ParkingShmemSize(), FrequencyShmemSize());
+}
+
+static void
+ShmemInitAll(void)
+{
+	ParkingShmemInit();
+	FrequencyShmemInit();
+}
 
 const AbreastDescriptor abreast_parked_backends_descriptor = {
-	.define_settings = DefineParkingSettings,
+	.define_settings = DefineSettings,
+	.obstacle = ParkingObstacle,
+	.shmem_size = ShmemSizeOfAll,
+	.shmem_init = ShmemInitAll,
 	.counters = {&ArrivalCounters, &ParkCounters},
 };

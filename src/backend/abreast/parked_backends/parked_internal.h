@@ -15,6 +15,7 @@
 #include "abreast/core.h"
 #include "datatype/timestamp.h"
 #include "libpq/libpq-be.h"
+#include "miscadmin.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -40,10 +41,12 @@ typedef enum ArrivalCounter
 	ARRIVAL_NEW_SLOW_CLIENT,
 	ARRIVAL_NEW_BAD_PACKET,
 	ARRIVAL_NEW_DATABASE_BUSY,
+	ARRIVAL_NEW_STALE,
 	ARRIVAL_NEW_LEFT,
 	ARRIVAL_LEFT_IDLE,
 	ARRIVAL_LEFT_EVICTED,
 	ARRIVAL_LEFT_RELOAD,
+	ARRIVAL_LEFT_SIGNALLED,
 } ArrivalCounter;
 
 /* What became of a process when its client left.  The first is no obstacle. */
@@ -61,6 +64,7 @@ typedef enum ParkVerdict
 	PARK_NOT_AUTHENTICATION,
 	PARK_NOT_TLS,
 	PARK_NOT_RELOAD,
+	PARK_NOT_FUNCTION_CHANGED,
 	PARK_NOT_OLD,
 	PARK_NOT_MEMORY,
 	PARK_NOT_FULL,
@@ -71,13 +75,12 @@ typedef struct Arrival
 {
 	ClientSocket socket;
 	TimestampTz accepted;		/* when the postmaster accepted it */
-	bool		ssl_refused;	/* was an SSLRequest answered with N? */
-	bool		gss_refused;	/* was a GSSENCRequest? */
 	bool		is_session;		/* false for a cancel request, or no packet */
 } Arrival;
 
 /* settings.c */
 extern int	max_parked_backends;
+extern int	parked_idle_time;
 extern bool force_parking;
 extern AbreastCounterGroup ArrivalCounters;
 extern AbreastCounterGroup ParkCounters;
@@ -85,16 +88,75 @@ extern AbreastCounterGroup ParkCounters;
 extern void DefineParkingSettings(void);
 
 /*
- * The way in.  The calls are made in this order, and the last two are repeated
- * while arrivals bring no session.
+ * The way in.  The calls are made in this order, and the middle two are
+ * repeated while arrivals bring no session.
  */
 extern ParkVerdict ReserveParking(const ParkKey *key);
 extern void AnnounceParked(void);
 extern void WaitForArrival(Arrival *arrival);
+extern void NoteAuthenticated(void);
 
 /* Who may park, and what is reset. */
+
+/* Is this a process whose state is worth recording? */
+#define MayEverPark() (MyBackendType == B_BACKEND && max_parked_backends != 0)
+
+/* verdict.c */
+extern void PrepareVerdicts(void);
 extern ParkVerdict JudgeSession(void);
+extern bool ProcessMayServe(void);
+
+/* reset.c */
 extern void ResetSessionState(void);
+
+/* frequency.c */
+extern Size FrequencyShmemSize(void);
+extern void FrequencyShmemInit(void);
+extern ParkVerdict JudgeFrequency(TimestampTz now);
+
+/* libraries.c */
+extern void DefineLibrarySetting(void);
+extern bool LibrariesAreAllowed(bool *unread);
+
+/* files.c */
+extern void WatchFile(const char *path);
+extern bool FilesAreUnchanged(void);
+
+/* exits.c */
+extern bool ExitHasSessionWork(bool has_unread_library);
+extern void PassExitCallbacks(void);
+
+/* compiled.c */
+extern bool SomeFunctionIsInUse(void);
+extern void ForgetCompiledCode(void);
+
+/* journal.c */
+extern void RestoreSettings(void);
+
+/* reports.c */
+extern void ForgetReports(void);
+
+/* obstacles.c */
+extern void NoteObstacle(ParkVerdict verdict);
+extern bool MetObstacle(ParkVerdict verdict);
+
+/* The end of a session, and the start of the next.  client.c */
+extern void PrepareForMoreClients(void);
+extern bool GreetClient(const Arrival *arrival);
+extern void CloseClient(void);
+
+/* login.c */
+extern ParkKey MyParkKey;
+
+extern ParkVerdict LoginVerdict(void);
+extern void ForgetLogin(void);
+
+/* session_log.c */
+extern void StartLogSession(void);
+extern void LogDisconnection(int code, Datum arg);
+
+/* tls_rules.c */
+extern bool TlsAdmitsOneKey(const SockAddr *client, ParkKey *key);
 
 #pragma GCC visibility pop
 

@@ -12,11 +12,14 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "parked_internal.h"
 #include "storage/procnumber.h"
 #include "utils/guc.h"
 
-int			max_parked_backends = 64;
+int			max_parked_backends = -1;
+int			parked_idle_time = 10000;
 bool		force_parking = false;
 
 AbreastCounterGroup ArrivalCounters = {
@@ -33,10 +36,12 @@ AbreastCounterGroup ArrivalCounters = {
 		[ARRIVAL_NEW_SLOW_CLIENT] = "forked_slow_client",
 		[ARRIVAL_NEW_BAD_PACKET] = "forked_bad_packet",
 		[ARRIVAL_NEW_DATABASE_BUSY] = "forked_database_changed",
+		[ARRIVAL_NEW_STALE] = "forked_process_stale",
 		[ARRIVAL_NEW_LEFT] = "forked_process_left",
 		[ARRIVAL_LEFT_IDLE] = "left_idle",
 		[ARRIVAL_LEFT_EVICTED] = "left_evicted",
 		[ARRIVAL_LEFT_RELOAD] = "left_reload",
+		[ARRIVAL_LEFT_SIGNALLED] = "left_signalled",
 	}
 };
 
@@ -54,6 +59,7 @@ AbreastCounterGroup ParkCounters = {
 		[PARK_NOT_AUTHENTICATION] = "exited_authentication",
 		[PARK_NOT_TLS] = "exited_tls",
 		[PARK_NOT_RELOAD] = "exited_reload",
+		[PARK_NOT_FUNCTION_CHANGED] = "exited_function_changed",
 		[PARK_NOT_OLD] = "exited_old",
 		[PARK_NOT_MEMORY] = "exited_memory",
 		[PARK_NOT_FULL] = "exited_full",
@@ -65,10 +71,17 @@ DefineParkingSettings(void)
 {
 	DefineCustomIntVariable("abreast.parked_backends",
 							"Sets how many backends may wait to serve another connection.",
-							"0 gives each connection a new process.",
+							"-1 means half of \"max_connections\". 0 gives each connection a new process.",
 							&max_parked_backends,
-							64, 0, MAX_BACKENDS,
+							-1, -1, MAX_BACKENDS,
 							PGC_SIGHUP, 0,
+							NULL, NULL, NULL);
+	DefineCustomIntVariable("abreast.parked_backend_idle_time",
+							"Sets how long a parked backend waits for another session before it exits.",
+							NULL,
+							&parked_idle_time,
+							10000, 1, INT_MAX,
+							PGC_SIGHUP, GUC_UNIT_MS,
 							NULL, NULL, NULL);
 	DefineCustomBoolVariable("abreast.force_parking",
 							 "Parks a backend after any session whose state can be reset.",
