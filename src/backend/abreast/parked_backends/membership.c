@@ -166,6 +166,8 @@ EnterDatabase(bool over_tls)
 		admission = NOT_ADMITTED_EVER;
 	else if (over_tls && role_may_replicate)
 		admission = NOT_ADMITTED_TLS;
+	else if (!ProcessMayServe())
+		admission = NOT_ADMITTED_STALE;
 
 	if (admission != ADMITTED)
 		LeaveDatabase();

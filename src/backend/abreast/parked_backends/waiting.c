@@ -160,6 +160,9 @@ Admit(Ticket *ticket, bool over_tls, bool *obsolete)
 			return over_tls ? TAKE_TLS : TAKE_SESSION;
 		case NOT_ADMITTED_TLS:
 			return HandBackFor(ticket, ARRIVAL_NEW_TLS);
+		case NOT_ADMITTED_STALE:
+			*obsolete = true;
+			return HandBackFor(ticket, ARRIVAL_NEW_STALE);
 		case NOT_ADMITTED_EVER:
 			*obsolete = true;
 			break;
