@@ -296,6 +296,19 @@ ChooseChannel(void)
 	return best;
 }
 
+/*
+ * PostgreSQL's test modules learn from this line which process has a client,
+ * and wait for it.  So it must have the words that follow a fork.
+ */
+static void
+LogOffer(const Channel *channel, pgsocket sock)
+{
+	ereport(DEBUG2,
+			(errmsg_internal("forked new %s, pid=%d socket=%d",
+							 GetBackendTypeDesc(B_BACKEND), channel->pid, (int) sock),
+			 errdetail_internal("The process was not forked now. It was parked, and is offered this connection.")));
+}
+
 static bool
 PassToParked(pgsocket sock)
 {
@@ -308,7 +321,10 @@ PassToParked(pgsocket sock)
 		if (!ChangeSlot(SlotOf(channel), channel->pid, SLOT_PARKED, SLOT_OFFERED))
 			continue;
 		if (SendWithSockets(channel->ends[1], &current, sizeof(current), &sock, 1))
+		{
+			LogOffer(channel, sock);
 			return true;
+		}
 
 		ereport(LOG,
 				(errcode_for_socket_access(),

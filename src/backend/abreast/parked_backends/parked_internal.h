@@ -45,6 +45,7 @@ typedef enum ArrivalCounter
 	ARRIVAL_LEFT_EVICTED,
 	ARRIVAL_LEFT_RELOAD,
 	ARRIVAL_LEFT_SIGNALLED,
+	ARRIVAL_LEFT_STALE,
 } ArrivalCounter;
 
 /* What became of a process when its client left.  The first is no obstacle. */

@@ -201,6 +201,7 @@ AnnounceParked(void)
 		LeaveParking(ARRIVAL_LEFT_SIGNALLED);
 	if (!ChangeSlot(MyParkSlot, MyProcPid, SLOT_RESERVED, SLOT_PARKED))
 		LeaveParking(ARRIVAL_LEFT_EVICTED);
+	INJECTION_POINT("abreast-parked-announced", NULL);
 }
 
 /* Our client has authenticated, so from now on it counts as a connection. */

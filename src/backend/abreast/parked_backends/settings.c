@@ -41,6 +41,7 @@ AbreastCounterGroup ArrivalCounters = {
 		[ARRIVAL_LEFT_EVICTED] = "left_evicted",
 		[ARRIVAL_LEFT_RELOAD] = "left_reload",
 		[ARRIVAL_LEFT_SIGNALLED] = "left_signalled",
+		[ARRIVAL_LEFT_STALE] = "left_stale",
 	}
 };
 

@@ -17,6 +17,8 @@
 
 #include <unistd.h>
 
+#include "abreast/cache_memory.h"
+#include "abreast/malloc_policy.h"
 #include "handover.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -85,8 +87,11 @@ AwaitOffer(Ticket *ticket)
 			/* A connection is on its way. */
 			timeout = CLIENT_PATIENCE_MS;
 		}
-		(void) WaitEventSetWait(ParkedWaitSet, timeout, &event, 1,
-								WAIT_EVENT_ABREAST_PARKED);
+
+		/* Give memory back, as a session does that waits for its client. */
+		AbreastCacheBeforeClientWait();
+		(void) WaitReleasingMemory(ParkedWaitSet, timeout, &event,
+								   WAIT_EVENT_ABREAST_PARKED);
 		ServeInterrupts();
 		if (!(event.events & WL_SOCKET_READABLE))
 			continue;
@@ -240,7 +245,12 @@ HandBack(pgsocket sock, const Ticket *ticket, bool obsolete)
 	closesocket(sock);
 	AbreastCount(&ArrivalCounters, ARRIVAL_HANDED_BACK);
 
-	if (obsolete || !ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED, SLOT_PARKED))
+	/* We may have been in the ProcArray for a moment. */
+	if (SessionWasSignalled())
+		LeaveParking(ARRIVAL_LEFT_SIGNALLED);
+	if (obsolete)
+		LeaveParking(ARRIVAL_LEFT_STALE);
+	if (!ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED, SLOT_PARKED))
 		LeaveParking(ARRIVAL_LEFT_EVICTED);
 }
 
