@@ -22,7 +22,16 @@ OBJS += \
 
 # Who may park, and what is reset.
 OBJS += \
-	reset.o
+	compiled.o \
+	exits.o \
+	files.o \
+	frequency.o \
+	journal.o \
+	libraries.o \
+	obstacles.o \
+	reports.o \
+	reset.o \
+	verdict.o
 
 # The end of a session, and the start of the next.
 OBJS += \
@@ -30,7 +39,6 @@ OBJS += \
 	login.o \
 	session.o \
 	session_log.o \
-	stand_ins.o \
 	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk
