@@ -9,6 +9,7 @@ EXTRA_INSTALL = \
 	contrib/pg_prewarm \
 	contrib/pg_stat_statements \
 	contrib/postgres_fdw \
+	contrib/sslinfo \
 	contrib/test_decoding \
 	src/test/modules/injection_points
 

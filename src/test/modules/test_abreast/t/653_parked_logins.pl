@@ -1,0 +1,284 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# A reused process lets in whom a new one would, and nobody else.
+
+use strict;
+use warnings FATAL => 'all';
+
+use AbreastTest;
+use Digest::MD5 'md5';
+use IO::Socket::INET;
+use ParkedClient;
+use ParkedLogins;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use WireClient;
+
+my $logins = ParkedLogins->new(
+	'logins',
+	'max_connections = 8',
+	'superuser_reserved_connections = 2',
+	'reserved_connections = 2');
+my $node = $logins->{node};
+my @app = (user => 'app', database => 'app', password => 'right');
+
+# Make a change behind a parked process, see it take effect, and undo it.
+sub check_change
+{
+	my ($name, $change, $undo, $expected, $sql) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	$logins->park;
+	$logins->sql($change);
+	$logins->check_reused($name, '', $expected, $sql);
+	$logins->sql($undo);
+	return;
+}
+
+# Change the database "app" as its superuser, in a process that does not park.
+sub in_app
+{
+	my ($sql) = @_;
+	my $client = ParkedClient->login($node, database => 'app');
+	$client->query_safe("SELECT pg_backend_pid(); $sql");
+	return wait_for_exit($client->leave);
+}
+
+note 'passwords';
+foreach my $method (qw(password md5 scram-sha-256))
+{
+	$logins->sql("SET client_min_messages = error; SET password_encryption = '"
+		  . ($method eq 'md5' ? 'md5' : 'scram-sha-256')
+		  . "'; ALTER ROLE app PASSWORD 'right'");
+	$logins->rules("local all all $method");
+	$logins->park;
+	$logins->check_reused("$method: the right password",
+		"require_auth=$method", qr/^$method:app$/, 'SELECT system_user');
+	$logins->check_reused("$method: a wrong one",
+		'password=wrong', qr/FATAL:  password authentication failed/);
+	$logins->park;
+	$logins->check_reused("$method: none", "password=''", qr/no password supplied/);
+}
+check_change(
+	'the old password',
+	"ALTER ROLE app PASSWORD 'new'",
+	"ALTER ROLE app PASSWORD 'right'",
+	qr/FATAL:  password authentication failed/);
+$logins->park;
+$logins->sql("ALTER ROLE app PASSWORD 'new'");
+$logins->check_reused('the new password', 'password=new', qr/^welcome$/);
+$logins->sql("ALTER ROLE app PASSWORD 'right'");
+
+note 'the role and the database';
+check_change(
+	'an expired role',
+	"ALTER ROLE app VALID UNTIL '2001-01-01'",
+	"ALTER ROLE app VALID UNTIL 'infinity'",
+	qr/FATAL:  password authentication failed/);
+check_change('NOLOGIN', 'ALTER ROLE app NOLOGIN',
+	'ALTER ROLE app LOGIN', qr/FATAL:  role "app" is not permitted to log in/);
+check_change(
+	'a revoked CONNECT',
+	'REVOKE CONNECT ON DATABASE app FROM PUBLIC',
+	'GRANT CONNECT ON DATABASE app TO PUBLIC',
+	qr/FATAL:  permission denied for database "app"/);
+check_change(
+	'a closed database',
+	'ALTER DATABASE app ALLOW_CONNECTIONS false',
+	'ALTER DATABASE app ALLOW_CONNECTIONS true',
+	qr/FATAL:  database "app" is not currently accepting connections/);
+$logins->sql('ALTER ROLE app SUPERUSER');
+check_change(
+	'a role that is no longer a superuser',
+	'ALTER ROLE app NOSUPERUSER',
+	'',
+	qr/^ERROR|^psql.*permission denied for table pg_authid/,
+	'TABLE pg_authid');
+
+note 'limits';
+foreach my $object (qw(role database))
+{
+	check_change(
+		"the $object\'s limit",
+		"ALTER $object app CONNECTION LIMIT 0",
+		"ALTER $object app CONNECTION LIMIT 1",
+		qr/FATAL:  too many connections for $object "app"/);
+	$logins->park;
+	$logins->check_reused('a process does not count against itself', '', qr/^welcome$/);
+	$logins->sql("ALTER $object app CONNECTION LIMIT -1");
+}
+
+# Of eight slots, the administrator's session and three of these take four.
+$logins->reload;
+my @others = map { ParkedClient->login($node) } 1 .. 2;
+$logins->park;
+$logins->check_reused('the last free slot', '', qr/^welcome$/);
+push @others, ParkedClient->login($node);
+$logins->check_reused('a reserved slot', '',
+	qr/FATAL:  remaining connection slots are reserved for roles with privileges/);
+$logins->sql('GRANT pg_use_reserved_connections TO app');
+$logins->park;
+push @others, ParkedClient->login($node) for 1 .. 2;
+$logins->check_reused("a superuser's slot", '',
+	qr/FATAL:  remaining connection slots are reserved for roles with the SUPERUSER/);
+$_->leave foreach @others;
+$logins->reload;
+
+note 'what a session starts with';
+$logins->park("options='-c work_mem=7MB'");
+$logins->check_reused("the client's options",
+	"options='-c search_path=mine'", qr/^mine\n4MB$/, 'SHOW search_path; SHOW work_mem');
+$logins->check_reused('a bad option is fatal',
+	"options='-c work_mem=much'", qr/FATAL:  invalid value for parameter "work_mem"/);
+check_change(
+	"ALTER $_ SET",
+	"ALTER $_ app SET work_mem = '9MB'",
+	"ALTER $_ app RESET ALL",
+	qr/^9MB$/, 'SHOW work_mem') foreach qw(ROLE DATABASE);
+check_change(
+	'session_preload_libraries',
+	"ALTER ROLE app SET session_preload_libraries = 'absent'",
+	'ALTER ROLE app RESET ALL',
+	qr/FATAL:  could not access file "absent"/);
+check_change(
+	"the collation's version",
+	"UPDATE pg_database SET datcollversion = '0' WHERE datname = 'app'",
+	"UPDATE pg_database SET datcollversion = NULL WHERE datname = 'app'",
+	qr/WARNING:  database "app" has no actual collation version/);
+
+in_app(q{
+	CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql
+	AS $$BEGIN RAISE 'not %', session_user; END$$});
+$logins->park;
+in_app('CREATE EVENT TRIGGER refuse ON login EXECUTE FUNCTION refuse()');
+$logins->check_reused('a new login trigger', '', qr/FATAL:  not app/);
+$node->safe_psql('app', 'SELECT pg_backend_pid(); DROP EVENT TRIGGER refuse',
+	connstr => $node->connstr('app') . " options='-c event_triggers=off'");
+
+note 'reloads';
+$logins->park;
+$logins->rules('local all all reject');
+$logins->check_not_reused('a new rule', '', qr/FATAL:  pg_hba.conf rejects connection/);
+
+$node->append_conf('pg_ident.conf', 'us ' . getpwuid($<) . ' app');
+$logins->rules('local all all peer map=us');
+$logins->park;
+$logins->check_reused('peer', '', qr/^peer:/, 'SELECT system_user');
+truncate($node->data_dir . '/pg_ident.conf', 0) or die $!;
+$logins->reload;
+$logins->check_not_reused('a new map', '', qr/FATAL:  Peer authentication failed/);
+
+# A session that outlives a reload must not leave its rules to the next.
+foreach my $moment ('during authentication', 'during a session')
+{
+	$logins->rules('local all all password');
+	my $pid = $logins->park;
+	my $client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+	$client->read_reply;
+	$logins->rules('local all all reject') if $moment =~ /authentication/;
+	$client->send_bytes('p' . Packet("right\0"))->finish;
+	is($client->{pid}, $pid, "a reload $moment spares a reused session");
+	$logins->rules('local all all reject') if $moment =~ /session/;
+	$client->leave;
+	$logins->check_not_reused('... but not the next', '', qr/pg_hba.conf rejects/);
+}
+
+note 'changes while a client authenticates';
+$logins->rules('local all all password');
+my $recreate = "DROP ROLE app; CREATE ROLE app LOGIN PASSWORD 'right'";
+my $set_limit = "UPDATE pg_database SET datconnlimit = %d WHERE datname = 'app'";
+foreach my $case (
+	[ 'ALTER ROLE app NOLOGIN', 'ALTER ROLE app LOGIN', qr/not permitted to log in/ ],
+	[ $recreate, '', qr/was changed during authentication/ ],
+	[ sprintf($set_limit, -2), sprintf($set_limit, -1), qr/invalid database "app"/ ])
+{
+	my ($change, $undo, $expected) = @$case;
+	my $pid = $logins->park;
+	my $client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+	$client->read_reply;
+	$logins->sql($change);
+	like($client->send_bytes('p' . Packet("right\0"))->finish->{error}, $expected, $change);
+	is($logins->latest_pid, $pid, '... on a reused process');
+	wait_for_exit($pid);
+	$logins->sql($undo);
+}
+$logins->park;
+$logins->sql($recreate);
+$logins->check_not_reused('a role of the same name', '', qr/^welcome$/);
+
+note 'nothing of the last client decides anything';
+my $pid = $logins->park;
+my $client = ParkedClient->login($node, @app);
+$client->send_bytes('X' . Packet(''),
+	StartupPacket(user => 'app', database => 'app', application_name => 'left over'),
+	'p' . Packet("right\0"))->read_to_end;
+$client = ParkedClient->login($node, @app);
+is($client->{pid}, $pid, 'a process is reused after bytes that follow Terminate');
+is($client->query_safe('SHOW application_name'), '', '... and has dropped them');
+
+# This leaves a statement, output that is not sent, and messages being skipped.
+$client->exchange(Parse('', 'SELECT 1'), Sync());
+$client->send_bytes(Bind('absent', []));
+shutdown($client->{socket}, 1);
+$client->read_to_end;
+my $old = $client;
+$client = ParkedClient->login($node, @app);
+is($client->{pid}, $pid, 'a process is reused after the input ends in an error');
+like(error_of($client->exchange(Bind('', []), Sync())),
+	qr/unnamed prepared statement does not exist/, '... and has no unnamed statement');
+
+$client->send_bytes(Query('SELECT pg_sleep(3600)'));
+wait_for_event($logins->{admin}, $pid, 'PgSleep');
+ParkedClient->dial($node)->send_bytes($old->cancel_request)->read_to_end;
+ok($node->log_contains("wrong key in cancel request for process $pid"),
+	"the last client's cancel key is void");
+ParkedClient->dial($node)->send_bytes($client->cancel_request)->read_to_end;
+like(error_of($client->read_reply), qr/due to user request/, 'the new one works');
+$client->leave;
+
+# The rules match bytes, and this name is two bytes but one character.
+my @accented = (user => "\xc3\xa9", database => 'app');
+$logins->sql("CREATE ROLE \"\xc3\xa9\" LOGIN PASSWORD 'right'");
+$logins->rules('local all "/^.$" trust', 'local all all password');
+$pid = ParkedClient->login($node, @accented, password => 'right',
+	client_encoding => 'LATIN1')->leave;
+is( ParkedClient->try_login($node, @accented, password => 'wrong')->{error},
+	"password authentication failed for user \"\xc3\xa9\"",
+	'no encoding is in force during authentication');
+is($logins->latest_pid, $pid, '... on a reused process');
+
+note 'a method that is not on the list';
+my $radius = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Proto => 'udp') or die $!;
+$logins->rules('local all all radius radiusservers=127.0.0.1 radiussecrets=s radiusports='
+	  . $radius->sockport);
+$client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+$client->read_reply;
+$client->send_bytes('p' . Packet("right\0"));
+$radius->recv(my $request, 1024);
+my $accept = pack('C a n', 2, substr($request, 1, 1), 20);
+$radius->send($accept . md5($accept, substr($request, 4, 16), 's'));
+wait_for_exit($client->finish->leave);
+is(parking_count($logins->{admin}, 'exited_authentication'), 1, 'RADIUS ends the process');
+
+note 'memory';
+$logins->rules('local all all password');
+$logins->sql('GRANT pg_read_all_stats TO app');
+my (%pids, @used);
+foreach my $sessions (20, 300)
+{
+	foreach (1 .. $sessions)
+	{
+		$client = ParkedClient->login($node, @app, application_name => 'x' x 50,
+			client_encoding => 'LATIN1', options => '-c work_mem=5MB');
+		$used[ $sessions > 20 ] = $client->query_safe(
+			"SELECT sum(used_bytes) FROM pg_backend_memory_contexts
+			 WHERE level = 1 OR name IN ('Abreast client', 'Postmaster', 'GUCMemoryContext')")
+		  if $_ > $sessions - 10;
+		$pids{ $client->leave }++;
+	}
+}
+is(scalar keys %pids, 1, 'one process serves hundreds of sessions');
+cmp_ok($used[1] - $used[0], '<', 300 * 8, '... and keeps nothing of each');
+
+$node->stop;
+done_testing();
