@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "handover.h"
+#include "storage/shmem.h"
 
 static const char *
 ParkingObstacle(void)
@@ -24,10 +25,31 @@ ParkingObstacle(void)
 #endif
 }
 
+static void
+DefineSettings(void)
+{
+	DefineParkingSettings();
+	DefineLibrarySetting();
+	PrepareVerdicts();
+}
+
+static Size
+ShmemSizeOfAll(void)
+{
+	return add_size(ParkingShmemSize(), FrequencyShmemSize());
+}
+
+static void
+ShmemInitAll(void)
+{
+	ParkingShmemInit();
+	FrequencyShmemInit();
+}
+
 const AbreastDescriptor abreast_parked_backends_descriptor = {
-	.define_settings = DefineParkingSettings,
+	.define_settings = DefineSettings,
 	.obstacle = ParkingObstacle,
-	.shmem_size = ParkingShmemSize,
-	.shmem_init = ParkingShmemInit,
+	.shmem_size = ShmemSizeOfAll,
+	.shmem_init = ShmemInitAll,
 	.counters = {&ArrivalCounters, &ParkCounters},
 };

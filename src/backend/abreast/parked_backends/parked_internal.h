@@ -15,6 +15,7 @@
 #include "abreast/core.h"
 #include "datatype/timestamp.h"
 #include "libpq/libpq-be.h"
+#include "miscadmin.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -40,11 +41,13 @@ typedef enum ArrivalCounter
 	ARRIVAL_NEW_SLOW_CLIENT,
 	ARRIVAL_NEW_BAD_PACKET,
 	ARRIVAL_NEW_DATABASE_BUSY,
+	ARRIVAL_NEW_STALE,
 	ARRIVAL_NEW_LEFT,
 	ARRIVAL_LEFT_IDLE,
 	ARRIVAL_LEFT_EVICTED,
 	ARRIVAL_LEFT_RELOAD,
 	ARRIVAL_LEFT_SIGNALLED,
+	ARRIVAL_LEFT_STALE,
 } ArrivalCounter;
 
 /* What became of a process when its client left.  The first is no obstacle. */
@@ -62,6 +65,7 @@ typedef enum ParkVerdict
 	PARK_NOT_AUTHENTICATION,
 	PARK_NOT_TLS,
 	PARK_NOT_RELOAD,
+	PARK_NOT_FUNCTION_CHANGED,
 	PARK_NOT_OLD,
 	PARK_NOT_MEMORY,
 	PARK_NOT_FULL,
@@ -94,8 +98,48 @@ extern void WaitForArrival(Arrival *arrival);
 extern void NoteAuthenticated(void);
 
 /* Who may park, and what is reset. */
+
+/* Is this a process whose state is worth recording? */
+#define MayEverPark() (MyBackendType == B_BACKEND && max_parked_backends != 0)
+
+/* verdict.c */
+extern void PrepareVerdicts(void);
 extern ParkVerdict JudgeSession(void);
+extern bool ProcessMayServe(void);
+
+/* reset.c */
 extern void ResetSessionState(void);
+
+/* frequency.c */
+extern Size FrequencyShmemSize(void);
+extern void FrequencyShmemInit(void);
+extern ParkVerdict JudgeFrequency(TimestampTz now);
+
+/* libraries.c */
+extern void DefineLibrarySetting(void);
+extern bool LibrariesAreAllowed(bool *unread);
+
+/* files.c */
+extern void WatchFile(const char *path);
+extern bool FilesAreUnchanged(void);
+
+/* exits.c */
+extern bool ExitHasSessionWork(bool has_unread_library);
+extern void PassExitCallbacks(void);
+
+/* compiled.c */
+extern bool SomeFunctionIsInUse(void);
+extern void ForgetCompiledCode(void);
+
+/* journal.c */
+extern void RestoreSettings(void);
+
+/* reports.c */
+extern void ForgetReports(void);
+
+/* obstacles.c */
+extern void NoteObstacle(ParkVerdict verdict);
+extern bool MetObstacle(ParkVerdict verdict);
 
 /* The end of a session, and the start of the next.  client.c */
 extern void PrepareForMoreClients(void);

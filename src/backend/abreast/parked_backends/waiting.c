@@ -17,6 +17,8 @@
 
 #include <unistd.h>
 
+#include "abreast/cache_memory.h"
+#include "abreast/malloc_policy.h"
 #include "handover.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -85,8 +87,11 @@ AwaitOffer(Ticket *ticket)
 			/* A connection is on its way. */
 			timeout = CLIENT_PATIENCE_MS;
 		}
-		(void) WaitEventSetWait(ParkedWaitSet, timeout, &event, 1,
-								WAIT_EVENT_ABREAST_PARKED);
+
+		/* Give memory back, as a session does that waits for its client. */
+		AbreastCacheBeforeClientWait();
+		(void) WaitReleasingMemory(ParkedWaitSet, timeout, &event,
+								   WAIT_EVENT_ABREAST_PARKED);
 		ServeInterrupts();
 		if (!(event.events & WL_SOCKET_READABLE))
 			continue;
@@ -160,6 +165,9 @@ Admit(Ticket *ticket, bool over_tls, bool *obsolete)
 			return over_tls ? TAKE_TLS : TAKE_SESSION;
 		case NOT_ADMITTED_TLS:
 			return HandBackFor(ticket, ARRIVAL_NEW_TLS);
+		case NOT_ADMITTED_STALE:
+			*obsolete = true;
+			return HandBackFor(ticket, ARRIVAL_NEW_STALE);
 		case NOT_ADMITTED_EVER:
 			*obsolete = true;
 			break;
@@ -240,7 +248,12 @@ HandBack(pgsocket sock, const Ticket *ticket, bool obsolete)
 	closesocket(sock);
 	AbreastCount(&ArrivalCounters, ARRIVAL_HANDED_BACK);
 
-	if (obsolete || !ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED, SLOT_PARKED))
+	/* We may have been in the ProcArray for a moment. */
+	if (SessionWasSignalled())
+		LeaveParking(ARRIVAL_LEFT_SIGNALLED);
+	if (obsolete)
+		LeaveParking(ARRIVAL_LEFT_STALE);
+	if (!ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED, SLOT_PARKED))
 		LeaveParking(ARRIVAL_LEFT_EVICTED);
 }
 
