@@ -112,7 +112,7 @@ DetachCounters(int code, Datum arg)
 void
 AbreastRestartSessionCounts(void)
 {
-	pg_atomic_uint64 *slot = Slot(AbreastMyPlace);
+	pg_atomic_uint64 *slot = Slot (AbreastMyPlace);
 
 	for (int i = 0; i < num_counters; i++)
 		inherited[i] = pg_atomic_read_u64(&slot[i]);

@@ -142,7 +142,10 @@ AdoptChannel(const Letter *letter, const int ends[2])
 		{
 			.pid = child->pid,
 				.child_slot = child->child_slot,
-				.ends = {ends[0], ends[1]}
+				.ends =
+			{
+				ends[0], ends[1]
+			}
 		};
 		return;
 	}

@@ -48,14 +48,17 @@ IsSpare(uint32 word)
 
 /* Tell a process to exit, unless its slot no longer holds "word". */
 static bool
-Evict(ParkSlot *slot, uint32 word)
+Evict(ParkSlot * slot, uint32 word)
 {
 	int			pid = WordPid(word);
 
 	if (!ChangeSlot(slot, pid, WordState(word), SLOT_LEAVING))
 		return false;
 
-	/* One that has a client waits in PostgreSQL's code, which heeds only this. */
+	/*
+	 * One that has a client waits in PostgreSQL's code, which heeds only
+	 * this.
+	 */
 	if (WordState(word) == SLOT_STARTING)
 		(void) kill(pid, SIGTERM);
 	else
@@ -132,7 +135,7 @@ Nap(void)
 
 /* Wait for a process that is leaving.  Returns false if that takes too long. */
 static bool
-AwaitExit(ParkSlot *slot, TimestampTz deadline)
+AwaitExit(ParkSlot * slot, TimestampTz deadline)
 {
 	while (WordState(pg_atomic_read_u32(&slot->word)) == SLOT_LEAVING)
 	{
@@ -183,7 +186,7 @@ AbreastMakeRoomForProcess(dlist_head *free_procs)
 
 /* A slot's word if its process belongs to the database, and otherwise zero. */
 static uint32
-WordInDatabase(ParkSlot *slot, Oid database)
+WordInDatabase(ParkSlot * slot, Oid database)
 {
 	uint32		word = pg_atomic_read_u32(&slot->word);
 

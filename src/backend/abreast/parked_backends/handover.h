@@ -87,7 +87,7 @@ typedef struct ParkSlot
 	TimestampTz started;
 	ParkKey		key;
 	SockAddr	client;
-} pg_attribute_aligned(COHERENCY_LINE_SIZE) ParkSlot;
+}			pg_attribute_aligned(COHERENCY_LINE_SIZE) ParkSlot;
 
 typedef struct ParkShared
 {
@@ -101,7 +101,7 @@ typedef struct ParkShared
 } ParkShared;
 
 extern ParkShared *Parking;
-extern ParkSlot *ParkSlots;
+extern ParkSlot * ParkSlots;
 extern pg_atomic_uint32 *SignalledPids;
 
 /* The postmaster's number, which a child keeps as it was at the fork. */
@@ -110,7 +110,7 @@ extern uint32 ParkGeneration;
 #define MyParkSlot	(&ParkSlots[MyPMChildSlot - 1])
 
 static inline bool
-ChangeSlot(ParkSlot *slot, int pid, SlotState from, SlotState to)
+ChangeSlot(ParkSlot * slot, int pid, SlotState from, SlotState to)
 {
 	uint32		expected = SlotWord(pid, from);
 

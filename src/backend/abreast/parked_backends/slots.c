@@ -149,7 +149,7 @@ IsListed(uint32 word)
  * two such spells, and then counts a session.
  */
 static bool
-CopySlot(ParkSlot *slot, ParkedBackend *copy)
+CopySlot(ParkSlot * slot, ParkedBackend *copy)
 {
 	uint32		before;
 	uint32		after;
