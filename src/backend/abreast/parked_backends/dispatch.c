@@ -137,13 +137,14 @@ AdoptChannel(const Letter *letter, const int ends[2])
 	if (child != NULL && child->bkend_type == B_BACKEND && ends[1] >= 0 &&
 		letter->generation == ParkGeneration && num_channels < MaxChannels())
 	{
+		Channel    *channel = &channels[num_channels++];
+
 		Assert(child->child_slot <= NumParkSlots());
-		channels[num_channels++] = (Channel)
-		{
-			.pid = child->pid,
-				.child_slot = child->child_slot,
-				.ends = {ends[0], ends[1]}
-		};
+		channel->pid = child->pid;
+		channel->child_slot = child->child_slot;
+		channel->ends[0] = ends[0];
+		channel->ends[1] = ends[1];
+		channel->retired = false;
 		return;
 	}
 	close(ends[0]);
@@ -296,6 +297,19 @@ ChooseChannel(void)
 	return best;
 }
 
+/*
+ * PostgreSQL's test modules learn from this line which process has a client,
+ * and wait for it.  So it must have the words that follow a fork.
+ */
+static void
+LogOffer(const Channel *channel, pgsocket sock)
+{
+	ereport(DEBUG2,
+			(errmsg_internal("forked new %s, pid=%d socket=%d",
+							 GetBackendTypeDesc(B_BACKEND), channel->pid, (int) sock),
+			 errdetail_internal("The process was not forked now. It was parked, and is offered this connection.")));
+}
+
 static bool
 PassToParked(pgsocket sock)
 {
@@ -308,7 +322,10 @@ PassToParked(pgsocket sock)
 		if (!ChangeSlot(SlotOf(channel), channel->pid, SLOT_PARKED, SLOT_OFFERED))
 			continue;
 		if (SendWithSockets(channel->ends[1], &current, sizeof(current), &sock, 1))
+		{
+			LogOffer(channel, sock);
 			return true;
+		}
 
 		ereport(LOG,
 				(errcode_for_socket_access(),
@@ -337,12 +354,12 @@ AbreastOfferToParked(ClientSocket *client, bool allowed, TimestampTz *accepted)
 			allowed = false;
 	}
 	else
-		current = (Ticket)
 	{
-		.address = client->raddr,
-			.accepted = *accepted,
-			.reason = ARRIVAL_NEW_NONE_PARKED
-	};
+		memset(&current, 0, sizeof(current));
+		current.address = client->raddr;
+		current.accepted = *accepted;
+		current.reason = ARRIVAL_NEW_NONE_PARKED;
+	}
 
 	abreast_ssl_refused = (current.refusals & REFUSED_SSL) != 0;
 	abreast_gss_refused = (current.refusals & REFUSED_GSS) != 0;

@@ -55,7 +55,7 @@ Evict(ParkSlot *slot, uint32 word)
 	if (!ChangeSlot(slot, pid, WordState(word), SLOT_LEAVING))
 		return false;
 
-	/* One that has a client waits in PostgreSQL's code, which heeds only this. */
+	/* One that has a client waits in code that heeds only a signal. */
 	if (WordState(word) == SLOT_STARTING)
 		(void) kill(pid, SIGTERM);
 	else

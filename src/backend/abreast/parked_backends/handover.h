@@ -87,7 +87,7 @@ typedef struct ParkSlot
 	TimestampTz started;
 	ParkKey		key;
 	SockAddr	client;
-} pg_attribute_aligned(COHERENCY_LINE_SIZE) ParkSlot;
+} ParkSlot;
 
 typedef struct ParkShared
 {
