@@ -170,14 +170,18 @@ class Ledger:
     def stale(self, tree: Path) -> list[str]:
         """The entries that name nothing.  We go by the source, since each build lacks some of the symbols."""
         texts: dict[str, str] = {}
-        for folder in ("src/backend", "src/common", "src/pl", "src/port", "src/timezone", "contrib"):
-            for path in (tree / folder).rglob("*.c"):
+        for folder in ("contrib", *(f"src/{name}" for name in "backend common include/abreast pl port timezone".split())):
+            for path in (tree / folder).rglob("*.[ch]"):
                 texts[path.name] = texts.get(path.name, "") + path.read_text(errors="replace")
         everything = "".join(texts.values())
 
         @functools.cache
         def identifiers(file: str) -> set[str]:
-            return set(re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", texts.get(file, ""), flags=re.S)))
+            text = texts.get(file, "")
+            # A symbol's file is the one that was compiled, though the variable may be in one that it includes.
+            for included in re.findall(r'^#include "(?:abreast/(\w+\.h)|(\w+\.c))"', text, re.M):
+                text += texts.get("".join(included), "")
+            return set(re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", text, flags=re.S)))
 
         def exists(entry: Entry) -> bool:
             if entry.place.endswith(".c"):

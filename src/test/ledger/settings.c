@@ -87,6 +87,9 @@ NoteSetting(Moment moment, const struct config_generic *setting)
 	Fact	   *fact = AddFact("setting", setting->name);
 	Values		values = {0};
 
+	/* this flag sends nothing unless the value is not the one last reported */
+	int			status = setting->status & ~GUC_NEEDS_REPORT;
+
 	ReadValues(moment, setting, &values);
 	snprintf(fact->value, sizeof(fact->value),
 			 "%s from %s (context %d, role %u, extra %d); "
@@ -96,7 +99,7 @@ NoteSetting(Moment moment, const struct config_generic *setting)
 			 setting->srole, setting->extra != NULL,
 			 values.reset, GucSource_Names[setting->reset_source],
 			 (int) setting->reset_scontext, setting->reset_srole, values.has_reset_extra,
-			 setting->flags, setting->status, setting->stack != NULL, setting->sourceline,
+			 setting->flags, status, setting->stack != NULL, setting->sourceline,
 			 OR_NULL(setting->last_reported), OR_NULL(setting->sourcefile));
 
 	fact->is_chosen = moment == AT_READY && IsChosen(setting);

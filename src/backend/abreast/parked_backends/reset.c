@@ -21,6 +21,7 @@
 #include "commands/prepare.h"
 #include "commands/sequence.h"
 #include "parked_internal.h"
+#include "replication/origin.h"
 #include "utils/guc_hooks.h"
 #include "utils/portal.h"
 
@@ -51,6 +52,9 @@ ResetSessionState(void)
 	prng_seed_set = false;
 	previous_ns = 0;
 	unnamed_portal_count = 0;
+
+	/* each commit leaves its time here, which one with an origin would take */
+	replorigin_session_origin_timestamp = 0;
 
 	RestoreSettings();
 	ForgetReports();

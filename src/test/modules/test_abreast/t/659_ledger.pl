@@ -52,7 +52,7 @@ my @sessions = (
 	[ '-c site.first=1 -c role=deputy -c TimeZone=Asia/Tokyo -c plpgsql.check_asserts=off', 'SELECT 1' ],
 	[ '', 'SELECT setseed(0.5), random(), uuidv7(), pg_advisory_lock(1)' ],
 	[ '-e -c site.region=client', q{SELECT opened(), two(); SET plpgsql.print_strict_params = on} ],
-	[ '', q{SET site.user = 7; SET site.region = 'set'; SET ROLE deputy} ],
+	[ '', q{SET site.guest = 7; SET site.region = 'set'; SET ROLE deputy} ],
 	[ '', 'INSERT INTO children (parent) SELECT generate_series(1, 20); SELECT lastval()' ],
 	[ '', 'PREPARE p AS SELECT 1; DECLARE c CURSOR WITH HOLD FOR TABLE parents' ],
 	[ '-c client_encoding=LATIN1', q{SELECT to_tsvector('running'), 'a' ~ 'b', to_char(now(), 'TMDay')} ],
@@ -94,10 +94,10 @@ sub complaints
 }
 
 my $all = complaints('');
-like($all, qr/^at ready, \Q$_\E/m, "the judge finds $_")
+ok(index($all, "\nat ready, $_") >= 0, "the judge finds $_")
   foreach 'global: MyCancelKey', 'regexp.c: num_res', 'pl_comp.c: datums_alloc',
   'context: RegexpCacheMemoryContext', 'table: Timezones', 'descriptor: base/N/N',
-  'defined: plpgsql.check_asserts';
+  'defined: plpgsql.extra_errors';
 like(complaints($ledger =~ s/index info \+many/index info/r),
 	qr/index info was "\d+", and is "\d+"/, 'it counts contexts');
 like(complaints($ledger =~ s/^process at login/process at ready/mr),
