@@ -14,6 +14,7 @@
 
 #include "abreast/places.h"
 #include "fmgr.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "test_abreast.h"
 #include "utils/builtins.h"
@@ -48,6 +49,19 @@ test_wait_event(PG_FUNCTION_ARGS)
 			event = pgstat_get_wait_event(proc->wait_event_info);
 	}
 	PG_RETURN_TEXT_P(cstring_to_text(event ? event : ""));
+}
+
+static void
+DoNothingAtExit(int code, Datum arg)
+{
+}
+
+PG_FUNCTION_INFO_V1(test_register_exit_callback);
+Datum
+test_register_exit_callback(PG_FUNCTION_ARGS)
+{
+	on_proc_exit(DoNothingAtExit, 0);
+	PG_RETURN_VOID();
 }
 
 PG_FUNCTION_INFO_V1(test_my_place);
