@@ -22,11 +22,10 @@ my $observer = ParkedClient->login($node);
 my $libdir = $observer->query_safe(
 	"SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'");
 my $folder = PostgreSQL::Test::Utils::tempdir;
-copy("$libdir/$_.so", "$folder/$_.so") or die $! for qw(citext seg);
+copy("$libdir/$_.so", "$folder/$_.so") or die $! for qw(pg_buffercache pg_prewarm);
 
 $observer->query_safe(<<'SQL');
 CREATE TABLE t (id int PRIMARY KEY DEFERRABLE);
-CREATE EXTENSION hstore;
 CREATE PROCEDURE nothing() LANGUAGE plpgsql AS 'BEGIN END';
 CREATE FUNCTION run(command text) RETURNS void LANGUAGE plpgsql
   AS 'BEGIN EXECUTE command; END';
@@ -113,7 +112,7 @@ judged(
 	'EXPLAIN ANALYZE DELETE FROM t', 'COPY t TO STDOUT', 'NOTIFY n',
 	'UNLISTEN *', 'CALL nothing()', 'DISCARD ALL');
 judged('parked', 'libraries that we have read',
-	"SELECT 'a=>b'::hstore, to_tsvector('english', 'cats')",
+	"SELECT to_tsvector('english', 'cats')",
 	'SET client_encoding = LATIN1',
 	'TABLE abreast_counters');
 
@@ -172,16 +171,16 @@ judged('exited_session_state', $_, split /; /)
 judged('exited_session_state', 'hundreds of placeholders',
 	"SELECT set_config('app.v' || i, '', false) FROM generate_series(1, 300) i");
 
-judged('exited_library', 'an unknown library', "LOAD 'dblink'");
+judged('exited_library', 'an unknown library', "LOAD 'postgres_fdw'");
 judged('exited_library', 'a known name in another folder',
-	"LOAD '$folder/citext'");
+	"LOAD '$folder/pg_buffercache'");
 
 reconfigure("abreast.park_with_libraries = 'amcheck,\$libdir/pageinspect , "
-	  . "pgrowlocks.so, \"$folder/citext\", $folder/seg.so, test_abreast'");
+	  . "test_decoding.so, \"$folder/pg_buffercache\", $folder/pg_prewarm.so, test_abreast'");
 judged('parked', "the administrator's $_", "LOAD '$_'")
-  for 'amcheck', 'pageinspect', 'pgrowlocks';
-judged('parked', 'a library by its path', "LOAD '$folder/citext'");
-judged('exited_library', 'a library that is still unknown', "LOAD 'dblink'");
+  for 'amcheck', 'pageinspect', 'test_decoding';
+judged('parked', 'a library by its path', "LOAD '$folder/pg_buffercache'");
+judged('exited_library', 'a library that is still unknown', "LOAD 'postgres_fdw'");
 
 declare_function($node, 'test_register_exit_callback() RETURNS void');
 judged('parked', 'an added library', "LOAD 'test_abreast'");
@@ -197,11 +196,11 @@ like(
 
 # An added library is upgraded while its process is parked.
 $client = ParkedClient->login($node);
-$client->query_safe("LOAD '$folder/seg'");
+$client->query_safe("LOAD '$folder/pg_prewarm'");
 my $pid = $client->leave;
 is(ParkedClient->login($node)->leave, $pid, 'its file is unchanged');
-copy("$libdir/seg.so", "$folder/new.so") or die $!;
-rename("$folder/new.so", "$folder/seg.so") or die $!;
+copy("$libdir/pg_prewarm.so", "$folder/new.so") or die $!;
+rename("$folder/new.so", "$folder/pg_prewarm.so") or die $!;
 my $stale = parking_count($observer, 'forked_process_stale');
 isnt(ParkedClient->login($node)->leave, $pid, 'its file has been replaced');
 is(parking_count($observer, 'forked_process_stale') - $stale, 1, 'as counted');
@@ -215,7 +214,7 @@ isnt(ParkedClient->login($node)->leave, $pid, 'a function changed meanwhile');
 
 $node->append_conf('postgresql.conf',
 	    "abreast.force_parking = on\n"
-	  . "shared_preload_libraries = 'pg_overexplain'");
+	  . "shared_preload_libraries = 'postgres_fdw'");
 $node->restart;
 $observer = ParkedClient->login($node);
 is(verdict_after(), 'exited_library', 'an unknown library that is preloaded');

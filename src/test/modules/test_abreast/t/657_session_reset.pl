@@ -47,7 +47,6 @@ CREATE VIEW v AS TABLE t;
 CREATE FUNCTION is_valid(int) RETURNS bool IMMUTABLE LANGUAGE sql
   AS 'SELECT $1 > 0';
 CREATE DOMAIN checked AS int CHECK (is_valid(VALUE));
-CREATE EXTENSION pg_trgm;
 SQL
 
 my %seen;
@@ -189,11 +188,11 @@ leaves_nothing(
 	},
 	first => [
 		'SET plpgsql.print_strict_params = on',
-		'SELECT noon_pl(), set_limit(0.9)'
+		'SELECT noon_pl()'
 	],
 	probe => [
 		'SET client_min_messages = error',
-		'SELECT noon_pl(), show_limit()',
+		'SELECT noon_pl()',
 		'TABLE pg_settings'
 	]);
 

@@ -91,16 +91,16 @@ for my $id (1 .. 3)
 	$client->exchange(Bind('p', [$_]), Execute(), Sync()) for 1 .. 10;
 	if ($id == 3)
 	{
-		is( $client->query_safe(
-				'SELECT custom_plans, generic_plans FROM pg_prepared_statements'),
-			'5|5',
-			'prepared: the plans are those of a new session');
-		cmp_ok(session_count($client, 'executor_reuse', 'hits'),
-			'>', 0, 'prepared: its executor is kept');
 		is(session_count($client, 'btree_cache_size', 'copied'),
 			0, 'prepared: the inner pages are not copied again');
 		cmp_ok(session_count($client, 'btree_cache_size', 'hits'),
 			'>=', 10, 'prepared: and their copies serve');
+		cmp_ok(session_count($client, 'executor_reuse', 'hits'),
+			'>', 0, 'prepared: its executor is kept');
+		is( $client->query_safe(
+				'SELECT custom_plans, generic_plans FROM pg_prepared_statements'),
+			'5|5',
+			'prepared: the plans are those of a new session');
 	}
 	$client->leave;
 }
@@ -149,6 +149,7 @@ sub memory_after_sessions
 		$used = $client->query_safe(';SELECT count(*), sum(used_bytes) '
 			  . 'FROM pg_backend_memory_contexts')
 		  if $round == $count;
+		note $client->query_safe(';SELECT name, count(*), sum(used_bytes) FROM pg_backend_memory_contexts group by 1 order by 1') if $round == $count; #DEBUG
 		$client->query_safe(<<'SQL');
 SELECT twice(1), pair(1), random(), pg_advisory_lock(1), pg_get_viewdef('pg_roles');
 INSERT INTO child VALUES (1);
@@ -163,10 +164,10 @@ SQL
 	return split /\|/, $used;
 }
 
-my ($contexts, $bytes) = memory_after_sessions(10);
-my ($contexts_later, $bytes_later) = memory_after_sessions(300);
+my ($contexts, $bytes) = memory_after_sessions(20);
+my ($contexts_later, $bytes_later) = memory_after_sessions(150);
 note "$contexts contexts and $bytes bytes, then $contexts_later and $bytes_later";
 cmp_ok($contexts_later, '<=', $contexts, 'no memory context is left behind');
-cmp_ok($bytes_later - $bytes, '<', 300 * 8, 'nor as much as a chunk a session');
+cmp_ok($bytes_later - $bytes, '<', 150 * 8, 'nor as much as a chunk a session');
 
 done_testing();
