@@ -17,6 +17,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "serve.h"
+#include "utils/memutils.h"
 
 /* What was last used up to this tick is an earlier session's. */
 static uint64 clock_at_start;
@@ -45,6 +46,7 @@ StartNextSessionsReport(void)
 
 		shape = &entry->shape;
 		shape->inherited = true;
+		MemoryContextSetIdentifier(shape->context, NULL);
 		shape->earlier_calls = Min(shape->earlier_calls +
 								   shape->calls[LEVEL_ANALYSIS], PG_UINT8_MAX);
 		memset(shape->calls, 0, sizeof(shape->calls));
