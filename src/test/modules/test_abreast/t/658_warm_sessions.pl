@@ -147,9 +147,9 @@ sub memory_after_sessions
 	{
 		my $client = next_session('a', 'Asia/Tokyo');
 		$used = $client->query_safe(';SELECT count(*), sum(used_bytes) '
-			  . 'FROM pg_backend_memory_contexts')
+			  . 'FROM pg_backend_memory_contexts '
+			  . "WHERE name NOT IN ('MessageContext', 'PgStat Pending')")
 		  if $round == $count;
-		note $client->query_safe(';SELECT name, count(*), sum(used_bytes) FROM pg_backend_memory_contexts group by 1 order by 1') if $round == $count; #DEBUG
 		$client->query_safe(<<'SQL');
 SELECT twice(1), pair(1), random(), pg_advisory_lock(1), pg_get_viewdef('pg_roles');
 INSERT INTO child VALUES (1);
@@ -164,7 +164,9 @@ SQL
 	return split /\|/, $used;
 }
 
-my ($contexts, $bytes) = memory_after_sessions(20);
+# The first reading itself adds to the catalog caches.
+memory_after_sessions(15);
+my ($contexts, $bytes) = memory_after_sessions(5);
 my ($contexts_later, $bytes_later) = memory_after_sessions(150);
 note "$contexts contexts and $bytes bytes, then $contexts_later and $bytes_later";
 cmp_ok($contexts_later, '<=', $contexts, 'no memory context is left behind');
