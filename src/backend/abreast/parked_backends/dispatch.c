@@ -137,16 +137,14 @@ AdoptChannel(const Letter *letter, const int ends[2])
 	if (child != NULL && child->bkend_type == B_BACKEND && ends[1] >= 0 &&
 		letter->generation == ParkGeneration && num_channels < MaxChannels())
 	{
+		Channel    *channel = &channels[num_channels++];
+
 		Assert(child->child_slot <= NumParkSlots());
-		channels[num_channels++] = (Channel)
-		{
-			.pid = child->pid,
-				.child_slot = child->child_slot,
-				.ends =
-			{
-				ends[0], ends[1]
-			}
-		};
+		channel->pid = child->pid;
+		channel->child_slot = child->child_slot;
+		channel->ends[0] = ends[0];
+		channel->ends[1] = ends[1];
+		channel->retired = false;
 		return;
 	}
 	close(ends[0]);
@@ -356,12 +354,12 @@ AbreastOfferToParked(ClientSocket *client, bool allowed, TimestampTz *accepted)
 			allowed = false;
 	}
 	else
-		current = (Ticket)
 	{
-		.address = client->raddr,
-			.accepted = *accepted,
-			.reason = ARRIVAL_NEW_NONE_PARKED
-	};
+		memset(&current, 0, sizeof(current));
+		current.address = client->raddr;
+		current.accepted = *accepted;
+		current.reason = ARRIVAL_NEW_NONE_PARKED;
+	}
 
 	abreast_ssl_refused = (current.refusals & REFUSED_SSL) != 0;
 	abreast_gss_refused = (current.refusals & REFUSED_GSS) != 0;
