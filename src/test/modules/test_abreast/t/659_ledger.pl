@@ -62,7 +62,7 @@ my @sessions = (
 	[ '', 'BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE parents LIMIT 1; COMMIT' ],
 	[ '', 'SET debug_parallel_query = on; SELECT ROW(1, 2), count(*) FROM parents' ],
 	[ '', 'SET work_mem = 64; SELECT count(DISTINCT g) FROM generate_series(1, 9000) g' ],
-	[ '', q{NOTIFY news; SELECT lo_get(lo_from_bytea(0, 'x')), count(*) FROM pg_stat_user_tables} ],
+	[ '', q{NOTIFY news; SELECT lowrite(lo_open(lo_create(0), 131072), 'x'); TABLE pg_stat_bgwriter} ],
 	[ '', 'SET statement_timeout = 100', 'SELECT pg_sleep(180)' ],
 	[ '', map { "SELECT note FROM parents WHERE id = $_" } 1 .. 20 ],
 	[ '', 'SELECT 1' ]);
