@@ -92,7 +92,7 @@ sub sessions_in_log
 {
 	my ($node, $format) = @_;
 	my (@ids, %lines);
-	foreach (split /\n/, slurp_file($node->data_dir . "/log/all.$format"))
+	foreach (split /\n(?=[<{\d])/, slurp_file($node->data_dir . "/log/all.$format"))
 	{
 		my ($id, $text) = $readers{$format}->($_) or next;
 		push @ids, $id;
