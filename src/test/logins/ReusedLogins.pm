@@ -16,6 +16,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use IO::Socket::INET;
+use IO::Socket::UNIX;
 
 my ($suite) = $0 =~ m{^\.\./(authentication|ssl)/t/};
 my ($logins, $reused) = (0, 0);
@@ -52,7 +53,11 @@ sub _narrow
 sub _park
 {
 	my ($node, $database, $role) = @_;
-	my $socket = $suite eq 'ssl' ? $node->raw_connect : IO::Socket::INET->new('127.0.0.1:' . $node->port);
+	my $socket =
+	  $suite eq 'ssl'
+	  ? IO::Socket::UNIX->new(Peer => $node->host . '/.s.PGSQL.' . $node->port)
+	  : IO::Socket::INET->new('127.0.0.1:' . $node->port);
+	die "could not connect: $!" unless $socket;
 	my $packet = pack('N (Z*)* x', 0x30000, user => $role, database => $database);
 	print $socket pack('N', 4 + length $packet), $packet, pack('a N', 'X', 4);
 	my $reply = do { local $/ = undef; <$socket> };
