@@ -14,6 +14,7 @@
 
 #include "libpq/libpq-be.h"
 #include "storage/ipc.h"
+#include "storage/waiteventset.h"
 #include "tcop/backend_startup.h"
 
 /* Has this process ended a session, and lived on? */
@@ -34,6 +35,7 @@ extern bool AbreastNeedsAuthenticationRules(void);
 
 /* client.c */
 extern MemoryContext AbreastClientContext(void);
+extern Port *AbreastAdoptPort(Port *port);
 extern void AbreastInterruptPacketWait(void);
 extern bool AbreastWaitInHandshake(int events);
 
@@ -47,6 +49,8 @@ extern void AbreastForgetUserIds(void);
 extern void AbreastForgetClientEncoding(void);
 extern void AbreastPublishCancelKey(void);
 extern List *AbreastHbaLines(void);
+extern void AbreastWatchSocket(WaitEventSet *set, int pos, pgsocket sock,
+							   bool watch);
 
 /* exported from backend_startup.c, under a name that no extension's has */
 #define BackendInitialize AbreastBackendInitialize

@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "abreast/parked_backends.h"
@@ -66,6 +67,24 @@ PrepareForMoreClients(void)
 										   ALLOCSET_DEFAULT_SIZES);
 	RegisterTimeout(STARTUP_PACKET_TIMEOUT, PacketTimeoutExpired);
 	before_shmem_exit(RestoreBackendType, 0);
+}
+
+/*
+ * Finish pq_init() for a socket that arrived with close-on-exec set.  A new wait
+ * set would take five more system calls, and would join the kernel's queue for
+ * the postmaster's pipe, which all backends share.
+ */
+Port *
+AbreastAdoptPort(Port *port)
+{
+#ifndef WIN32
+	if (fcntl(port->sock, F_SETFL, O_NONBLOCK) != 0)
+		ereport(FATAL,
+				errcode_for_socket_access(),
+				errmsg("could not make client socket nonblocking: %m"));
+#endif
+	AbreastWatchSocket(FeBeWaitSet, FeBeWaitSetSocketPos, port->sock, true);
+	return port;
 }
 
 /*
@@ -163,8 +182,8 @@ CloseClient(void)
 	secure_close(port);
 	MyProcPort = NULL;
 
-	FreeWaitEventSet(FeBeWaitSet);
-	FeBeWaitSet = NULL;
+	/* closing is not enough, if the postmaster still has its descriptor */
+	AbreastWatchSocket(FeBeWaitSet, FeBeWaitSetSocketPos, port->sock, false);
 	if (closesocket(port->sock) != 0)
 		ereport(LOG,
 				errcode_for_socket_access(),
