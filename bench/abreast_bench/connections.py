@@ -43,7 +43,7 @@ TENANTS = replace(LOGINS, name="databases", fill=_copy_database, version=DATABAS
 
 # Enough connections for a login to count as frequent, and for its processes to learn the lookup.
 WARM_UP = 30
-TURNS_TO_WARM = 4  # of each of many logins
+TURNS_TO_WARM = 10  # of each of many logins
 CONNECTIONS = 200
 # valgrind takes a second or more for a new process, and the counts of two differ little.
 FEW_CONNECTIONS = 4

@@ -130,5 +130,8 @@ class AllInstructions(Measure):
         figures: list[Figure] = []
         with ExitStack() as stack:
             first = start(valgrind if turn.build.parks else ())
+            if turn.build.parks:
+                # valgrind translates all anew when it starts to count. Later, that could outlast a parked process.
+                callgrind.start(server.scratch, server.postmaster)
             self.scenario.run(server, turn.workload.load, meter)
         return figures
