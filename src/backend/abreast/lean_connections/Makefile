@@ -5,6 +5,6 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	cold_start.o
+	openssl.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

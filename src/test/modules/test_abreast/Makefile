@@ -22,6 +22,7 @@ ifeq ($(mechanisms_are_whole),yes)
 MODULE_big = test_abreast
 OBJS = $(sort $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/*.c)))
 PGFILEDESC = "test_abreast - tests of Abreast's mechanisms"
+SHLIB_LINK += $(filter -lcrypto,$(LIBS))
 TAP_TESTS = 1
 endif
 
