@@ -11,6 +11,13 @@ OBJS = \
 
 # The way in.
 OBJS += \
+	dispatch.o \
+	eviction.o \
+	first_packet.o \
+	membership.o \
+	parking.o \
+	slots.o \
+	sockets.o \
 	waiting.o
 
 # Who may park, and what is reset.
@@ -19,6 +26,11 @@ OBJS += \
 
 # The end of a session, and the start of the next.
 OBJS += \
-	session.o
+	client.o \
+	login.o \
+	session.o \
+	session_log.o \
+	stand_ins.o \
+	tls_rules.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk
