@@ -194,6 +194,7 @@ typedef enum Admission
 	NOT_ADMITTED_LOCKED,		/* somebody is working on the database */
 	NOT_ADMITTED_TLS,
 	NOT_ADMITTED_EVER,			/* a name or the tablespace has changed */
+	NOT_ADMITTED_STALE,			/* a file or a function has changed */
 } Admission;
 
 extern void WatchLoginCatalogs(void);

@@ -36,11 +36,13 @@ AbreastCounterGroup ArrivalCounters = {
 		[ARRIVAL_NEW_SLOW_CLIENT] = "forked_slow_client",
 		[ARRIVAL_NEW_BAD_PACKET] = "forked_bad_packet",
 		[ARRIVAL_NEW_DATABASE_BUSY] = "forked_database_changed",
+		[ARRIVAL_NEW_STALE] = "forked_process_stale",
 		[ARRIVAL_NEW_LEFT] = "forked_process_left",
 		[ARRIVAL_LEFT_IDLE] = "left_idle",
 		[ARRIVAL_LEFT_EVICTED] = "left_evicted",
 		[ARRIVAL_LEFT_RELOAD] = "left_reload",
 		[ARRIVAL_LEFT_SIGNALLED] = "left_signalled",
+		[ARRIVAL_LEFT_STALE] = "left_stale",
 	}
 };
 
@@ -58,6 +60,7 @@ AbreastCounterGroup ParkCounters = {
 		[PARK_NOT_AUTHENTICATION] = "exited_authentication",
 		[PARK_NOT_TLS] = "exited_tls",
 		[PARK_NOT_RELOAD] = "exited_reload",
+		[PARK_NOT_FUNCTION_CHANGED] = "exited_function_changed",
 		[PARK_NOT_OLD] = "exited_old",
 		[PARK_NOT_MEMORY] = "exited_memory",
 		[PARK_NOT_FULL] = "exited_full",
