@@ -26,6 +26,7 @@ use parent -norequire, 'WireClient';
 our @EXPORT = qw(
   Packet StartupPacket SSLRequest GSSENCRequest
   parking_settings parking_count parked_pids wait_until wait_for_exit
+  reload_and_wait reload_parking end_for_good
 );
 
 # The configuration under which a process parks at once, and stays.
@@ -84,6 +85,35 @@ sub wait_for_exit
 {
 	my (@pids) = @_;
 	return wait_until("@pids had exited", sub { !kill(0, @pids) });
+}
+
+# Add lines to the configuration, and wait until an open session has them.
+sub reload_and_wait
+{
+	my ($node, $observer, @settings) = @_;
+	my $query = 'SELECT pg_conf_load_time()';
+	my $before = $observer->query_safe($query);
+	$node->append_conf('postgresql.conf', join("\n", @settings));
+	$node->reload;
+	return wait_until('the reload',
+		sub { $observer->query_safe($query) ne $before });
+}
+
+# The same, and wait until the processes that this retires have gone.
+sub reload_parking
+{
+	my ($node, $observer, @settings) = @_;
+	my @pids = parked_pids($observer);
+	reload_and_wait($node, $observer, @settings);
+	return wait_for_exit(@pids);
+}
+
+# End sessions in such a way that their processes exit.
+sub end_for_good
+{
+	my (@clients) = @_;
+	$_->query_safe('SELECT pg_backend_pid()') foreach @clients;
+	return wait_for_exit(map { $_->leave } @clients);
 }
 
 # Connect, and send nothing.

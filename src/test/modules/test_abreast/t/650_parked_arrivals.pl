@@ -25,17 +25,10 @@ $admin->query_safe($_)
   "CREATE ROLE $long LOGIN", 'CREATE DATABASE ann',
   'CREATE TABLE t AS SELECT 1 AS a', 'GRANT SELECT ON t TO PUBLIC';
 
-# Reload, which retires whoever is parked.
 sub reload
 {
 	my (@settings) = @_;
-	my @pids = parked_pids($admin);
-	my $query = 'SELECT pg_conf_load_time()';
-	my $before = $admin->query_safe($query);
-	$node->append_conf('postgresql.conf', join("\n", @settings));
-	$node->reload;
-	wait_until('the reload', sub { $admin->query_safe($query) ne $before });
-	return wait_for_exit(@pids);
+	return reload_parking($node, $admin, @settings);
 }
 
 sub park

@@ -48,12 +48,13 @@ sub logins
 	return map { ParkedClient->login($node, @options) } 1 .. $count;
 }
 
-# End sessions for good.
-sub dismiss
+# The error that a login gets, once its process has exited.
+sub refusal
 {
-	my (@clients) = @_;
-	$_->query_safe('SELECT pg_backend_pid()') foreach @clients;
-	return wait_for_exit(map { $_->leave } @clients);
+	my (@options) = @_;
+	my $client = ParkedClient->try_login($node, @options);
+	$client->read_to_end if $client->{error};
+	return $client->{error};
 }
 
 # The administrator has one of six slots, and two are reserved.
@@ -62,54 +63,39 @@ sub dismiss
 	is(scalar parked_pids($admin), 5, 'parked processes hold all other slots');
 
 	my @clients = logins(3, user => 'ann');
-	is(scalar parked_pids($admin), 2, 'each new process evicts one');
-	is_deeply([ parked_pids($admin) ], [ @pids[ 3, 4 ] ], 'the oldest');
+	is_deeply(
+		[ parked_pids($admin) ],
+		[ @pids[ 3, 4 ] ],
+		'each new process evicts the oldest');
 	like(
-		ParkedClient->try_login($node, user => 'ann')->{error},
+		refusal(user => 'ann'),
 		qr/slots are reserved/,
 		'the reserved slots stay reserved');
-	wait_until('the refused process had exited',
-		sub { $admin->query_safe(
-			"SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'") == 4 });
 	push @clients, logins(2);
-	like(
-		ParkedClient->try_login($node)->{error},
-		qr/too many clients/,
-		'a server that is really full says so');
-	dismiss(@clients);
+	like(refusal(), qr/too many clients/, 'a server that is full says so');
+	end_for_good(@clients);
+	wait_for_exit(@pids);
 }
 
 # The postmaster has 2 * (6 + 2) child slots, of which the administrator has one.
+# While requests are traced, only a new process answers one.
 {
-	my @pids = map { $_->leave } logins(4);
-	my $children = sub {
-		my $postmaster = $node->{_pid};
-		return scalar grep {
-			my $title = eval { slurp_file("/proc/$_/cmdline") } // '';
-			$title !~ /parked/
-		} split ' ', slurp_file("/proc/$postmaster/task/$postmaster/children");
-	};
-	my $before = $children->();
-
-	# Each sends only the length of a packet.
+	reload_parking($node, $admin, 'trace_connection_negotiation = on');
+	$_->leave foreach logins(4);
 	my @waiting;
-	foreach my $count (1 .. 14)
+	foreach (1 .. 14)
 	{
 		push @waiting, ParkedClient->dial($node);
-		$waiting[-1]->send_bytes(pack('N', 12));
+		$waiting[-1]->send_bytes(SSLRequest)->read_bytes(1);
 	}
-	wait_until('the slow clients had new processes',
-		sub { $children->() == $before + 14 });
-	is(scalar parked_pids($admin), 4, 'slow clients evict nobody');
-	my $last = ParkedClient->try_login($node, user => 'bob');
-	is($last->{error}, '', 'parked processes take no child slot from others');
-	like(
-		ParkedClient->try_login($node, user => 'ann')->{error},
-		qr/too many clients/,
-		'and lend none');
+	is(scalar parked_pids($admin), 4, 'clients that stall evict nobody');
+
+	my $bob = ParkedClient->try_login($node, user => 'bob');
+	is($bob->{error}, '', 'parked processes take no child slot from others');
+	like(refusal(user => 'ann'), qr/too many clients/, 'and lend none');
 	close($_->{socket}) foreach @waiting;
-	dismiss($last);
-	wait_until('the slow clients had gone', sub { $children->() == $before });
+	end_for_good($bob);
+	reload_parking($node, $admin, 'trace_connection_negotiation = off');
 }
 
 # A parked pid is gone.
@@ -128,7 +114,7 @@ sub dismiss
 	ParkedClient->dial($node)->send_bytes($first->cancel_request)->read_to_end;
 	ok($node->log_contains("wrong key in cancel request for process $pid"),
 		'the last session\'s key cancels nothing');
-	dismiss($second);
+	end_for_good($second);
 }
 
 # Commands that need a database to themselves.
@@ -142,7 +128,7 @@ sub dismiss
 		'DROP DATABASE two')
 	{
 		my $pid = park(database => $name);
-		is(parking_count($admin, 'parked') > 0 && kill(0, $pid), 1, 'one is parked');
+		ok(grep({ $_ == $pid } parked_pids($admin)), 'a process is parked');
 		is(error_of($admin->exchange(Query($command))), '', "$command works");
 		ok(wait_for_exit($pid), 'and has evicted it');
 		$name = 'two' if $command =~ /RENAME/;
@@ -163,7 +149,7 @@ sub dismiss
 	$admin->query_safe('ALTER DATABASE copy CONNECTION LIMIT 1');
 	my $bob = ParkedClient->try_login($node, user => 'bob', database => 'copy');
 	is($bob->{error}, '', 'that is no connection to the database yet');
-	dismiss($bob);
+	end_for_good($bob);
 	$admin->query_safe('ALTER DATABASE copy CONNECTION LIMIT -1');
 	is(error_of($admin->exchange(Query('ALTER DATABASE copy RENAME TO last'))),
 		'', 'it does not make a command fail');
@@ -177,7 +163,7 @@ sub dismiss
 		'an owner needs no right to end either kind of process');
 	ok(wait_for_exit($pid), 'the superuser\'s is gone');
 	is($client->read_to_end, '', 'and so is the one at the prompt');
-	dismiss($ann);
+	end_for_good($ann);
 }
 
 # A role is renamed, and another takes its name.
@@ -187,7 +173,7 @@ sub dismiss
 	my $client = ParkedClient->login($node, user => 'bob');
 	is($client->query_safe('SELECT session_user'), 'bob', 'a name is looked up anew');
 	ok(wait_for_exit($pid), 'and the old role\'s process exits');
-	dismiss($client);
+	end_for_good($client);
 }
 
 # A standby.

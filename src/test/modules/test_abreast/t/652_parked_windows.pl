@@ -72,22 +72,6 @@ sub hold_departure
 		sub { $client->send_bytes('X' . Packet('')) });
 }
 
-sub dismiss
-{
-	my (@clients) = @_;
-	$_->query_safe('SELECT pg_backend_pid()') foreach @clients;
-	return wait_for_exit(map { $_->leave } @clients);
-}
-
-sub reload
-{
-	my $query = 'SELECT pg_conf_load_time()';
-	my $before = $admin->query_safe($query);
-	$node->reload;
-	return wait_until('the reload',
-		sub { $admin->query_safe($query) ne $before });
-}
-
 # The process exits with a client on offer.
 foreach my $point (qw(offered committing))
 {
@@ -98,7 +82,7 @@ foreach my $point (qw(offered committing))
 	is($client->finish->{error}, '', "a client survives an exit when $point");
 	is(parking_count($admin, 'forked_process_left') - $rescued,
 		1, 'in a new process');
-	dismiss($client);
+	end_for_good($client);
 }
 
 # The new process knows what the old one had refused.
@@ -133,12 +117,12 @@ foreach my $point (qw(offered committing))
 	my $filler = ParkedClient->login($node, user => 'bob');
 	my $second = ParkedClient->dial($node)->start(user => 'bob');
 	wait_until('it was evicted', sub { !parked_pids($admin) });
-	dismiss($filler);
+	end_for_good($filler);
 	release('committing');
 	is($first->finish->{error} . $second->finish->{error},
 		'', 'an eviction loses neither client');
 	ok(wait_for_exit($pid), 'and the evicted process serves none');
-	dismiss($first, $second);
+	end_for_good($first, $second);
 }
 
 # A reload comes after the backend has looked, and before it has a channel.
@@ -146,7 +130,7 @@ foreach my $point (qw(offered committing))
 	my $client = ParkedClient->login($node, @ann);
 	my $pid = $client->{pid};
 	hold_departure($client, 'registering');
-	reload();
+	reload_and_wait($node, $admin);
 
 	# It is stopped where it has announced itself, and has not seen the signal.
 	hold($pid, 'announced', sub { release('registering') });
@@ -154,17 +138,17 @@ foreach my $point (qw(offered committing))
 	isnt($next->{pid}, $pid, 'a channel from before a reload is not used');
 	release('announced');
 	ok(wait_for_exit($pid), 'and its process exits');
-	dismiss($next);
+	end_for_good($next);
 
 	$client = ParkedClient->reused($node, @ann);
 	$pid = $client->{pid};
 	hold_departure($client, 'announced');
-	reload();
+	reload_and_wait($node, $admin);
 	$next = ParkedClient->login($node, @ann);
 	isnt($next->{pid}, $pid, 'nor is one that the postmaster had already');
 	release('announced');
 	wait_for_exit($pid);
-	dismiss($next);
+	end_for_good($next);
 }
 
 # A session ends between the look-up of its pid and the signal.
@@ -181,7 +165,7 @@ foreach my $function (qw(pg_cancel_backend pg_terminate_backend))
 	isnt($next->{pid}, $pid, "$function cannot hit the next session");
 	release('signalling');
 	$helper->read_reply;
-	dismiss($next);
+	end_for_good($next);
 }
 
 my @doomed = (@ann, database => 'doomed');
