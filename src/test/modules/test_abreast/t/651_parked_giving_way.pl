@@ -77,27 +77,6 @@ sub refusal
 	wait_for_exit(@pids);
 }
 
-# The postmaster has 2 * (6 + 2) child slots, of which the administrator has one.
-# While requests are traced, only a new process answers one.
-{
-	reload_parking($node, $admin, 'trace_connection_negotiation = on');
-	$_->leave foreach logins(4);
-	my @waiting;
-	foreach (1 .. 14)
-	{
-		push @waiting, ParkedClient->dial($node);
-		$waiting[-1]->send_bytes(SSLRequest)->read_bytes(1);
-	}
-	is(scalar parked_pids($admin), 4, 'clients that stall evict nobody');
-
-	my $bob = ParkedClient->try_login($node, user => 'bob');
-	is($bob->{error}, '', 'parked processes take no child slot from others');
-	like(refusal(user => 'ann'), qr/too many clients/, 'and lend none');
-	close($_->{socket}) foreach @waiting;
-	end_for_good($bob);
-	reload_parking($node, $admin, 'trace_connection_negotiation = off');
-}
-
 # A parked pid is gone.
 {
 	my $first = ParkedClient->login($node, user => 'bob');
@@ -260,10 +239,31 @@ sub offered_client
 		my $client = offered_client();
 		$offset = -s $node->logfile;
 		$node->stop($mode);
-		is(kill(0, @pids), 0, "a $mode shutdown ends the parked processes");
+		is(kill(0, @pids), 0, "$mode shutdown ends the parked processes");
 		is($client->read_to_end, '', 'and closes a client that was on offer');
 		ok(!$node->log_contains(qr/FATAL|recalcitrant/, $offset), 'quietly');
 	}
+}
+
+# The postmaster has 2 * (6 + 2) child slots, of which the administrator has one.
+# While requests are traced, only a new process answers one.
+{
+	$node->append_conf('postgresql.conf', 'trace_connection_negotiation = on');
+	$node->start;
+	$admin = ParkedClient->login($node);
+	$_->leave foreach logins(4);
+	my @waiting;
+	foreach (1 .. 14)
+	{
+		push @waiting, ParkedClient->dial($node);
+		$waiting[-1]->send_bytes(SSLRequest)->read_bytes(1);
+	}
+	is(scalar parked_pids($admin), 4, 'clients that stall evict nobody');
+
+	my $bob = ParkedClient->try_login($node, user => 'bob');
+	is($bob->{error}, '', 'parked processes take no child slot from others');
+	like(refusal(user => 'ann'), qr/too many clients/, 'and lend none');
+	$node->stop;
 }
 
 done_testing();
