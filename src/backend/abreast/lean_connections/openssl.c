@@ -47,7 +47,7 @@ static bool enabled = true;
 static sigjmp_buf *end_of_cleanup = NULL;
 
 static int
-IsPlainProvider(OSSL_PROVIDER *provider, void *arg)
+IsPlainProvider(OSSL_PROVIDER * provider, void *arg)
 {
 	const char *name = OSSL_PROVIDER_get0_name(provider);
 

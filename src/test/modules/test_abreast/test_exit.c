@@ -33,11 +33,13 @@ PG_FUNCTION_INFO_V1(test_load_provider);
 PG_FUNCTION_INFO_V1(test_load_engine);
 PG_FUNCTION_INFO_V1(test_digest_bytes);
 
+static void OnUnload(void) __attribute__((destructor));
+
 /* We never flush this, so it stays empty unless exit() does. */
 static FILE *record = NULL;
 
 static void
-Record(const char *step)
+NoteStep(const char *step)
 {
 	if (record != NULL)
 		fprintf(record, "%s ", step);
@@ -46,43 +48,38 @@ Record(const char *step)
 static void
 OnExit(void)
 {
-	Record("atexit");
+	NoteStep("atexit");
 }
 
 static void
 OnCleanup(void)
 {
-	Record("handler");
+	NoteStep("handler");
 }
 
+/* Giving up the secure heap is the last step of a whole clean-up. */
 static void
-OnNameFreed(const char *name, int type, const char *data)
-{
-	Record("tables");
-}
-
-static void __attribute__((destructor))
 OnUnload(void)
 {
-	Record("destructor");
+	if (record != NULL && !CRYPTO_secure_malloc_initialized())
+		NoteStep("tables");
+	NoteStep("destructor");
 }
 
 /* Have each step of this process's exit named in a file. */
 Datum
 test_watch_exit(PG_FUNCTION_ARGS)
 {
-	int			type = OBJ_NAME_new_index(NULL, NULL, OnNameFreed);
-
 	record = fopen(text_to_cstring(PG_GETARG_TEXT_PP(0)), "w");
 	if (record == NULL || atexit(OnExit) != 0 || !OPENSSL_atexit(OnCleanup) ||
-		!OBJ_NAME_add("test_abreast", type, ""))
+		!CRYPTO_secure_malloc_init(16384, 32))
 		elog(ERROR, "could not watch the exit");
 	PG_RETURN_VOID();
 }
 
 static int
-StartProvider(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in,
-			  const OSSL_DISPATCH **out, void **context)
+StartProvider(const OSSL_CORE_HANDLE * handle, const OSSL_DISPATCH * in,
+			  const OSSL_DISPATCH * *out, void **context)
 {
 	static const OSSL_DISPATCH functions[] = {{0, NULL}};
 

@@ -47,6 +47,11 @@ foreach my $name (sort keys %$default)
 	{
 		unlike($default->{$name}, qr/^(in use|off)$/, "the log says why $name cannot work here");
 	}
+	elsif ($name eq 'lean_connections')
+	{
+		# t/660 gives OpenSSL a configuration of its own, and knows which to expect.
+		like($default->{$name}, qr/^(in use|unsupported|OpenSSL has a module loaded)$/, "$name is on by default");
+	}
 	else
 	{
 		is($default->{$name}, 'in use', "$name is in use by default");
