@@ -277,10 +277,18 @@ leaves_nothing(
 	'a function that has been replaced since',
 	between => sprintf($replace, 5),
 	probe => ['SELECT 3::checked']);
-leaves_nothing(
-	'a function that the session replaces',
-	first => ['SELECT 7::checked'],
-	probe => [ 'BEGIN', sprintf($replace, 9), 'SELECT 7::checked', 'ROLLBACK' ]);
+
+$client = new_process();
+$client->query_safe('SELECT 7::checked');
+my $pid = $client->leave;
+$client = ParkedClient->login($node);
+is($client->{pid}, $pid, 'a process that has checked the domain is reused');
+$client->query_safe(sprintf($replace, 9));
+like(
+	error_of($client->exchange(Query('SELECT 7::checked'))),
+	qr/violates check constraint/,
+	'and sees a function that its new session replaces');
+retire($client);
 
 # A dictionary's file is in the installation, where no other test uses its name.
 my $words = $observer->query_safe(
@@ -297,7 +305,7 @@ SKIP:
 	my $probe = "SELECT ts_lexize('stops', 'dog')";
 	$client = new_process();
 	$client->query_safe($probe);
-	my $pid = $client->leave;
+	$pid = $client->leave;
 	$client = ParkedClient->login($node);
 	is($client->{pid}, $pid, 'a process that has read a dictionary is reused');
 	is($client->query_safe($probe), '{dog}', 'and has its words');
