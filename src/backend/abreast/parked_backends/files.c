@@ -63,7 +63,7 @@ WatchFile(const char *path)
 	if (file != NULL)
 	{
 		file->status = status;
-		strcpy(file->path, path);
+		memcpy(file->path, path, strlen(path) + 1);
 		files[num_files++] = file;
 	}
 	else
