@@ -192,17 +192,28 @@ NoteSignalsAndTimers(void)
 	}
 }
 
+static void
+NoteLocale(const char *name, int category)
+{
+	Fact	   *fact = AddFact("process", name);
+
+	strlcpy(fact->value, setlocale(category, NULL), sizeof(fact->value));
+}
+
 void
 NoteProcess(void)
 {
-	Fact	   *fact;
-
 	NoteContexts(TopMemoryContext, "");
 	NoteDescriptors();
 	NoteSignalsAndTimers();
 
-	fact = AddFact("process", "locale");
-	strlcpy(fact->value, setlocale(LC_ALL, NULL), sizeof(fact->value));
+	NoteLocale("LC_COLLATE", LC_COLLATE);
+	NoteLocale("LC_CTYPE", LC_CTYPE);
+	NoteLocale("LC_MESSAGES", LC_MESSAGES);
+	NoteLocale("LC_MONETARY", LC_MONETARY);
+	NoteLocale("LC_NUMERIC", LC_NUMERIC);
+	NoteLocale("LC_TIME", LC_TIME);
+
 	Count("process", "PGPROC.databaseId", MyProc->databaseId);
 	Count("process", "PGPROC.roleId", OidIsValid(MyProc->roleId));
 	Count("process", "PGPROC.tempNamespaceId", MyProc->tempNamespaceId);
