@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
-from . import process
+from . import family, process
 from .client import Login, connect
 from .datasets import Dataset
 from .django_admin import LIBRARY, DjangoAdmin
@@ -15,6 +15,7 @@ from .meters import Levels
 from .model import WITH_STATEMENTS, Measure, Workload
 from .pgbench import Load, Run
 from .pooler import ConnectionRate
+from .process import BenchError
 from .server import Server
 from .web import Application
 from .whole_server import AllInstructions, AllProcessorTime
@@ -44,7 +45,7 @@ TENANTS = replace(LOGINS, name="databases", fill=_copy_database, version=DATABAS
 # Enough connections for a login to count as frequent, and for its processes to learn the lookup.
 WARM_UP = 30
 TURNS_TO_WARM = 10  # of each of many logins
-CONNECTIONS = 200
+CONNECTIONS = 100
 # valgrind takes a second or more for a new process, and the counts of two differ little.
 FEW_CONNECTIONS = 4
 FEW_ROUNDS = 2
@@ -57,6 +58,7 @@ class Visits(Scenario):
     """Connections that follow each other, and each send one lookup."""
 
     warm_up: int = WARM_UP
+    learning: int = 1  # a server that parks gets the warm-up so many times
     connections: int = CONNECTIONS
     beside_parked: bool = False  # if so, a second window follows, beside the parked processes of another login
 
@@ -65,16 +67,18 @@ class Visits(Scenario):
         """Make so many connections."""
 
     def run(self, server: Server, load: Load, meter: Meter) -> None:
-        self.send(server, self.warm_up)
+        self.send(server, self.warm_up * (self.learning if server.build.parks else 1))
         with meter(Window("", self.connections, "connection")):
             self.send(server, self.connections)
         if self.beside_parked:
-            # These stay parked for longer than the window takes. A session of theirs inside it would be a gain.
+            # None of that login's sessions falls inside the window, where it would be a gain.
             for _ in range(WARM_UP // 2):
-                with connect(server, login=Login(OTHER_ROLE)), connect(server, login=Login(OTHER_ROLE)):
-                    pass
+                with connect(server, login=Login(OTHER_ROLE)) as one, connect(server, login=Login(OTHER_ROLE)) as two:
+                    parked = (one.pid, two.pid)
             with meter(Window("beside parked processes", self.connections, "connection")):
                 self.send(server, self.connections)
+            if server.build.parks and not any(map(family.exists, parked)):
+                raise BenchError("the parked processes did not last to the end of the window; is the machine busy?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +122,7 @@ def _visits(name: str, clause: str, visits: Visits, *more: Measure) -> Workload:
 def _rotation(name: str, clause: str, *roles: str) -> Workload:
     """It changes nothing, and so needs no copy of its many databases."""
     logins = [Login(role, database) for role in roles for database in DATABASES]
-    visits = LocalVisits(logins=logins, warm_up=TURNS_TO_WARM * len(logins))
+    visits = LocalVisits(logins=logins, warm_up=len(logins), learning=TURNS_TO_WARM)
     return replace(_visits(name, f"to each of {len(DATABASES)} databases in turn{clause}", visits),
                    load=Load(""), dataset=TENANTS)
 

@@ -17,9 +17,12 @@ from abreast_bench.client import Login
 from abreast_bench.family import Family
 from abreast_bench.mediawiki import hidden_fields
 from abreast_bench.model import Turn
+from abreast_bench.process import BenchError
 from abreast_bench.server import PARKING, Build, Server
 from abreast_bench.whole_server import arrivals_note
 from abreast_bench.windows import Window
+
+NO_PROCESS = 2**31 - 1
 
 # For each line of input it forks a child, which uses a tenth of a second. One that is to live on then reads to the end.
 PARENT = """
@@ -58,8 +61,9 @@ class FamilyTest(unittest.TestCase):
 
 
 class CountsTest(FolderTest):
+    @unittest.skipUnless(Path("/proc/self").exists(), "it needs Linux")
     def test_the_last_profile_counts_only_when_its_process_has_gone(self):
-        living, dead = os.getpid(), 2**31 - 1
+        living, dead = os.getpid(), NO_PROCESS
         for name in (f"{living}", f"{living}.1", f"{dead}", f"{dead}.7"):
             (self.folder / f"callgrind.{name}").touch()
         self.assertEqual({path.name.removeprefix("callgrind."): pid
@@ -83,13 +87,14 @@ class CountsTest(FolderTest):
 
 
 class LoadsTest(FolderTest):
+    @unittest.skipUnless(Path("/proc/self").exists(), "it needs Linux")
     def test_logins_take_turns_and_the_other_login_stays_outside_the_windows(self):
         events = []
 
         @contextmanager
         def connect(server, login):
             events.append(login.role)
-            yield mock.Mock()
+            yield mock.Mock(pid=parked)
 
         @contextmanager
         def meter(window):
@@ -98,9 +103,13 @@ class LoadsTest(FolderTest):
             events.append(f"){window.count}")
 
         visits = connections.LocalVisits(logins=[Login("a"), Login("b")], warm_up=2, connections=4, beside_parked=True)
-        with mock.patch.object(connections, "connect", connect):
-            visits.run(None, None, meter)
+        self.enterContext(mock.patch.object(connections, "connect", connect))
+        parked = os.getpid()
+        visits.run(mock.Mock(), None, meter)
         self.assertRegex("".join(events), rf"^ab\(abab\)4({connections.OTHER_ROLE})+\(abab\)4$")
+        parked = NO_PROCESS
+        with self.assertRaisesRegex(BenchError, "did not last"):
+            visits.run(mock.Mock(), None, meter)
 
     @unittest.skipUnless(shutil.which("openssl"), "it needs openssl")
     def test_tls_has_one_rule_and_is_required(self):
