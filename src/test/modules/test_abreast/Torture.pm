@@ -16,7 +16,9 @@ use Time::HiRes qw(sleep);
 
 our @EXPORT = qw(
   create_tables
+  admit_visitors
   start_load
+  start_visitor
   is_running
   stop_load
   acknowledged
@@ -26,6 +28,7 @@ our @EXPORT = qw(
   crashes_in
   orphan_processes
   complaints_in
+  judge_visits
 );
 
 sub create_tables
@@ -34,6 +37,32 @@ sub create_tables
 	$node->safe_psql('postgres',
 		join(';', @as, (map { slurp_file("torture/$_.sql") } qw(items bank)), 'CALL restock_items()', 'ANALYZE'));
 	return;
+}
+
+# Make the roles that torture/visitor.pl uses.
+sub admit_visitors
+{
+	my ($node) = @_;
+	$node->safe_psql('postgres', slurp_file('torture/visitors.sql'));
+	unlink $node->data_dir . '/pg_hba.conf' or die "could not remove pg_hba.conf: $!";
+	$node->append_conf('pg_hba.conf',
+		join("\n", 'local all visitor_1,visitor_2 password', 'local all all trust', 'local replication all trust'));
+	$node->reload;
+	return;
+}
+
+sub _launch
+{
+	my ($output, @command) = @_;
+	my $pid = fork // die "could not fork: $!";
+	if ($pid == 0)
+	{
+		# not "die", whose clean-up would stop the servers
+		open(STDOUT, '>', $output) or POSIX::_exit(126);
+		open(STDERR, '>&', \*STDOUT) or POSIX::_exit(126);
+		exec(@command) or POSIX::_exit(127);
+	}
+	return { pid => $pid, output => $output };
 }
 
 # Run these of the scripts in torture/, each perhaps with "@weight", until the
@@ -48,16 +77,18 @@ sub start_load
 		(map { ('--file' => 'torture/' . s/^\w+\K/.pgbench/r) } @$scripts),
 		(grep { $_ eq '--log' } @options) ? "--log-prefix=$output" : (),
 		@options, $node->connstr('postgres') . ' application_name=load');
+	return _launch($output, @command);
+}
 
-	my $pid = fork // die "could not fork: $!";
-	if ($pid == 0)
-	{
-		# not "die", whose clean-up would stop the servers
-		open(STDOUT, '>', $output) or POSIX::_exit(126);
-		open(STDERR, '>&', \*STDOUT) or POSIX::_exit(126);
-		exec(@command) or POSIX::_exit(127);
-	}
-	return { pid => $pid, output => $output };
+# Run torture/visitor.pl.  SIGTERM asks it to end.
+sub start_visitor
+{
+	my ($node, $number) = @_;
+	my $output = PostgreSQL::Test::Utils::tempdir('visitor') . '/output';
+	my $socket = $node->host . '/.s.PGSQL.' . $node->port;
+
+	my $visitor = _launch($output, $^X, '-I.', 'torture/visitor.pl', $socket, $node->name, $number, int(rand(2**31)));
+	return { %$visitor, server => $node->name };
 }
 
 sub is_running
@@ -132,7 +163,7 @@ sub crashes_in
 	return grep { /TRAP:|PANIC:|Sanitizer|runtime error:|terminated by signal/ } split /\n/, $log;
 }
 
-# What follows is for a log whose lines have SQLSTATEs.
+# What follows is for a log whose lines have roles and SQLSTATEs.
 #
 # The loads explain these in any round: they conflict, and they are stopped by
 # killing their clients and terminating their sessions, workers and all.
@@ -140,13 +171,24 @@ my $conflict = qr/ (40001|40P01) (FATAL|ERROR):|canceling autovacuum task/;
 my $stopped = qr/ 57P01 (FATAL|ERROR):| 08006 FATAL:  connection to client lost/;
 my $lost_partner = qr/could not (map|attach to) dynamic shared| 55000 ERROR: .*parallel worker/;
 my $already_gone = qr/is not a PostgreSQL backend process|could not send signal to process/;
-my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone/;
+
+# A visitor judges its own errors.  Autovacuum too may choose a database that is then dropped.
+my $of_visitor = qr/ visitor_\w+ \[\d+\] (28P01|3D000|53300|55000|57014|57P04) (FATAL|ERROR):/;
+my $dropped = qr/ 3D000 FATAL:  database (\d+|with OID \d+|"fair") does not exist/;
+
+# A command that needs a database to itself ends a reused process whose client
+# is still logging in to it.  PostgreSQL sends such a client nothing.
+my $dismissed = qr/ 57014 FATAL:  canceling authentication/;
+my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone|$of_visitor|$dropped|$dismissed/;
 
 # A server that goes away explains these.  Only a WAL receiver calls that a
 # violation of the protocol.
 my $lost_server = qr/ (0800\w|57P0[23]) (FATAL|ERROR|WARNING):|replication slot "\w+" is active/;
 my $lost_stream = qr/ 08P01 FATAL: .*(stream|primary server|CommandComplete)/;
-my $by_restart = qr/$lost_server|$lost_stream| F0001 FATAL:/;
+
+# Replay may drop a database whose folder has gone, or was never copied.
+my $dropped_twice = qr/ WARNING:  (could not open directory "base\/\d+": No such|some useless files)/;
+my $by_restart = qr/$lost_server|$lost_stream|$dropped_twice| F0001 FATAL:/;
 
 my %explained_by = (
 	no => qr/(*FAIL)/,
@@ -196,6 +238,31 @@ sub complaints_in
 	# Whatever else an assertion's text may hold, nothing explains it.
 	return grep { /TRAP:/ || !/$by_loads|$explained/ } crashes_in($log),
 	  grep { / (WARNING|ERROR|FATAL):/ } split /\n/, $log;
+}
+
+# Returns the lines of the visitors' output that neither their server's log nor a
+# fault between these two times explains.  Adds the good visits to a tally, by
+# kind and by outcome.
+sub judge_visits
+{
+	my ($output, $log, $tally, $from, $until) = @_;
+	my $dismissals = () = $log =~ /$dismissed/g;
+	my @complaints;
+	foreach my $line (split /\n/, $output)
+	{
+		my ($start, $end, $kind, $outcome) = $line =~ /^([\d.]+) ([\d.]+) (\w+) (\w+)/;
+		$outcome //= 'wrong';
+		if ($outcome eq 'new' || $outcome eq 'reused')
+		{
+			$tally->{$_}++ foreach $kind, $outcome;
+			next;
+		}
+		next if $outcome eq 'thwarted';
+		next if $outcome eq 'failed' && defined $from && $end >= $from && $start <= $until;
+		next if $line =~ /failed with no word, at the door of (fair|template1)/ && $dismissals-- > 0;
+		push @complaints, $line;
+	}
+	return @complaints;
 }
 
 1;

@@ -3,7 +3,8 @@
 
 # Transfers, lookups, DDL, VACUUM, two-phase commit and connection churn, on a
 # tiny pool, with a standby.  Each round ends in a fault, and then in an audit.
-# The readers check every answer as they go; their scripts are in torture/.
+# The readers check every answer as they go, and the visitors every session that
+# they get from a reused process.  Their scripts are in torture/.
 #
 # ABREAST_SECONDS is how long it goes on.  The seed fixes the rounds, the faults
 # and what each client sends, but not how they interleave.
@@ -42,11 +43,14 @@ my $primary = start_primary(
 	'enable_bitmapscan = off',
 	'enable_seqscan = off',
 	'jit = off',
-	"log_line_prefix = '%m [%p] %e '",
+	"log_line_prefix = '%m %u [%p] %e '",
+	'max_connections = 36',
 	'max_prepared_transactions = 10',
 	'max_wal_size = 64MB',
-	'restart_after_crash = on');
+	'restart_after_crash = on',
+	'superuser_reserved_connections = 8');
 create_tables($primary, 'CREATE EXTENSION pg_stat_statements', slurp_file('torture/hot.sql'));
+admit_visitors($primary);
 $primary->safe_psql('postgres', "SELECT pg_create_physical_replication_slot('standby', true)");
 my $standby = start_standby($primary, 'standby', 'primary_slot_name = standby');
 
@@ -178,6 +182,26 @@ sub start_others
 		} $primary, $standby);
 }
 
+sub start_visitors
+{
+	return map { (start_visitor($_, 1), start_visitor($_, 2)) } $primary, $standby;
+}
+
+# A visitor ends only between visits, so this shows that none is left hanging.
+# One that has written a line has a handler for the signal.
+sub stop_visitors
+{
+	my @visitors = @_;
+	keep_trying(
+		'the visitors to end',
+		sub {
+			my @left = grep { is_running($_) } @visitors;
+			kill 'TERM', map { $_->{pid} } grep { -s $_->{output} } @left;
+			return !@left;
+		});
+	return;
+}
+
 # A teller writes out its log when it loses its connections.
 sub stop_loads
 {
@@ -250,7 +274,27 @@ sub audit_data
 	return;
 }
 
-my %judged;
+my %judged;    # how much of each server's log has been audited
+my %visits;
+
+# A fault explains the connections that its own server lost while it lasted.
+sub audit_visits
+{
+	my ($fault, $from, $until, @visitors) = @_;
+	my $victim = $fault eq 'no fault' ? '' : $fault eq 'kill the standby' ? 'standby' : 'primary';
+	foreach my $node ($primary, $standby)
+	{
+		my $server = $node->name;
+		my @complaints = judge_visits(
+			join('', map { slurp_file($_->{output}) } grep { $_->{server} eq $server } @visitors),
+			slurp_file($node->logfile, $judged{$server}),
+			$visits{$server} //= {},
+			$server eq $victim ? ($from, $until) : ());
+		is(join("\n", @complaints), '', "$server: each visit had a clean session of its own, or met the fault");
+	}
+	return;
+}
+
 my $broken;    # if so, later rounds would only bury the evidence
 
 sub audit_logs
@@ -279,26 +323,32 @@ sub round
 			'max_standby_streaming_delay = ' . (rand() < 0.5 ? -1 : 200)
 		  . "\nhot_standby_feedback = " . int(rand 2));
 
-	# The round that reads the counters has every page hot, and flushes its commits.
+	# The round that reads the counters has every page hot, parks whenever it can,
+	# and flushes its commits.
 	foreach my $node ($primary, $standby)
 	{
 		$node->append_conf('postgresql.conf', "$_ = " . ($fault eq 'no fault' ? 1 : int(rand 2)))
-		  foreach qw(abreast.force_hot_pages fsync);
+		  foreach qw(abreast.force_hot_pages abreast.force_parking fsync);
 		$node->reload;
 	}
 
 	my @tellers = start_tellers();
 	my @others = start_others();
+	my @visitors = start_visitors();
 	sleep 2 + rand($longest_round - 2);
 	my $survived = eval {
+		my $from = time;
 		$faults{$fault}->();
+		my $until = time;
 		stop_loads(\@tellers, \@others);
+		stop_visitors(@visitors);
+		audit_visits($fault, $from, $until, @visitors);
 		audit_commits(\@tellers);
 		audit_data();
 		1;
 	};
 	ok($survived, 'both servers are in service') or diag $@;
-	stop_load($_) foreach @tellers, @others;
+	stop_load($_) foreach @tellers, @others, @visitors;
 	$broken = !Test::More->builder->is_passing;
 	audit_logs($fault, @tellers, @others);
 	return;
@@ -329,8 +379,17 @@ ok($used{$_}, "the rounds exercised $_")
 	map { ("primary $_", "standby $_") } 'lockfree_snapshots reused', 'size_cache_entries hits', 'lockfree_lookup lockfree',
 	'btree_cache_size hits', 'sweep_partitions claims', 'executor_reuse hits', 'plan_cache_entries hits', 'plan_cache_entries partition_hits',
 	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'lockfree_xid_lookups statuses',
-	'wait_before_read reads_skipped', 'lean_statements lock_entries_kept');
+	'wait_before_read reads_skipped', 'lean_statements lock_entries_kept', 'parked_backends reused',
+	'parked_backends handed_back');
+foreach my $server (qw(primary standby))
+{
+	ok($visits{$server}{$_}, "the $server had visits of the kind \"$_\"")
+	  foreach qw(reused abrupt silent impostor cancelled late_cancel crowd reload), $server eq 'primary' ? 'rebuild' : ();
+}
+note explain \%visits;
 cmp_ok($transfers, '>', 0, 'transfers were made');
-diag "$rounds rounds, $transfers acknowledged transfers" if defined $ENV{ABREAST_SECONDS};
+diag "$rounds rounds, $transfers acknowledged transfers, "
+  . join(' and ', map { "$visits{$_}{reused} visits to reused processes on the $_" } qw(primary standby))
+  if defined $ENV{ABREAST_SECONDS};
 
 done_testing();

@@ -1,7 +1,8 @@
 
 # Copyright (c) 2026, The Abreast Project
 
-# What the torture test's audit of the logs excuses, and what it must not.
+# What the torture test's audit of the logs and the visits excuses, and what it
+# must not.
 
 use strict;
 use warnings FATAL => 'all';
@@ -9,7 +10,7 @@ use warnings FATAL => 'all';
 use Test::More;
 use Torture;
 
-sub line { return "2026-01-01 00:00:00.000 UTC [77] $_[0]\n"; }
+sub line { return '2026-01-01 00:00:00.000 UTC ' . ($_[1] // 'teller') . " [77] $_[0]\n"; }
 sub trap { return qq{TRAP: failed Assert("$_[1]"), File: "$_[0]", Line: 1, PID: 77\n}; }
 sub orphaned { return "the test kills the postmaster\n$_[0]" . line('00000 LOG:  starting PostgreSQL 18'); }
 
@@ -62,5 +63,34 @@ foreach my $case (
 	my ($kinds, $message) = @$case;
 	is(excused_in(line($message)), $kinds, $message);
 }
+
+foreach my $message ('57014 ERROR:  canceling statement due to user request', '53300 FATAL:  sorry, too many clients already')
+{
+	is(excused_in(line($message)), '', $message);
+	is(excused_in(line($message, 'visitor_1')), 'no kill fill', 'a visitor is left to judge the same');
+}
+is(excused_in(line('XX000 ERROR:  cache lookup failed for function 1', 'visitor_1')), '', "a visitor's other errors");
+
+# The fault lasts from 10 to 20.
+foreach my $case (
+	[ 0, '1.0 2.0 plain reused' ],
+	[ 0, '1.0 2.0 plain thwarted and failed with 40001' ],
+	[ 0, '9.0 11.0 plain failed with no word, in postgres' ],
+	[ 0, '19.0 21.0 plain failed with no word, in postgres' ],
+	[ 1, '8.0 9.0 plain failed with no word, in postgres' ],
+	[ 1, '21.0 22.0 plain failed with no word, in postgres' ],
+	[ 1, '11.0 12.0 plain wrong leftovers: "lock", and not ""' ],
+	[ 1, '11.0 12.0 plain Use of uninitialized value' ],
+	[ 1, "Can't locate WireClient.pm" ])
+{
+	my ($complaints, $line) = @$case;
+	is(scalar judge_visits($line, '', {}, 10, 20), $complaints, $line);
+}
+is(scalar judge_visits('11.0 12.0 plain failed to connect', '', {}), 1, 'a failure with no fault');
+
+my $dismissal = line('57014 FATAL:  canceling authentication due to timeout');
+my $unanswered = "1.0 2.0 plain failed with no word, at the door of fair\n";
+is(scalar judge_visits($unanswered x 3, $dismissal x 2, {}), 1, 'the log must account for each login that a drop ends');
+is(scalar judge_visits($unanswered =~ s/fair/postgres/r, $dismissal, {}), 1, 'and nobody drops postgres');
 
 done_testing();
