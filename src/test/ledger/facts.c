@@ -39,6 +39,7 @@ typedef struct FactList
 
 static FactList current;
 static FactList first[NUM_MOMENTS];
+static const Fact absent;
 
 /* How far a table's name, which identifies its context, is from its HTAB. */
 static ptrdiff_t table_name_offset;
@@ -46,7 +47,7 @@ static ptrdiff_t table_name_offset;
 void
 MeasureHashTables(void)
 {
-	HASHCTL		options = {.keysize = sizeof(int), .entrysize = sizeof(int)};
+	HASHCTL		options = {.keysize = sizeof(int),.entrysize = sizeof(int)};
 	HTAB	   *table = hash_create("ledger", 1, &options, HASH_ELEM | HASH_BLOBS);
 
 	table_name_offset = GetMemoryChunkContext(table)->ident - (char *) table;
@@ -65,7 +66,10 @@ AddFact(const char *kind, const char *name)
 	if (current.length == MAX_FACTS)
 		elog(FATAL, "too many facts for the ledger");
 	fact = &current.facts[current.length++];
-	*fact = (Fact) {.kind = kind};
+	*fact = (Fact)
+	{
+		.kind = kind
+	};
 	strlcpy(fact->name, name, sizeof(fact->name));
 	return fact;
 }
@@ -75,8 +79,10 @@ Count(const char *kind, const char *name, long count)
 {
 	if (count == 0)
 		return;
-	for (Fact *fact = current.facts; fact < current.facts + current.length; fact++)
+	for (int i = 0; i < current.length; i++)
 	{
+		Fact	   *fact = &current.facts[i];
+
 		if (strcmp(fact->name, name) == 0 && strcmp(fact->kind, kind) == 0)
 		{
 			fact->count += count;
@@ -237,26 +243,24 @@ OrderFacts(const void *a, const void *b)
 static const char *
 ValueOf(const Fact *fact, char *buffer)
 {
-	if (fact == NULL)
-		return "";
 	if (fact->count == 0)
 		return fact->value;
 	sprintf(buffer, "%ld", fact->count);
 	return buffer;
 }
 
-/* Either may be NULL, if only one of the two sessions has the fact. */
+/* Of the two sessions, one may lack the fact. */
 static void
 CompareFact(const Fact *before, const Fact *after)
 {
-	const Fact *either = after ? after : before;
+	const Fact *either = after == &absent ? before : after;
 	char		buffers[2][32];
 
-	if ((before && before->is_chosen) || (after && after->is_chosen))
+	if (before->is_chosen || after->is_chosen)
 		return;
-	if (after && after->is_untouched && (!before || before->is_placeholder))
+	if (after->is_untouched && (before == &absent || before->is_placeholder))
 		Report("defined", after->name, "", "");
-	else if (!before || !after || before->count != after->count ||
+	else if (before == &absent || after == &absent || before->count != after->count ||
 			 strcmp(before->value, after->value) != 0)
 		Report(either->kind, either->name,
 			   ValueOf(before, buffers[0]), ValueOf(after, buffers[1]));
@@ -271,7 +275,10 @@ CompareFacts(Moment moment)
 	if (old->facts == NULL)
 	{
 		first[moment] = current;
-		current = (FactList) {0};
+		current = (FactList)
+		{
+			0
+		};
 		return;
 	}
 	for (int i = 0, j = 0; i < old->length || j < current.length;)
@@ -279,8 +286,8 @@ CompareFacts(Moment moment)
 		int			order = i == old->length ? 1 : j == current.length ? -1 :
 			OrderFacts(&old->facts[i], &current.facts[j]);
 
-		CompareFact(order <= 0 ? &old->facts[i++] : NULL,
-					order >= 0 ? &current.facts[j++] : NULL);
+		CompareFact(order <= 0 ? &old->facts[i++] : &absent,
+					order >= 0 ? &current.facts[j++] : &absent);
 	}
 	current.length = 0;
 }

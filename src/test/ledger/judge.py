@@ -2,6 +2,7 @@
 import argparse
 import bisect
 import functools
+import os
 import re
 import subprocess
 import sys
@@ -17,6 +18,9 @@ MOMENTS = ("login", "ready")
 TREATMENTS = ("process", "new", "cache", "scratch", "running", "emptied", "chosen", "shows")
 KINDS = ("context", "table", "descriptor", "setting", "defined", "parameter", "message", "process")
 LIMITED = ("context", "descriptor")  # an entry for one of these says how many more there may be
+COVERAGE = "__gcov"  # stands for all the counters of a build with --enable-coverage
+SOURCES = ("contrib", "src/backend", "src/common", "src/include/abreast", "src/pl", "src/port", "src/timezone")
+SYMBOL = re.compile(r"^ *\d+: (\w+) +(\w+) (OBJECT|FILE) +(\w+) +\w+ +(\w+) ?(\S*)", re.M)  # a line of readelf's
 
 
 class Entry(NamedTuple):
@@ -79,6 +83,8 @@ def read_ledger(text: str) -> list[Entry]:
 
 def source_name(symbol: str) -> str:
     """A function's static variable is "name.3" to gcc, and "function.name" to clang."""
+    if symbol.startswith("__gcov"):
+        return COVERAGE
     return [part for part in symbol.partition("@")[0].split(".") if not part.isdigit()][-1]
 
 
@@ -86,15 +92,15 @@ class Variables:
     """The variables of a program or a library."""
 
     def __init__(self, path: str) -> None:
-        listing = subprocess.check_output(["readelf", "--wide", "--sections", "--syms", path], text=True)
+        listing = subprocess.check_output(["readelf", "--wide", "--sections", "--syms", path], text=True,
+                                          env={**os.environ, "LC_ALL": "C"})
         sections = re.findall(r"\[ *(\d+)\] \.(?:data|bss) +\w+ +(\w+) \w+ (\w+)", listing)
         self.sections = {number: (int(start, 16), int(start, 16) + int(size, 16)) for number, start, size in sections}
         if "'.symtab'" not in listing:
             raise ValueError(f"{path} has been stripped of its symbols")
         self.symbols = []
         file = ""
-        for start, size, kind, binding, section, name in re.findall(
-                r"^ *\d+: (\w+) +(\w+) (OBJECT|FILE) +(\w+) +\w+ +(\w+) ?(\S*)", listing.partition("'.symtab'")[2], re.M):
+        for start, size, kind, binding, section, name in SYMBOL.findall(listing.partition("'.symtab'")[2]):
             if kind == "FILE":
                 file = Path(name).name
             elif section in self.sections and int(size, 0):
@@ -134,7 +140,7 @@ class Ledger:
 
     def lists(self, difference: Difference, before: str, after: str) -> bool:
         if difference.place not in KINDS:
-            return difference in self.variables
+            return difference in self.variables or difference.name == COVERAGE
         change = abs(int(after or 0) - int(before or 0)) if difference.place in LIMITED else 0
         return any(entry.place == difference.place and difference.moment in entry.moments and change <= entry.most
                    and pattern.fullmatch(difference.name) for entry, pattern in self.facts)
@@ -170,7 +176,7 @@ class Ledger:
     def stale(self, tree: Path) -> list[str]:
         """The entries that name nothing.  We go by the source, since each build lacks some of the symbols."""
         texts: dict[str, str] = {}
-        for folder in ("contrib", *(f"src/{name}" for name in "backend common include/abreast pl port timezone".split())):
+        for folder in SOURCES:
             for path in (tree / folder).rglob("*.[ch]"):
                 texts[path.name] = texts.get(path.name, "") + path.read_text(errors="replace")
         everything = "".join(texts.values())

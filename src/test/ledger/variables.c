@@ -25,6 +25,16 @@
 
 #define MAX_SEGMENTS	128
 
+#if SIZEOF_VOID_P == 8
+typedef Elf64_Phdr ProgramHeader;
+typedef Elf64_Dyn DynamicEntry;
+typedef Elf64_Rela Relocation;
+#else
+typedef Elf32_Phdr ProgramHeader;
+typedef Elf32_Dyn DynamicEntry;
+typedef Elf32_Rela Relocation;
+#endif
+
 /* What the server or one of its libraries can write. */
 typedef struct Segment
 {
@@ -40,11 +50,13 @@ static Segment segments[MAX_SEGMENTS];
 static int	num_segments;
 static bool was_observed[NUM_MOMENTS];
 
+static void CopySegment(Segment *segment) __attribute__((no_sanitize_address, noinline));
+
 /*
  * AddressSanitizer forbids the gaps between variables, so this is not
  * instrumented, and must not be turned into a call of memcpy().
  */
-static __attribute__((no_sanitize_address, noinline)) void
+static void
 CopySegment(Segment *segment)
 {
 	const volatile uint64 *words = (const volatile uint64 *) segment->start;
@@ -70,10 +82,10 @@ IsModule(const char *path)
 	return false;
 }
 
-static const ElfW(Phdr) *
+static const ProgramHeader *
 FindHeader(const struct dl_phdr_info *object, uint32 type)
 {
-	const		ElfW(Phdr) * found = NULL;
+	const ProgramHeader *found = NULL;
 
 	/* the last segment to be loaded is the one with the variables */
 	for (int i = 0; i < object->dlpi_phnum; i++)
@@ -91,9 +103,9 @@ FindHeader(const struct dl_phdr_info *object, uint32 type)
 static void
 ReadFromFile(const Segment *segment, const struct dl_phdr_info *object, char *copy)
 {
-	const		ElfW(Phdr) * load = FindHeader(object, PT_LOAD);
-	const		ElfW(Dyn) * entry;
-	const		ElfW(Rela) * relocations = NULL;
+	const ProgramHeader *load = FindHeader(object, PT_LOAD);
+	const DynamicEntry *entry;
+	const Relocation *relocations = NULL;
 	Size		count = 0;
 	int			fd = open(segment->path, O_RDONLY);
 
@@ -125,7 +137,7 @@ ReadFromFile(const Segment *segment, const struct dl_phdr_info *object, char *co
 static int
 AddSegment(struct dl_phdr_info *object, size_t size, void *unused)
 {
-	const		ElfW(Phdr) * load = FindHeader(object, PT_LOAD);
+	const ProgramHeader *load = FindHeader(object, PT_LOAD);
 	uintptr_t	start = object->dlpi_addr + load->p_vaddr;
 	uintptr_t	end = start + load->p_memsz;
 	bool		is_server = num_segments == 0;

@@ -27,7 +27,8 @@ COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits
             "plan_cache_entries partition_hits", "plan_cache_entries shortcuts",
             "executor_reuse hits", "executor_reuse write_hits", "parked_backends reused")
 # The hits in the test "visits", which come only from what earlier sessions have learned.
-CARRIED = {"plan_cache_entries hits": "plans from earlier sessions", "executor_reuse hits": "executors from earlier sessions"}
+CARRIED = {"plan_cache_entries hits": "plans from earlier sessions",
+           "executor_reuse hits": "executors from earlier sessions"}
 OWN_TESTS = ("nulls", "modifiers", "counts", "logged", "bodies", "sites", "visits")  # these are in every share
 MOST_SHOWN = 5  # failures of one test
 
@@ -140,7 +141,8 @@ def run(job: Job) -> Outcome:
         for number, installation in enumerate((job.stock, *job.builds, job.stock)):
             threads.append(stack.enter_context(ThreadPoolExecutor(1)))
             settings = reuse.settings(installation, job.scratch) if 0 < number <= len(job.builds) else []
-            servers.append(Server(installation, job.template, job.scratch / f"{job.suite}.{job.seed}.{number}", settings))
+            folder = job.scratch / f"{job.suite}.{job.seed}.{number}"
+            servers.append(Server(installation, job.template, folder, settings))
             stack.callback(servers[-1].stop)
             stack.callback(threads[-1].shutdown, wait=False, cancel_futures=True)
         for server in servers:

@@ -1,7 +1,7 @@
 """Many short sessions, each of which sends a text only once, under settings that differ from one session to the next.
 
-So whatever the caches serve here, they learned in earlier sessions of the same process.  Each session also looks for what
-the one before has left, and leaves all that it can.
+So whatever the caches serve here, they learned in earlier sessions of the same process.  Each session also looks for
+what the one before has left, and leaves all that it can.
 """
 from collections.abc import Iterator
 
@@ -14,14 +14,17 @@ ROUNDS = 20  # enough for a plan and an executor under each client's settings
 SCHEMA = (
     "CREATE ROLE visitor; CREATE SCHEMA annex",
     "CREATE TABLE stays (id int PRIMARY KEY, guest name, at timestamptz, day date, rate float8, note text)",
-    "INSERT INTO stays SELECT g, CASE WHEN g % 2 = 0 THEN 'visitor' END, '2020-03-01 UTC'::timestamptz + g * '1h'::interval, "
-    "'2020-01-01'::date + g, g / 7.0, 'note ' || g FROM generate_series(1, 2000) g",
+    "INSERT INTO stays SELECT g, CASE WHEN g % 2 = 0 THEN 'visitor' END, "
+    "'2020-03-01 UTC'::timestamptz + g * '1h'::interval, '2020-01-01'::date + g, "
+    "g / 7.0, 'note ' || g FROM generate_series(1, 2000) g",
     "CREATE INDEX ON stays (at); CREATE INDEX ON stays (day)",
     "CREATE TABLE annex.stays (LIKE stays INCLUDING ALL); INSERT INTO annex.stays SELECT * FROM stays WHERE id % 3 > 0",
     "ALTER TABLE stays ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON stays USING (guest = current_user)",
-    "CREATE SEQUENCE tickets CACHE 10; CREATE TABLE bills (id int PRIMARY KEY, stay int REFERENCES stays, at timestamptz)",
+    "CREATE SEQUENCE tickets CACHE 10",
+    "CREATE TABLE bills (id int PRIMARY KEY, stay int REFERENCES stays, at timestamptz)",
     "GRANT ALL ON stays, bills, tickets TO visitor",
-    "CREATE FUNCTION noon() RETURNS timestamptz LANGUAGE plpgsql AS $$BEGIN RETURN '2020-03-04 12:00'::timestamptz; END$$",
+    "CREATE FUNCTION noon() RETURNS timestamptz LANGUAGE plpgsql AS "
+    "$$BEGIN RETURN '2020-03-04 12:00'::timestamptz; END$$",
     "CREATE FUNCTION first_day() RETURNS date LANGUAGE sql AS $$SELECT 0; SELECT '02/03/2020'::date$$",
     "CREATE FUNCTION opened() RETURNS refcursor LANGUAGE plpgsql AS $$DECLARE c refcursor; "
     "BEGIN OPEN c FOR SELECT 1; RETURN c; END$$",
