@@ -12,6 +12,7 @@
 #ifndef ABREAST_PARKED_BACKENDS_H
 #define ABREAST_PARKED_BACKENDS_H
 
+#include "access/htup.h"
 #include "libpq/libpq-be.h"
 #include "storage/ipc.h"
 #include "storage/waiteventset.h"
@@ -32,6 +33,9 @@ extern void AbreastAfterAuthentication(void);
 extern void AbreastCheckLogin(void);
 extern bool AbreastRejoinDatabase(void);
 extern bool AbreastNeedsAuthenticationRules(void);
+
+/* database_locale.c */
+extern void AbreastUseDatabaseLocale(HeapTuple database);
 
 /* client.c */
 extern MemoryContext AbreastClientContext(void);

@@ -36,6 +36,7 @@ OBJS += \
 # The end of a session, and the start of the next.
 OBJS += \
 	client.o \
+	database_locale.o \
 	login.o \
 	session.o \
 	session_log.o \

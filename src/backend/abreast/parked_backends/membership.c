@@ -58,7 +58,7 @@ DatabaseIsUnchanged(void)
 		return false;
 	form = (Form_pg_database) GETSTRUCT(tuple);
 	unchanged = form->dattablespace == MyDatabaseTableSpace &&
-		!database_is_invalid_form(form) &&
+		!database_is_invalid_form(form) && LocaleIsUnchanged(tuple) &&
 		namestrcmp(&form->datname, NameStr(MyParkSlot->key.database)) == 0;
 	ReleaseSysCache(tuple);
 	return unchanged;

@@ -13,6 +13,7 @@
 #define ABREAST_PARKED_INTERNAL_H
 
 #include "abreast/core.h"
+#include "access/htup.h"
 #include "datatype/timestamp.h"
 #include "libpq/libpq-be.h"
 #include "miscadmin.h"
@@ -145,6 +146,9 @@ extern bool MetObstacle(ParkVerdict verdict);
 extern void PrepareForMoreClients(void);
 extern bool GreetClient(const Arrival *arrival);
 extern void CloseClient(void);
+
+/* database_locale.c */
+extern bool LocaleIsUnchanged(HeapTuple database);
 
 /* login.c */
 extern ParkKey MyParkKey;

@@ -92,7 +92,7 @@ check_change(
 	'a role that is no longer a superuser',
 	'ALTER ROLE app NOSUPERUSER',
 	'',
-	qr/^ERROR|^psql.*permission denied for table pg_authid/,
+	qr/ERROR:  permission denied for table pg_authid/,
 	'TABLE pg_authid');
 
 note 'limits';
@@ -108,7 +108,7 @@ foreach my $object (qw(role database))
 	$logins->sql("ALTER $object app CONNECTION LIMIT -1");
 }
 
-# Of eight slots, the administrator's session and three of these take four.
+# Four of the eight slots are reserved, and the administrator has another.
 $logins->reload;
 my @others = map { ParkedClient->login($node) } 1 .. 2;
 $logins->park;
@@ -186,10 +186,12 @@ foreach my $moment ('during authentication', 'during a session')
 note 'changes while a client authenticates';
 $logins->rules('local all all password');
 my $recreate = "DROP ROLE app; CREATE ROLE app LOGIN PASSWORD 'right'";
+my $set_locale = "UPDATE pg_database SET datcollate = '%s' WHERE datname = 'app'";
 my $set_limit = "UPDATE pg_database SET datconnlimit = %d WHERE datname = 'app'";
 foreach my $case (
 	[ 'ALTER ROLE app NOLOGIN', 'ALTER ROLE app LOGIN', qr/not permitted to log in/ ],
 	[ $recreate, '', qr/was changed during authentication/ ],
+	[ sprintf($set_locale, 'POSIX'), sprintf($set_locale, 'C'), qr/locale was changed/ ],
 	[ sprintf($set_limit, -2), sprintf($set_limit, -1), qr/invalid database "app"/ ])
 {
 	my ($change, $undo, $expected) = @$case;
@@ -205,6 +207,9 @@ foreach my $case (
 $logins->park;
 $logins->sql($recreate);
 $logins->check_not_reused('a role of the same name', '', qr/^welcome$/);
+$logins->park;
+$logins->sql(sprintf($set_locale, 'POSIX'));
+$logins->check_not_reused('a database with another locale', '', qr/^welcome$/);
 
 note 'nothing of the last client decides anything';
 my $pid = $logins->park;
