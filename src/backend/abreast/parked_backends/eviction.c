@@ -32,7 +32,7 @@
 /* How long DROP DATABASE WITH (FORCE) waits for exits before it goes on. */
 #define FORCE_PATIENCE_MS	5000
 
-/* The tenths of a second for which an authenticating client delays a command. */
+/* For how many tenths of a second an authenticating client delays a command. */
 #define GRACE_TRIES			20
 
 /* How long a process must have been parked before another key displaces it. */
@@ -256,8 +256,8 @@ AbreastCountBackendsForReplay(Oid database)
 
 /*
  * Somebody has matched a session, and is about to signal its process.  That
- * must then serve no other (PARKED_BACKENDS-7).  The caller still holds the lock
- * under which it matched, which may be a spinlock.
+ * must then serve no other (PARKED_BACKENDS-7).  The caller still holds the
+ * lock under which it matched, which may be a spinlock.
  */
 void
 AbreastNoteSignalled(ProcNumber number, int pid)

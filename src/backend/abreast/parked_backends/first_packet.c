@@ -95,7 +95,7 @@ TakeString(const char **cursor, const char *end)
 	return string;
 }
 
-/* Read the options of a start-up packet.  Of two with one name, the last wins. */
+/* Read the options of a start-up packet.  The last of a name counts. */
 static PacketKind
 ClassifyOptions(const char *cursor, const char *end, Ticket *ticket)
 {

@@ -69,7 +69,7 @@ MillisecondsLeft(TimestampTz start, int allowed)
 										   TimestampTzPlusMilliseconds(start, allowed));
 }
 
-/* Sleep until the postmaster sends a connection, and get a descriptor for it. */
+/* Sleep until the postmaster sends a connection, and return its socket. */
 static pgsocket
 AwaitOffer(Ticket *ticket)
 {
@@ -152,7 +152,7 @@ HandBackFor(Ticket *ticket, ArrivalCounter reason)
 	return HAND_BACK;
 }
 
-/* Take a client that wants ticket->wanted, if that is our key and still valid. */
+/* Take a client if the key that it wants is ours, and is still valid. */
 static Decision
 Admit(Ticket *ticket, bool over_tls, bool *obsolete)
 {

@@ -113,7 +113,7 @@ ok(reload(), 'a reload makes the parked processes exit');
 {
 	my $sockets = sub {
 		my $client = ParkedClient->login($node, user => 'ann', database => 'ann');
-		my @links = map { readlink } glob "/proc/$client->{pid}/fd/*";
+		my @links = map { readlink($_) // '' } glob "/proc/$client->{pid}/fd/*";
 		$client->leave;
 		return scalar grep { /^socket:/ } @links;
 	};
@@ -185,7 +185,7 @@ sub converse
 	my $client = ParkedClient->dial($node);
 	my $reply = join('', map { $client->send_bytes($_)->read_bytes(1) } @parts);
 	$client->send_bytes($last);
-	shutdown($client->{socket}, 1);
+	$client->{socket}->shutdown(1);
 	return $reply . $client->read_to_end =~ s/K\0\0\0\x0c.{8}|K\0\0\0\x28.{36}/K/sr;
 }
 
