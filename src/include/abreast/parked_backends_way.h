@@ -63,6 +63,9 @@ extern void AbreastNoteChildGone(BackendType type, int child_slot);
 extern void AbreastCloseParkedChannels(void);
 extern void AbreastNoteNewProcess(void);
 
+/* parking.c */
+extern void AbreastExplainEviction(void);
+
 /* eviction.c */
 extern void AbreastMakeRoomForProcess(dlist_head *free_procs);
 extern bool AbreastEvictFromDatabase(Oid database, int tries, int *nbackends);

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "handover.h"
+#include "postmaster/postmaster.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -204,6 +205,28 @@ AnnounceParked(void)
 	INJECTION_POINT("abreast-parked-announced", NULL);
 }
 
+static void
+RefuseEvictedLogin(void)
+{
+	ereport(FATAL,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("database \"%s\" is not currently accepting connections",
+					NameStr(MyParkSlot->key.database)),
+			 errdetail("A command needed the database to itself during authentication."),
+			 errhint("Connect again.")));
+}
+
+/*
+ * We have been told to exit.  If a command evicted us while our client was
+ * authenticating, say so.  PostgreSQL would blame a timeout, and send nothing.
+ */
+void
+AbreastExplainEviction(void)
+{
+	if (MyChannel >= 0 && ClientAuthInProgress && MySlotState() == SLOT_LEAVING)
+		RefuseEvictedLogin();
+}
+
 /* Our client has authenticated, so from now on it counts as a connection. */
 void
 NoteAuthenticated(void)
@@ -211,8 +234,6 @@ NoteAuthenticated(void)
 	uint32		expected = SlotWord(MyProcPid, SLOT_STARTING);
 
 	if (!pg_atomic_compare_exchange_u32(&MyParkSlot->word, &expected, 0))
-		ereport(FATAL,
-				(errcode(ERRCODE_ADMIN_SHUTDOWN),
-				 errmsg("terminating connection due to administrator command")));
+		RefuseEvictedLogin();
 	MyProc->isRegularBackend = true;
 }

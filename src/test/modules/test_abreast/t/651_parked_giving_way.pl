@@ -96,6 +96,8 @@ sub refusal
 	end_for_good($second);
 }
 
+my $turned_away = qr/A command needed the database to itself/;
+
 # Commands that need a database to themselves.
 {
 	my $name = 'one';
@@ -132,7 +134,7 @@ sub refusal
 	$admin->query_safe('ALTER DATABASE copy CONNECTION LIMIT -1');
 	is(error_of($admin->exchange(Query('ALTER DATABASE copy RENAME TO last'))),
 		'', 'it does not make a command fail');
-	is($client->read_to_end, '', 'but is closed');
+	like($client->read_to_end, $turned_away, 'but is refused');
 
 	my $pid = park(database => 'last');
 	$client = $stall->('last');
@@ -141,7 +143,7 @@ sub refusal
 		'',
 		'an owner needs no right to end either kind of process');
 	ok(wait_for_exit($pid), 'the superuser\'s is gone');
-	is($client->read_to_end, '', 'and so is the one at the prompt');
+	like($client->read_to_end, $turned_away, 'and the one at the prompt');
 	end_for_good($ann);
 }
 
@@ -178,7 +180,7 @@ sub refusal
 	$client->read_reply;
 	$replay->('DROP DATABASE two', 'CREATE DATABASE two OID 20000');
 	ok(wait_for_exit($pid), 'replay of a drop evicts a parked process');
-	is($client->read_to_end, '', 'and one that waits for a password');
+	like($client->read_to_end, $turned_away, 'and one at the prompt');
 
 	$pid = ParkedClient->reused($standby, database => 'two')->leave;
 	$client = ParkedClient->reused($standby);
