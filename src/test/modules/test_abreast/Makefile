@@ -11,6 +11,7 @@ EXTRA_INSTALL = \
 	contrib/postgres_fdw \
 	contrib/sslinfo \
 	contrib/test_decoding \
+	src/test/ledger \
 	src/test/modules/injection_points
 
 subdir = src/test/modules/test_abreast
