@@ -1,5 +1,6 @@
 """The group "connections": clients that connect for each request, and loads on which parking can only cost."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +45,7 @@ TENANTS = replace(LOGINS, name="databases", fill=_copy_database, version=DATABAS
 
 # Enough connections for a login to count as frequent, and for its processes to learn the lookup.
 WARM_UP = 30
-TURNS_TO_WARM = 10  # of each of many logins
+TURNS_TO_WARM = 9  # of each of many logins
 CONNECTIONS = 100
 # valgrind takes a second or more for a new process, and the counts of two differ little.
 FEW_CONNECTIONS = 4
@@ -58,7 +59,6 @@ class Visits(Scenario):
     """Connections that follow each other, and each send one lookup."""
 
     warm_up: int = WARM_UP
-    learning: int = 1  # a server that parks gets the warm-up so many times
     connections: int = CONNECTIONS
     beside_parked: bool = False  # if so, a second window follows, beside the parked processes of another login
 
@@ -67,7 +67,7 @@ class Visits(Scenario):
         """Make so many connections."""
 
     def run(self, server: Server, load: Load, meter: Meter) -> None:
-        self.send(server, self.warm_up * (self.learning if server.build.parks else 1))
+        self.send(server, self.warm_up)
         with meter(Window("", self.connections, "connection")):
             self.send(server, self.connections)
         if self.beside_parked:
@@ -87,6 +87,13 @@ class LocalVisits(Visits):
 
     logins: Sequence[Login] = (Login(ROLE),)  # which take turns
     first: str = ""  # a statement to send before the lookup
+    pause: float = 0  # seconds after each connection
+    learning: int = 0  # turns of each login that a server which parks gets first, with no pauses
+
+    def run(self, server: Server, load: Load, meter: Meter) -> None:
+        if server.build.parks:
+            replace(self, pause=0).send(server, self.learning * len(self.logins))
+        super().run(server, load, meter)
 
     def send(self, server: Server, count: int) -> None:
         for key, login in enumerate(islice(cycle(self.logins), count)):
@@ -94,6 +101,7 @@ class LocalVisits(Visits):
                 if self.first:
                     session.query(self.first)
                 session.query(LOOKUP.format(1 + key % ITEMS))
+            time.sleep(self.pause)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,10 +127,10 @@ def _visits(name: str, clause: str, visits: Visits, *more: Measure) -> Workload:
                     LOGINS)
 
 
-def _rotation(name: str, clause: str, *roles: str) -> Workload:
+def _rotation(name: str, clause: str, *roles: str, pause: float = 0) -> Workload:
     """It changes nothing, and so needs no copy of its many databases."""
     logins = [Login(role, database) for role in roles for database in DATABASES]
-    visits = LocalVisits(logins=logins, warm_up=len(logins), learning=TURNS_TO_WARM)
+    visits = LocalVisits(logins=logins, warm_up=len(logins), learning=TURNS_TO_WARM, pause=pause)
     return replace(_visits(name, f"to each of {len(DATABASES)} databases in turn{clause}", visits),
                    load=Load(""), dataset=TENANTS)
 
@@ -158,5 +166,6 @@ CONNECTION_WORKLOADS = tuple(replace(workload, group=GROUP) for workload in (
     _visits("connect-tls-any", "with TLS, where pg_hba.conf admits every login",
             TcpVisits(tls=True, beside_parked=True)),
     _rotation("connect-databases", "", ROLE),
-    _rotation("connect-logins", ", as each of two roles", ROLE, OTHER_ROLE),
+    # At full speed half of the logins would keep their processes. Slowly, each loses its own before its next turn.
+    _rotation("connect-logins", ", as each of two roles, slowly", ROLE, OTHER_ROLE, pause=0.015),
 ))
