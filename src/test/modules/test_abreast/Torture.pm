@@ -175,11 +175,7 @@ my $already_gone = qr/is not a PostgreSQL backend process|could not send signal 
 # A visitor judges its own errors.  Autovacuum too may choose a database that is then dropped.
 my $of_visitor = qr/ visitor_\w+ \[\d+\] (28P01|3D000|53300|55000|57014|57P04) (FATAL|ERROR):/;
 my $dropped = qr/ 3D000 FATAL:  database (\d+|with OID \d+|"fair") does not exist/;
-
-# A command that needs a database to itself ends a reused process whose client
-# is still logging in to it.  PostgreSQL sends such a client nothing.
-my $dismissed = qr/ 57014 FATAL:  canceling authentication/;
-my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone|$of_visitor|$dropped|$dismissed/;
+my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone|$of_visitor|$dropped/;
 
 # A server that goes away explains these.  Only a WAL receiver calls that a
 # violation of the protocol.
@@ -240,13 +236,11 @@ sub complaints_in
 	  grep { / (WARNING|ERROR|FATAL):/ } split /\n/, $log;
 }
 
-# Returns the lines of the visitors' output that neither their server's log nor a
-# fault between these two times explains.  Adds the good visits to a tally, by
-# kind and by outcome.
+# Returns the lines of the visitors' output that no fault between these two
+# times explains.  Adds the good visits to a tally, by kind and by outcome.
 sub judge_visits
 {
-	my ($output, $log, $tally, $from, $until) = @_;
-	my $dismissals = () = $log =~ /$dismissed/g;
+	my ($output, $tally, $from, $until) = @_;
 	my @complaints;
 	foreach my $line (split /\n/, $output)
 	{
@@ -259,7 +253,6 @@ sub judge_visits
 		}
 		next if $outcome eq 'thwarted';
 		next if $outcome eq 'failed' && defined $from && $end >= $from && $start <= $until;
-		next if $line =~ /failed with no word, at the door of (fair|template1)/ && $dismissals-- > 0;
 		push @complaints, $line;
 	}
 	return @complaints;

@@ -287,7 +287,6 @@ sub audit_visits
 		my $server = $node->name;
 		my @complaints = judge_visits(
 			join('', map { slurp_file($_->{output}) } grep { $_->{server} eq $server } @visitors),
-			slurp_file($node->logfile, $judged{$server}),
 			$visits{$server} //= {},
 			$server eq $victim ? ($from, $until) : ());
 		is(join("\n", @complaints), '', "$server: each visit had a clean session of its own, or met the fault");

@@ -84,13 +84,9 @@ foreach my $case (
 	[ 1, "Can't locate WireClient.pm" ])
 {
 	my ($complaints, $line) = @$case;
-	is(scalar judge_visits($line, '', {}, 10, 20), $complaints, $line);
+	is(scalar judge_visits($line, {}, 10, 20), $complaints, $line);
 }
-is(scalar judge_visits('11.0 12.0 plain failed to connect', '', {}), 1, 'a failure with no fault');
-
-my $dismissal = line('57014 FATAL:  canceling authentication due to timeout');
-my $unanswered = "1.0 2.0 plain failed with no word, at the door of fair\n";
-is(scalar judge_visits($unanswered x 3, $dismissal x 2, {}), 1, 'the log must account for each login that a drop ends');
-is(scalar judge_visits($unanswered =~ s/fair/postgres/r, $dismissal, {}), 1, 'and nobody drops postgres');
+is(scalar judge_visits('11.0 12.0 plain failed to connect', {}), 1, 'a failure with no fault');
+is(scalar judge_visits('1.0 2.0 plain failed with no word, at the door of fair', {}), 1, 'a drop closes no login in silence');
 
 done_testing();

@@ -292,6 +292,9 @@ sub is_thwarted
 	my ($failure) = @_;
 	return 1 if $server eq 'standby' && $failure =~ /^failed with (40001|40P01) /;
 	return 1 if $number != 1 && $failure =~ /^failed with 53300 remaining connection slots/;
+
+	# A copy of a database turns away a client that is slow to log in on a reused process.
+	return 1 if $failure =~ /^failed with 55000 database "template1" is not currently accepting/;
 	return $last_database eq 'fair' && $failure =~ /^failed with (3D000|55000|57P01|57P04) /;
 }
 
