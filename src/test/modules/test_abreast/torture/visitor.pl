@@ -77,7 +77,7 @@ sub receive
 sub transmit
 {
 	my ($socket, @messages) = @_;
-	syswrite($socket, join '', @messages);
+	syswrite($socket, join '', @messages) or $!{EPIPE} or $!{ECONNRESET} or die "failed to send: $!\n";
 	return;
 }
 
@@ -85,7 +85,7 @@ sub transmit
 sub hang_up
 {
 	my ($socket) = @_;
-	shutdown($socket, SHUT_WR);
+	shutdown($socket, SHUT_WR) or $!{ENOTCONN} or die "could not hang up: $!";
 	1 while length receive($socket, 8192);
 	@sockets = grep { $_ != $socket } @sockets;
 	return;
