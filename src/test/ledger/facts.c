@@ -46,7 +46,7 @@ static ptrdiff_t table_name_offset;
 void
 MeasureHashTables(void)
 {
-	HASHCTL		options = {.keysize = sizeof(int), .entrysize = sizeof(int)};
+	HASHCTL		options = {.keysize = sizeof(int),.entrysize = sizeof(int)};
 	HTAB	   *table = hash_create("ledger", 1, &options, HASH_ELEM | HASH_BLOBS);
 
 	table_name_offset = GetMemoryChunkContext(table)->ident - (char *) table;
@@ -65,7 +65,10 @@ AddFact(const char *kind, const char *name)
 	if (current.length == MAX_FACTS)
 		elog(FATAL, "too many facts for the ledger");
 	fact = &current.facts[current.length++];
-	*fact = (Fact) {.kind = kind};
+	*fact = (Fact)
+	{
+		.kind = kind
+	};
 	strlcpy(fact->name, name, sizeof(fact->name));
 	return fact;
 }
@@ -271,7 +274,10 @@ CompareFacts(Moment moment)
 	if (old->facts == NULL)
 	{
 		first[moment] = current;
-		current = (FactList) {0};
+		current = (FactList)
+		{
+			0
+		};
 		return;
 	}
 	for (int i = 0, j = 0; i < old->length || j < current.length;)

@@ -44,7 +44,8 @@ static bool was_observed[NUM_MOMENTS];
  * AddressSanitizer forbids the gaps between variables, so this is not
  * instrumented, and must not be turned into a call of memcpy().
  */
-static __attribute__((no_sanitize_address, noinline)) void
+static __attribute__((no_sanitize_address, noinline))
+void
 CopySegment(Segment *segment)
 {
 	const volatile uint64 *words = (const volatile uint64 *) segment->start;
@@ -70,7 +71,8 @@ IsModule(const char *path)
 	return false;
 }
 
-static const ElfW(Phdr) *
+static const
+ElfW(Phdr) *
 FindHeader(const struct dl_phdr_info *object, uint32 type)
 {
 	const		ElfW(Phdr) * found = NULL;
