@@ -66,10 +66,8 @@ AddFact(const char *kind, const char *name)
 	if (current.length == MAX_FACTS)
 		elog(FATAL, "too many facts for the ledger");
 	fact = &current.facts[current.length++];
-	*fact = (Fact)
-	{
-		.kind = kind
-	};
+	memset(fact, 0, sizeof(Fact));
+	fact->kind = kind;
 	strlcpy(fact->name, name, sizeof(fact->name));
 	return fact;
 }
@@ -275,10 +273,7 @@ CompareFacts(Moment moment)
 	if (old->facts == NULL)
 	{
 		first[moment] = current;
-		current = (FactList)
-		{
-			0
-		};
+		memset(&current, 0, sizeof(current));
 		return;
 	}
 	for (int i = 0, j = 0; i < old->length || j < current.length;)

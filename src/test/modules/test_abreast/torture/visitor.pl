@@ -77,7 +77,7 @@ sub receive
 sub transmit
 {
 	my ($socket, @messages) = @_;
-	syswrite($socket, join '', @messages);
+	syswrite($socket, join '', @messages) or $!{EPIPE} or $!{ECONNRESET} or die "failed to send: $!\n";
 	return;
 }
 
@@ -85,7 +85,7 @@ sub transmit
 sub hang_up
 {
 	my ($socket) = @_;
-	shutdown($socket, SHUT_WR);
+	shutdown($socket, SHUT_WR) or $!{ENOTCONN} or die "could not hang up: $!";
 	1 while length receive($socket, 8192);
 	@sockets = grep { $_ != $socket } @sockets;
 	return;
@@ -292,6 +292,9 @@ sub is_thwarted
 	my ($failure) = @_;
 	return 1 if $server eq 'standby' && $failure =~ /^failed with (40001|40P01) /;
 	return 1 if $number != 1 && $failure =~ /^failed with 53300 remaining connection slots/;
+
+	# A copy of a database turns away a client that is slow to log in on a reused process.
+	return 1 if $failure =~ /^failed with 55000 database "template1" is not currently accepting/;
 	return $last_database eq 'fair' && $failure =~ /^failed with (3D000|55000|57P01|57P04) /;
 }
 
