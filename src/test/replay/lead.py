@@ -105,6 +105,9 @@ class Leader:
             if recorded.seconds > DISPENSABLE and not shared and MAY_BE_DROPPED.match(recorded.text):
                 self.counts["not sent: very slow"] += 1
                 continue
+            if rules.RECORDED_SCHEMA.search(recorded.text):
+                self.counts["not sent: names a temporary schema"] += 1
+                continue
             if PSQL_QUERY.match(recorded.text):
                 # psql describes every object with the same few queries, and they change nothing.
                 if i not in chosen or statements[i].shape in self.psql_shapes:

@@ -32,6 +32,12 @@ GROWS = re.compile(r"ts_lexize|spell|generate_series|recursive|repeat|[lr]pad|fa
 # Each server may have given that oid to another.
 RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*'\d{5,}'|(?:oid|relid)\s*=\s*\d{5,}", re.S)
 
+# psql has put in the name of the temporary schema that its session had in the recording.
+RECORDED_SCHEMA = re.compile(r"\bpg_(toast_)?temp_\d+")
+
+# A library stays loaded in a reused process, and one test shows whether PL/pgSQL is.
+LOADED = re.compile(r"LOAD 'plpgsql'|plpgsql\.extra_foo_warnings")
+
 CALL = re.compile(r'(\w+)"?\s*\(')
 
 
@@ -46,7 +52,7 @@ class Rules:
 
     def may_compare(self, text: str) -> bool:
         return (self.uncompared.isdisjoint(CALL.findall(text.lower()))
-                and not OWN_STATE.search(text) and not UNSEEDED.search(text) and not RECORDED_OID.search(text))
+                and not any(rule.search(text) for rule in (OWN_STATE, UNSEEDED, RECORDED_OID, LOADED)))
 
 
 def may_grow(text: str) -> bool:

@@ -11,9 +11,11 @@ from pathlib import Path
 
 from . import wire
 
-# Nothing here bears on the planner or on Abreast's mechanisms.  Errors are not logged.
+# Nothing here bears on the planner or on what the caches serve.  Errors are not logged.
+# A slot's first temporary table uses up two oids for its schemas.  With more slots than a suite has sessions, none is
+# taken twice, so the oids are the same whether processes are reused or not.
 SETTINGS = ("listen_addresses=", "port=5432", "fsync=off", "full_page_writes=off", "autovacuum=off",
-            "log_min_messages=log", "log_min_error_statement=panic", "log_checkpoints=off")
+            "log_min_messages=log", "log_min_error_statement=panic", "log_checkpoints=off", "max_connections=500")
 
 # With its usual quarantine of 256 MB, AddressSanitizer spends most of a short session in page faults.
 SANITIZER = "quarantine_size_mb=16:malloc_context_size=12:allocator_release_to_os_interval_ms=-1"
