@@ -38,12 +38,23 @@
 /* How long a process must have been parked before another key displaces it. */
 #define DISPLACE_AFTER_MS	1000
 
+/* How long a new process waits for a TLS handshake that has the last PGPROC. */
+#define HANDSHAKE_GRACE_MS	1000
+
+/* Can this process exit without costing any client its connection? */
 static bool
-IsSpare(uint32 word)
+IsUnattached(uint32 word)
 {
 	return WordState(word) == SLOT_RESERVED ||
 		WordState(word) == SLOT_PARKED ||
 		WordState(word) == SLOT_OFFERED;
+}
+
+/* Has it committed to a client that has yet to authenticate? */
+static bool
+IsLoggingIn(uint32 word)
+{
+	return WordState(word) == SLOT_HANDSHAKE || WordState(word) == SLOT_STARTING;
 }
 
 /* Tell a process to exit, unless its slot no longer holds "word". */
@@ -56,7 +67,7 @@ Evict(ParkSlot *slot, uint32 word)
 		return false;
 
 	/* One that has a client waits in code that heeds only a signal. */
-	if (WordState(word) == SLOT_STARTING)
+	if (IsLoggingIn(word))
 		(void) kill(pid, SIGTERM);
 	else
 		SetLatch(&GetPGProcByNumber(slot->proc_number)->procLatch);
@@ -107,16 +118,18 @@ DisplaceOtherKey(const ParkKey *key)
 
 /* Evict the process that will be missed least, and return its slot or NULL. */
 static ParkSlot *
-EvictAny(void)
+EvictAny(bool even_in_handshake)
 {
-	static const SlotState order[] = {SLOT_PARKED, SLOT_RESERVED, SLOT_OFFERED};
+	static const SlotState order[] = {
+		SLOT_PARKED, SLOT_RESERVED, SLOT_OFFERED, SLOT_HANDSHAKE
+	};
 
 	for (int i = 0; i < lengthof(order); i++)
 	{
 		uint32		word;
 		ParkSlot   *slot = FindOldest(order[i], NULL, &word);
 
-		if (slot != NULL)
+		if (slot != NULL && (order[i] != SLOT_HANDSHAKE || even_in_handshake))
 			return Evict(slot, word) ? slot : NULL;
 	}
 	return NULL;
@@ -157,26 +170,33 @@ MillisecondsFromNow(int64 milliseconds)
 void
 AbreastMakeRoomForProcess(dlist_head *free_procs)
 {
-	TimestampTz deadline = 0;
-	bool		in_time = true;
+	TimestampTz start = 0;
+	long		waited = 0;
 
-	while (in_time && free_procs == &ProcGlobal->freeProcs &&
-		   dlist_is_empty(free_procs) && Parking->spare > 0)
+	/* With EXEC_BACKEND, a new process has yet to find our shared memory. */
+	if (ReturnChannel < 0 || free_procs != &ProcGlobal->freeProcs)
+		return;
+
+	while (dlist_is_empty(free_procs) && Parking->spare > 0 &&
+		   waited <= HANDSHAKE_GRACE_MS + AuthenticationTimeout * 1000L)
 	{
 		ParkSlot   *victim;
 
 		SpinLockRelease(abreast_proc_struct_lock);
-		if (deadline == 0)
-			deadline = MillisecondsFromNow(AuthenticationTimeout * INT64CONST(1000));
+		if (start == 0)
+			start = GetCurrentTimestamp();
 
-		/* If we find none, all are on their way out or about to be listed. */
-		victim = EvictAny();
+		/*
+		 * If we find none, all are about to exit, to park or to take a
+		 * client.
+		 */
+		victim = EvictAny(waited >= HANDSHAKE_GRACE_MS);
 		if (victim != NULL)
 			(void) AwaitExit(victim, MillisecondsFromNow(EXIT_PATIENCE_MS));
 		else
 			Nap();
 
-		in_time = GetCurrentTimestamp() < deadline;
+		waited = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 		SpinLockAcquire(abreast_proc_struct_lock);
 	}
 }
@@ -209,7 +229,7 @@ EmptyDatabase(Oid database, bool starting, int patience_ms)
 
 		do
 			word = WordInDatabase(&ParkSlots[i], database);
-		while ((IsSpare(word) || (starting && WordState(word) == SLOT_STARTING)) &&
+		while ((IsUnattached(word) || (starting && IsLoggingIn(word))) &&
 			   !Evict(&ParkSlots[i], word));
 	}
 	for (int i = 0; i < used; i++)

@@ -60,6 +60,7 @@ typedef enum SlotState
 	SLOT_RESERVED,				/* about to park */
 	SLOT_PARKED,
 	SLOT_OFFERED,				/* the postmaster has picked it for a client */
+	SLOT_HANDSHAKE,				/* its client has yet to send a packet by TLS */
 	SLOT_STARTING,				/* its client has yet to authenticate */
 	SLOT_LEAVING,
 } SlotState;

@@ -186,7 +186,6 @@ LoginVerdict(void)
 void
 ForgetLogin(void)
 {
-	MyProc->roleId = InvalidOid;
 	AbreastForgetUserIds();
 	if (MyClientConnectionInfo.authn_id != NULL)
 		pfree(unconstify(char *, MyClientConnectionInfo.authn_id));

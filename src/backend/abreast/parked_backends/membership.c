@@ -103,9 +103,12 @@ LeaveDatabase(void)
 	ProcArrayRemove(MyProc, InvalidTransactionId);
 	out_of_array = true;
 	MyProc->databaseId = InvalidOid;
-	MyProc->roleId = InvalidOid;
 
-	/* The limits on connections count only those that have this set. */
+	/*
+	 * The limits on connections count only those that have this set.  roleId
+	 * stays, or a role that signals its own session just as that ends would
+	 * be denied the right to.
+	 */
 	MyProc->isRegularBackend = false;
 }
 

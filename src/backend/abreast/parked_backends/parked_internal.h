@@ -90,12 +90,13 @@ extern AbreastCounterGroup ParkCounters;
 extern void DefineParkingSettings(void);
 
 /*
- * The way in.  The calls are made in this order, and the middle two are
- * repeated while arrivals bring no session.
+ * The way in.  The calls are made in this order, and the second and third
+ * are repeated while arrivals bring no session.
  */
 extern ParkVerdict ReserveParking(const ParkKey *key);
 extern void AnnounceParked(void);
 extern void WaitForArrival(Arrival *arrival);
+extern void NotePacketRead(void);
 extern void NoteAuthenticated(void);
 
 /* Who may park, and what is reset. */

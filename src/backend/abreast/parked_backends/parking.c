@@ -193,6 +193,8 @@ AnnounceParked(void)
 	/* A client that sent no start-up packet leaves us the place that we had. */
 	if (ChangeSlot(MyParkSlot, MyProcPid, SLOT_STARTING, SLOT_RESERVED))
 		(void) BecomeSpare(INT_MAX);
+	else
+		(void) ChangeSlot(MyParkSlot, MyProcPid, SLOT_HANDSHAKE, SLOT_RESERVED);
 
 	INJECTION_POINT("abreast-parked-reserved", NULL);
 	LeaveDatabase();
@@ -225,6 +227,17 @@ AbreastExplainEviction(void)
 {
 	if (MyChannel >= 0 && ClientAuthInProgress && MySlotState() == SLOT_LEAVING)
 		RefuseEvictedLogin();
+}
+
+/*
+ * This is where a new process takes a PGPROC, so ours stops being spare.  If we
+ * have just been evicted, the signal or NoteAuthenticated() ends the login.
+ */
+void
+NotePacketRead(void)
+{
+	if (ChangeSlot(MyParkSlot, MyProcPid, SLOT_HANDSHAKE, SLOT_STARTING))
+		StopBeingSpare();
 }
 
 /* Our client has authenticated, so from now on it counts as a connection. */

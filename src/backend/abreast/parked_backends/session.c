@@ -134,6 +134,7 @@ AwaitPacket(void)
 		{
 			if (!arrival.is_session)
 				elog(FATAL, "parked process read an unexpected startup packet");
+			NotePacketRead();
 			return;
 		}
 	}

@@ -267,6 +267,7 @@ WaitForArrival(Arrival *arrival)
 	Ticket		ticket;
 	pgsocket	sock;
 	Decision	decision;
+	SlotState	state = SLOT_RESERVED;
 
 	for (;;)
 	{
@@ -281,17 +282,17 @@ WaitForArrival(Arrival *arrival)
 	}
 
 	arrival->is_session = decision == TAKE_SESSION || decision == TAKE_TLS;
+	if (arrival->is_session)
+		state = decision == TAKE_TLS ? SLOT_HANDSHAKE : SLOT_STARTING;
 	INJECTION_POINT("abreast-parked-committing", NULL);
-	if (!ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED,
-					arrival->is_session ? SLOT_STARTING : SLOT_RESERVED))
+	if (!ChangeSlot(MyParkSlot, MyProcPid, SLOT_OFFERED, state))
 		LeaveParking(ARRIVAL_LEFT_EVICTED);
 	DropOffer();
 
-	if (arrival->is_session)
-	{
+	if (state == SLOT_STARTING)
 		StopBeingSpare();
+	if (arrival->is_session)
 		AbreastCount(&ArrivalCounters, ARRIVAL_REUSED);
-	}
 	if (decision == TAKE_TLS)
 		AbreastCount(&ArrivalCounters, ARRIVAL_REUSED_TLS);
 	if (decision == TAKE_CANCEL)

@@ -136,6 +136,16 @@ my $turned_away = qr/A command needed the database to itself/;
 		'', 'it does not make a command fail');
 	like($client->read_to_end, $turned_away, 'but is refused');
 
+	# A role may have read the pid just before its session ended.
+	my $sam = ParkedClient->login($node, user => 'sam', password => 'secret');
+	my $ended = park(user => 'sam', password => 'secret');
+	$client = $stall->('postgres');
+	is(error_of($sam->exchange(Query("SELECT pg_terminate_backend($ended)"))),
+		'', 'a role is not denied a process that has served it');
+	close($client->{socket});
+	end_for_good($sam);
+	wait_for_exit($ended);
+
 	my $pid = park(database => 'last');
 	$client = $stall->('last');
 	my $ann = ParkedClient->login($node, user => 'ann');
@@ -172,6 +182,10 @@ my $turned_away = qr/A command needed the database to itself/;
 		qr/database "one" does not exist/,
 		'a standby forgets a database\'s old name');
 	ok(wait_for_exit($pid), 'and the process that had it');
+
+	$pid = ParkedClient->reused($standby, database => 'two')->leave;
+	$replay->('ALTER DATABASE two SET TABLESPACE elsewhere');
+	ok(wait_for_exit($pid), 'replay of a move evicts a parked process');
 
 	my @sam = (user => 'sam', database => 'two');
 	$pid = ParkedClient->reused($standby, database => 'two')->leave;

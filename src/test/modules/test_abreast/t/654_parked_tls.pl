@@ -173,5 +173,18 @@ wait_for_exit($pid);
 is($logins->sql('SELECT 1'), 1, 'neither is a crash');
 ok(!$node->log_contains(qr/FATAL/, $offset), '... and both are silent');
 
+# In PostgreSQL, a client has no PGPROC until it has sent its start-up packet.
+$node->append_conf('postgresql.conf',
+	"authentication_timeout = 600\nmax_connections = 3\nsuperuser_reserved_connections = 1");
+$node->restart;
+$logins->{admin} = ParkedClient->login($node);
+($client, $pid) = stall();
+my $second = ParkedClient->try_login($node, user => 'app', database => 'app');
+is($second->{error}, '', 'it leaves the last ordinary slot to another client');
+ok(kill(0, $pid), '... and may go on');
+my $third = ParkedClient->try_login($node);
+is($third->{error}, '', 'it gives up its process for the last slot of all');
+like(ParkedClient->try_login($node)->{error}, qr/too many clients/, '... and then the server is full');
+
 $node->stop;
 done_testing();
