@@ -70,8 +70,8 @@ PrepareForMoreClients(void)
 }
 
 /*
- * Finish pq_init() for a socket that arrived with close-on-exec set.  A new wait
- * set would take five more system calls, and would join the kernel's queue for
+ * Finish pq_init() for a socket that arrived with close-on-exec set.  A new
+ * wait set would take more system calls, and would join the kernel's queue for
  * the postmaster's pipe, which all backends share.
  */
 Port *
@@ -143,13 +143,10 @@ GreetClient(const Arrival *arrival)
 	MemoryContext previous = MemoryContextSwitchTo(client_context);
 
 	StartLogSession();
-	conn_timing = (ConnectionTiming)
-	{
-		.socket_create = arrival->accepted,
-			.fork_start = MyStartTimestamp,
-			.fork_end = MyStartTimestamp,
-			.ready_for_use = TIMESTAMP_MINUS_INFINITY,
-	};
+	conn_timing.socket_create = arrival->accepted;
+	conn_timing.fork_start = conn_timing.fork_end = MyStartTimestamp;
+	conn_timing.auth_start = conn_timing.auth_end = 0;
+	conn_timing.ready_for_use = TIMESTAMP_MINUS_INFINITY;
 	*MyClientSocket = arrival->socket;
 	FrontendProtocol = 0;
 

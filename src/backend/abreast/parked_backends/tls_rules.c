@@ -106,7 +106,7 @@ Admit(Admission *admission, const AuthToken *database, const AuthToken *role)
 	return true;
 }
 
-/* A rejection that is less than total is ignored, which errs on the safe side. */
+/* To ignore a rejection that is less than total errs on the safe side. */
 static void
 Reject(Admission *admission, const HbaLine *line)
 {

@@ -224,7 +224,7 @@ is($client->query_safe('SHOW application_name'), '', '... and has dropped them')
 # This leaves a statement, output that is not sent, and messages being skipped.
 $client->exchange(Parse('', 'SELECT 1'), Sync());
 $client->send_bytes(Bind('absent', []));
-shutdown($client->{socket}, 1);
+shutdown($client->{socket}, 1) or die $!;
 $client->read_to_end;
 my $old = $client;
 $client = ParkedClient->login($node, @app);

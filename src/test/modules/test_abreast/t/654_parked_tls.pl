@@ -29,7 +29,7 @@ sub install
 	while (my ($name, $source) = each %files)
 	{
 		copy("../../ssl/ssl/$source", "$data/$name") or die "$source: $!";
-		chmod(0600, "$data/$name");
+		chmod(0600, "$data/$name") or die $!;
 	}
 	return;
 }

@@ -44,7 +44,7 @@ sub run_sessions
 		if ($number % 4) { $client->leave; }
 		else
 		{
-			shutdown($client->{socket}, 1);
+			shutdown($client->{socket}, 1) or die $!;
 			$client->read_to_end;
 		}
 		push @seen, $admin->query_safe("SELECT count(*), pg_try_advisory_xact_lock(1) $row"),
@@ -55,7 +55,7 @@ sub run_sessions
 
 	# Neither a client that says nothing nor a failed login is a session.
 	my $silent = ParkedClient->dial($node);
-	shutdown($silent->{socket}, 1);
+	shutdown($silent->{socket}, 1) or die $!;
 	$silent->read_to_end;
 	ParkedClient->try_login($node, @app, password => 'wrong')->read_to_end;
 
