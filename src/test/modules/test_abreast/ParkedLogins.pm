@@ -73,9 +73,11 @@ sub attempt
 {
 	my ($self, $options, $sql) = @_;
 	my $node = $self->{node};
+
+	# A psql that is refused may exit before we could write to its input.
 	my (undef, $out, $err) = $node->psql(
-		'app', $sql // "SELECT 'welcome'",
-		extra_params => ['-w'],
+		'app', undef,
+		extra_params => [ '-w', '--command' => $sql // "SELECT 'welcome'" ],
 		connstr => $node->connstr('app')
 		  . " user=app password=right $self->{base} $options");
 	my $pid = $self->latest_pid;
