@@ -13,13 +13,14 @@
 #define ABREAST_PARKED_BACKENDS_RESET_H
 
 #include "lib/ilist.h"
-#include "nodes/nodes.h"
+#include "nodes/primnodes.h"
 #include "storage/ipc.h"
 #include "utils/guc_tables.h"
 #include "utils/hsearch.h"
 
 struct CachedFunction;
 struct CachedPlanSource;
+struct RelationData;
 
 /* exported from guc.c */
 #define guc_hashtab			abreast_guc_hashtab
@@ -47,6 +48,8 @@ extern void AbreastJournalSetting(struct config_generic *setting,
 extern bool AbreastJournalHolds(const void *pointer);
 extern void AbreastNotePlaceholder(struct config_generic *setting);
 extern void AbreastNoteNewSetting(struct config_generic *setting);
+extern void AbreastNoteReplacement(const struct config_generic *setting,
+								   const struct config_generic *placeholder);
 
 /* Must guc.c keep a string or an "extra" that it has no more use for? */
 static inline bool
@@ -62,6 +65,7 @@ extern bool AbreastReportListed(void (*report) (struct config_generic *));
 
 /* obstacles.c */
 extern void AbreastNoteOtherCommand(Node *statement);
+extern void AbreastNoteLastingState(void);
 extern void AbreastNotePidRead(void);
 extern void AbreastNoteConfigFileRead(void);
 extern void AbreastNoteCollationVersion(const char *actual,
@@ -88,5 +92,16 @@ extern void AbreastNoteDictionaryFile(const char *path);
 /* compiled.c */
 extern void AbreastNoteCompiledFunction(struct CachedFunction *function);
 extern void AbreastNotePlanReset(struct CachedPlanSource *source);
+
+/* simplified.c */
+extern void AbreastNoteDomainCheck(Expr *check, int *flags, int loaded);
+extern void AbreastNoteIndexExpression(struct RelationData *index,
+									   List *expressions);
+extern void AbreastNotePartitionKey(Node *expressions);
+
+/* traces.c */
+extern void AbreastNoteRegexp(MemoryContext cache);
+extern void AbreastNoteRecordType(int32 typmod);
+extern int32 AbreastOwnRecordType(int32 typmod);
 
 #endif							/* ABREAST_PARKED_BACKENDS_RESET_H */

@@ -31,6 +31,8 @@ OBJS += \
 	obstacles.o \
 	reports.o \
 	reset.o \
+	simplified.o \
+	traces.o \
 	verdict.o
 
 # The end of a session, and the start of the next.

@@ -80,6 +80,7 @@ typedef struct ParkSlot
 	uint32		host_hash;		/* of the last client's address */
 	TimestampTz since;			/* when the last session ended */
 	uint32		refusals;		/* given to the client that is on offer */
+	int			pid;			/* stays while a later session runs */
 	ProcNumber	proc_number;
 	Oid			database;
 	Oid			role;

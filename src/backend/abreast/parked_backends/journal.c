@@ -170,6 +170,20 @@ AbreastNoteNewSetting(struct config_generic *setting)
 }
 
 /*
+ * A library's setting has been given its placeholder's values.  If it refused
+ * one, that was with a warning.  The next session may well bring the same
+ * value, which would now be an error, and at its start a fatal one.
+ */
+void
+AbreastNoteReplacement(const struct config_generic *setting,
+					   const struct config_generic *placeholder)
+{
+	if (setting->source != placeholder->source ||
+		setting->reset_source != placeholder->reset_source)
+		NoteObstacle(PARK_NOT_SESSION_STATE);
+}
+
+/*
  * Run RESET, with the rights of the postmaster.  That calls the assign hook,
  * tells the plan cache, and frees the present value.  It calls no check hook,
  * so it needs no transaction.  As a reload, it leaves other settings alone.
@@ -225,11 +239,6 @@ Restore(Record record)
 		guc_free(record.value.val.stringval);
 		return;
 	}
-
-	/* a library has reserved its prefix, and so removed it */
-	if ((setting->flags & GUC_CUSTOM_PLACEHOLDER) &&
-		find_option(record.name, false, true, ERROR) != setting)
-		return;
 
 	/* the old reset value is also the present one, and is freed as that */
 	setting->status &= ~ABREAST_GUC_IN_JOURNAL;

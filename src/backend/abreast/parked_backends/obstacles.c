@@ -87,6 +87,13 @@ AbreastNoteOtherCommand(Node *statement)
 	}
 }
 
+/* The session has changed something that no reset reaches. */
+void
+AbreastNoteLastingState(void)
+{
+	NoteObstacle(PARK_NOT_SESSION_STATE);
+}
+
 /* Applications key their own state by that number. */
 void
 AbreastNotePidRead(void)

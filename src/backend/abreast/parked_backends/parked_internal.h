@@ -132,6 +132,12 @@ extern void PassExitCallbacks(void);
 extern bool SomeFunctionIsInUse(void);
 extern void ForgetCompiledCode(void);
 
+/* simplified.c */
+extern void ForgetSimplifiedExpressions(void);
+
+/* traces.c */
+extern void HideTraces(void);
+
 /* journal.c */
 extern void RestoreSettings(void);
 

@@ -135,6 +135,7 @@ PrepareProcess(const ParkKey *key)
 	ParkSlot   *slot = MyParkSlot;
 
 	slot->refusals = 0;
+	slot->pid = MyProcPid;
 	slot->proc_number = MyProcNumber;
 	slot->database = MyDatabaseId;
 	slot->role = GetAuthenticatedUserId();

@@ -47,6 +47,8 @@ ResetSessionState(void)
 	PortalHashTableDeleteAll();
 	DropAllPreparedStatements();
 	ForgetCompiledCode();
+	ForgetSimplifiedExpressions();
+	HideTraces();
 
 	ResetSequenceCaches();
 	prng_seed_set = false;

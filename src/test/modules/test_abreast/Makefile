@@ -8,6 +8,7 @@ EXTRA_INSTALL = \
 	contrib/pg_buffercache \
 	contrib/pg_prewarm \
 	contrib/pg_stat_statements \
+	contrib/pgcrypto \
 	contrib/postgres_fdw \
 	contrib/sslinfo \
 	contrib/test_decoding \

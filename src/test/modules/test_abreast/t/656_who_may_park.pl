@@ -39,6 +39,8 @@ CREATE INDEX ON spans USING gist (s);
 INSERT INTO spans SELECT span(i, i + 1) FROM generate_series(1, 500) i;
 CREATE COLLATION outdated (provider = builtin, locale = 'C', version = '0');
 SELECT pg_replication_origin_create('origin');
+CREATE TABLE parts (x int) PARTITION BY RANGE (distance(x, 0));
+CREATE TABLE part PARTITION OF parts DEFAULT;
 SQL
 
 sub verdicts
@@ -167,9 +169,31 @@ judged('exited_session_state', $_, split /; /)
   "SELECT ts_lexize('english_stem', 'a'); CREATE TEXT SEARCH DICTIONARY th "
   . "(template = thesaurus, dictfile = thesaurus_sample, "
   . "dictionary = english_stem)",
-  'INSERT INTO spans VALUES (span(900, 901))';
+  'INSERT INTO spans VALUES (span(900, 901))', 'INSERT INTO parts VALUES (1)';
 judged('exited_session_state', 'hundreds of placeholders',
 	"SELECT set_config('app.v' || i, '', false) FROM generate_series(1, 300) i");
+
+# A library that is loaded would make these errors.  As options they are fatal.
+for my $option ([ 'plpgsql.misspelt', 'on' ], [ 'plpgsql.check_asserts', 'maybe' ])
+{
+	end_for_good(ParkedClient->login($node)) while parked_pids($observer);
+	$client = ParkedClient->login($node, @$option);
+	$client->query_safe('CALL nothing()');
+	is(verdict_on($client), 'exited_session_state', "a warning of @$option");
+	$client = ParkedClient->try_login($node, @$option);
+	is($client->{error}, '', 'and the same option is accepted again');
+	$client->leave unless $client->{error};
+}
+
+SKIP:
+{
+	skip 'no pgcrypto', 2 unless -e "$libdir/pgcrypto.so";
+
+	$observer->query_safe('CREATE EXTENSION pgcrypto');
+	judged('parked', 'pgcrypto', "SELECT pgp_sym_encrypt('a', 'b')");
+	judged('exited_session_state', 'its option for debugging',
+		"SELECT pgp_sym_encrypt('a', 'b', 'debug=1')");
+}
 
 judged('exited_library', 'an unknown library', "LOAD 'postgres_fdw'");
 judged('exited_library', 'a known name in another folder',

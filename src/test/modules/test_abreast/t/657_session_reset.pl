@@ -17,7 +17,6 @@ my $node = start_primary(
 	'reset', parking_settings(),
 	"app.from_file = 'file'",
 	"plpgsql.extra_warnings = 'shadowed_variables'",
-	"plpgsql.misspelt = 'x'",
 	"default_text_search_config = 'mine'",
 	"lc_messages = 'C'");
 my $observer = ParkedClient->login($node);
@@ -47,6 +46,28 @@ CREATE VIEW v AS TABLE t;
 CREATE FUNCTION is_valid(int) RETURNS bool IMMUTABLE LANGUAGE sql
   AS 'SELECT $1 > 0';
 CREATE DOMAIN checked AS int CHECK (is_valid(VALUE));
+CREATE FUNCTION a.quota() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 10';
+CREATE FUNCTION b.quota() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';
+SET check_function_bodies = off;
+CREATE FUNCTION fits(int) RETURNS bool STABLE LANGUAGE sql
+  AS 'SELECT $1 <= quota()';
+CREATE DOMAIN limited AS int CHECK (fits(VALUE));
+CREATE FUNCTION tenant() RETURNS text IMMUTABLE LANGUAGE plpgsql
+  AS $$BEGIN RETURN current_setting('app.tenant', true); END$$;
+CREATE TABLE by_expression (x text);
+CREATE UNIQUE INDEX ON by_expression ((x || tenant()));
+CREATE TABLE by_predicate (x text);
+CREATE UNIQUE INDEX ON by_predicate (x) WHERE x = tenant();
+CREATE DOMAIN tenants AS text CHECK (VALUE = tenant());
+CREATE TABLE by_domain (x tenants);
+CREATE TABLE by_check (x text CHECK (x = tenant()));
+CREATE TABLE by_default (x text, y text DEFAULT tenant(),
+  z text GENERATED ALWAYS AS (x || tenant()) STORED);
+CREATE TABLE by_policy (x text);
+ALTER TABLE by_policy ENABLE ROW LEVEL SECURITY;
+CREATE POLICY p ON by_policy USING (x = tenant());
+GRANT ALL ON by_expression, by_predicate, by_domain, by_check, by_default,
+  by_policy TO other;
 SQL
 
 my %seen;
@@ -178,13 +199,11 @@ leaves_nothing(
 	first => ['SET app.from_file = session'],
 	probe => \@custom);
 
-# A new process warns of the misspelt name as it loads the library.
 leaves_nothing(
 	"a library's settings",
 	options => {
 		'plpgsql.extra_warnings' => 'all',
-		'plpgsql.check_asserts' => 'off',
-		'plpgsql.misspelt' => 'y'
+		'plpgsql.check_asserts' => 'off'
 	},
 	first => [
 		'SET plpgsql.print_strict_params = on',
@@ -257,6 +276,75 @@ leaves_nothing(
 		'RESET plpgsql.variable_conflict'
 	],
 	probe => [ $quiet, 'SELECT conflict()' ]);
+
+# PostgreSQL caches these with the functions inlined, or run.
+leaves_nothing(
+	"the search path in a domain's check",
+	first => [ 'SET search_path = a, public', 'SELECT 5::limited' ],
+	probe => [ 'SET search_path = b, public', 'SELECT 5::limited' ]);
+leaves_nothing(
+	"a tenant in an index $_",
+	first => [ 'SET app.tenant = a', "TABLE $_" ],
+	probe => [ 'SET app.tenant = b', "INSERT INTO $_ VALUES ('b'), ('b')", "DELETE FROM $_" ]
+) for qw(by_expression by_predicate);
+
+# Each of these statements has been sent often enough to be remembered.
+for my $table (qw(by_predicate by_domain by_check by_default by_policy))
+{
+	my @work = ("INSERT INTO $table VALUES ('a') RETURNING *", "DELETE FROM $table");
+	my $first = new_process();
+	$first->query_safe($_) for 'SET ROLE other', 'SET app.tenant = a', (@work) x 30;
+	$first->leave;
+
+	my @probe = ('SET ROLE other', 'SET app.tenant = b', $work[0], @work);
+	my @clients = (ParkedClient->login($node), new_process());
+	is($clients[0]{pid}, $first->{pid}, "$table: the process is reused");
+	is( replies($clients[0], \@probe),
+		replies($clients[1], \@probe),
+		"$table: and has nothing of the last tenant's");
+	retire($_) for @clients;
+}
+
+leaves_nothing(
+	'regular expressions',
+	first => ["SELECT 'a' ~ 'secret'"],
+	probe => ["SELECT ident FROM pg_backend_memory_contexts WHERE ident LIKE '%secre_'"]);
+leaves_nothing(
+	'the texts of statements',
+	first => [ ("SELECT x FROM t WHERE x::text = 'secret'") x 20 ],
+	probe => ["SELECT count(*) > 0 FROM pg_backend_memory_contexts WHERE ident LIKE '%x::t_xt%'"]);
+
+my $guess = "SELECT to_json(record_in('(1)', 'record'::regtype, 0))";
+leaves_nothing(
+	"the columns of a record, with parallel query $_",
+	first => ['SELECT to_json(s) FROM (SELECT 1 AS secret) s'],
+	probe => [
+		"SET debug_parallel_query = $_; SET default_text_search_config = simple",
+		"SELECT to_json(record_in('(1)', 'record'::regtype, x - 1)) FROM t"
+	]) for qw(off regress);
+
+$client = new_process();
+$client->leave;
+$client = ParkedClient->login($node);
+$client->query_safe('SELECT to_json(s) FROM (SELECT 1 AS own) s');
+is($client->query_safe($guess), '{"own":1}', "a session's own record is read");
+retire($client);
+
+# The client goes in the middle of its work.
+for my $last (
+	[ 'a failed pipeline', Parse('', 'SELECT 1 / 0'), Bind('', []), Execute() ],
+	[ 'half a message', substr(Query('SELECT 1'), 0, 8) ],
+	[ 'a COPY', Query('COPY t FROM STDIN') ])
+{
+	my ($name, @messages) = @$last;
+	$client = new_process()->send_bytes(@messages);
+	shutdown($client->{socket}, 1);
+	$client->read_to_end;
+	my $next = ParkedClient->login($node);
+	is($next->query_safe('TABLE t'), 1, "a session after the end of input in $name");
+	is($next->{pid}, $client->{pid}, 'on the same process') if $name =~ /pipeline/;
+	retire($next);
+}
 
 # A custom plan has a value where a generic one has a parameter.
 for my $statement ('INSERT INTO child VALUES (1)', "SELECT pg_get_viewdef('v')")
