@@ -338,7 +338,7 @@ for my $last (
 {
 	my ($name, @messages) = @$last;
 	$client = new_process()->send_bytes(@messages);
-	shutdown($client->{socket}, 1);
+	shutdown($client->{socket}, 1) or die $!;
 	$client->read_to_end;
 	my $next = ParkedClient->login($node);
 	is($next->query_safe('TABLE t'), 1, "a session after the end of input in $name");
