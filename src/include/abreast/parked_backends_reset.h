@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "utils/guc_tables.h"
 #include "utils/hsearch.h"
+#include "utils/inval.h"
 
 struct CachedFunction;
 struct CachedPlanSource;
@@ -98,6 +99,9 @@ extern void AbreastNoteDomainCheck(Expr *check, int *flags, int loaded);
 extern void AbreastNoteIndexExpression(struct RelationData *index,
 									   List *expressions);
 extern void AbreastNotePartitionKey(Node *expressions);
+extern void AbreastNotePartitionConstraint(struct RelationData *partition,
+										   struct RelationData *parent);
+extern void AbreastNoteFieldProperties(SyscacheCallbackFunction forget);
 
 /* traces.c */
 extern void AbreastNoteRegexp(MemoryContext cache);

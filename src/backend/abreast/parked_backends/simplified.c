@@ -4,9 +4,10 @@
  *	  Forgets the expressions that PostgreSQL has simplified and then cached.
  *
  * Those are a domain's checks, an index's expressions and predicate, and a
- * partition key.  A user's function in one may have been inlined or run, under
- * the search path, the role and the settings of that moment.  No other session
- * may get the result (PARKED_BACKENDS-46).
+ * partition key.  A function in one may have been inlined or run, under the
+ * search path, the role and the settings of that moment.  No other session may
+ * get the result (PARKED_BACKENDS-46).  The same goes for what PostgreSQL
+ * copies from one object's cache to another's, where no invalidation follows.
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -20,6 +21,7 @@
 #include "abreast/parked_backends_reset.h"
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/partition.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
@@ -35,46 +37,75 @@ typedef struct Simplified
 {
 	int		   *flags;			/* of a domain's entry, which is never freed */
 	int			loaded;			/* the flag that says that it has its checks */
-	Oid			index;			/* these two are set if flags is NULL */
-	Oid			table;
+	Oid			relation;		/* an index or a partition, if flags is NULL */
+	Oid			table;			/* that index's table */
 } Simplified;
 
 static Simplified simplified[MAX_SIMPLIFIED];
 static int	num_simplified;
 
-/* One in C is not inlined, and is trusted if it says that it is immutable. */
-static bool
-IsUsersFunction(Oid function, void *context)
-{
-	HeapTuple	tuple;
-	Oid			language;
+/* If set, this makes the type cache forget which types can be compared. */
+static SyscacheCallbackFunction forget_operators;
 
-	if (function < FirstNormalObjectId)
+static bool
+HasInput(Node *node, void *context)
+{
+	return node != NULL &&
+		(IsA(node, Var) || IsA(node, CoerceToDomainValue) ||
+		 expression_tree_walker(node, HasInput, NULL));
+}
+
+/*
+ * A call with no input is run, and even PostgreSQL's immutable functions can
+ * read a setting, as quote_ident() and the output of bytea do.  Its operators
+ * and its cast functions do not.  A function in C is not inlined, but the
+ * defaults of its arguments are.
+ */
+static bool
+CallIsSuspect(Oid function, void *context)
+{
+	Node	   *call = context;
+	bool		is_builtin = function < FirstNormalObjectId;
+	bool		is_suspect;
+	HeapTuple	tuple;
+	Form_pg_proc form;
+
+	if (is_builtin && !IsA(call, CoerceViaIO) &&
+		(!IsA(call, FuncExpr) ||
+		 ((FuncExpr *) call)->funcformat == COERCE_EXPLICIT_CAST ||
+		 ((FuncExpr *) call)->funcformat == COERCE_IMPLICIT_CAST))
 		return false;
+
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	if (!HeapTupleIsValid(tuple))
 		return true;
-	language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
+	form = (Form_pg_proc) GETSTRUCT(tuple);
+	is_suspect = form->provolatile == PROVOLATILE_IMMUTABLE &&
+		!HasInput(call, NULL);
+	if (!is_builtin)
+		is_suspect |= form->pronargdefaults > 0 ||
+			(form->prolang != ClanguageId && form->prolang != INTERNALlanguageId);
 	ReleaseSysCache(tuple);
-	return language != ClanguageId && language != INTERNALlanguageId;
+	return is_suspect;
 }
 
+/* A cast to a domain is dropped if the domain has no check at that moment. */
 static bool
-CallsUsersFunction(Node *node, void *context)
+IsSuspect(Node *node, void *context)
 {
 	return node != NULL &&
-		(check_functions_in_node(node, IsUsersFunction, NULL) ||
-		 expression_tree_walker(node, CallsUsersFunction, NULL));
+		(IsA(node, CoerceToDomain) ||
+		 check_functions_in_node(node, CallIsSuspect, node) ||
+		 expression_tree_walker(node, IsSuspect, NULL));
 }
 
 static void
-NoteSimplified(Node *expression, Simplified item)
+NoteSimplified(Simplified item)
 {
-	if (!MayEverPark() || !CallsUsersFunction(expression, NULL))
-		return;
 	for (int i = 0; i < num_simplified; i++)
 	{
-		if (simplified[i].flags == item.flags && simplified[i].index == item.index)
+		if (simplified[i].flags == item.flags &&
+			simplified[i].relation == item.relation)
 			return;
 	}
 	if (num_simplified < MAX_SIMPLIFIED)
@@ -90,7 +121,8 @@ AbreastNoteDomainCheck(Expr *check, int *flags, int loaded)
 
 	item.flags = flags;
 	item.loaded = loaded;
-	NoteSimplified((Node *) check, item);
+	if (MayEverPark() && IsSuspect((Node *) check, NULL))
+		NoteSimplified(item);
 }
 
 void
@@ -98,17 +130,52 @@ AbreastNoteIndexExpression(Relation index, List *expressions)
 {
 	Simplified	item = {0};
 
-	item.index = RelationGetRelid(index);
+	item.relation = RelationGetRelid(index);
 	item.table = index->rd_index->indrelid;
-	NoteSimplified((Node *) expressions, item);
+	if (MayEverPark() && IsSuspect((Node *) expressions, NULL))
+		NoteSimplified(item);
 }
 
 /* The key is copied into the constraint of each partition, at every level. */
 void
 AbreastNotePartitionKey(Node *expressions)
 {
-	if (MayEverPark() && CallsUsersFunction(expressions, NULL))
+	if (MayEverPark() && IsSuspect(expressions, NULL))
 		NoteObstacle(PARK_NOT_SESSION_STATE);
+}
+
+/*
+ * A partition's constraint has those of its ancestors.  That of a default
+ * partition changes with its siblings, and its descendants are not told.
+ */
+void
+AbreastNotePartitionConstraint(Relation partition, Relation parent)
+{
+	Simplified	item = {0};
+	Oid			child = RelationGetRelid(parent);
+	List	   *ancestors;
+
+	if (!parent->rd_rel->relispartition || !MayEverPark())
+		return;
+	item.relation = RelationGetRelid(partition);
+	ancestors = get_partition_ancestors(child);
+	foreach_oid(ancestor, ancestors)
+	{
+		if (get_default_partition_oid(ancestor) == child)
+			NoteSimplified(item);
+		child = ancestor;
+	}
+	list_free(ancestors);
+}
+
+/*
+ * Whether a row type can be compared or hashed depends on its columns.  The
+ * types that contain it copy the answer, and are not told of a change.
+ */
+void
+AbreastNoteFieldProperties(SyscacheCallbackFunction forget)
+{
+	forget_operators = forget;
 }
 
 /* This reaches the plans and the kept executors too, but no other process. */
@@ -117,6 +184,8 @@ ForgetRelation(Oid relation)
 {
 	SharedInvalidationMessage message = {0};
 
+	if (!OidIsValid(relation))
+		return;
 	message.rc.id = SHAREDINVALRELCACHE_ID;
 	message.rc.dbId = MyDatabaseId;
 	message.rc.relId = relation;
@@ -134,8 +203,12 @@ ForgetSimplifiedExpressions(void)
 			*item->flags &= ~item->loaded;
 		else
 		{
-			ForgetRelation(item->index);
+			ForgetRelation(item->relation);
 			ForgetRelation(item->table);
 		}
 	}
+
+	if (forget_operators != NULL)
+		forget_operators(0, CLAOID, 0);
+	forget_operators = NULL;
 }

@@ -68,6 +68,19 @@ ALTER TABLE by_policy ENABLE ROW LEVEL SECURITY;
 CREATE POLICY p ON by_policy USING (x = tenant());
 GRANT ALL ON by_expression, by_predicate, by_domain, by_check, by_default,
   by_policy TO other;
+CREATE FUNCTION setting(text, bool) RETURNS text IMMUTABLE LANGUAGE internal
+  AS 'show_config_by_name_missing_ok';
+CREATE DOMAIN by_wrapper AS text CHECK (VALUE = setting('app.tenant', true));
+CREATE DOMAIN by_output AS text CHECK (VALUE = 'a'::bytea::text);
+CREATE DOMAIN by_builtin AS text CHECK (VALUE = quote_ident('a'));
+CREATE DOMAIN unchecked AS int;
+CREATE TABLE by_cast (x int);
+CREATE INDEX ON by_cast ((x::unchecked));
+CREATE TABLE tree (x int) PARTITION BY LIST (x);
+CREATE TABLE rest PARTITION OF tree DEFAULT PARTITION BY RANGE (x);
+CREATE TABLE twig PARTITION OF rest FOR VALUES FROM (0) TO (9) PARTITION BY LIST (x);
+CREATE TABLE leaf PARTITION OF twig FOR VALUES IN (1, 2);
+CREATE TYPE fields AS (x int, j json);
 SQL
 
 my %seen;
@@ -287,6 +300,30 @@ leaves_nothing(
 	first => [ 'SET app.tenant = a', "TABLE $_" ],
 	probe => [ 'SET app.tenant = b', "INSERT INTO $_ VALUES ('b'), ('b')", "DELETE FROM $_" ]
 ) for qw(by_expression by_predicate);
+
+leaves_nothing(
+	"a setting in the check of $_->[0]",
+	first => [ "SET $_->[1]", "SELECT NULL::$_->[0]" ],
+	probe => ["SELECT 'a'::$_->[0]"])
+  for [ by_output => 'bytea_output = escape' ],
+  [ by_builtin => 'quote_all_identifiers = on' ],
+  [ by_wrapper => 'app.tenant = b' ];
+
+# No invalidation brings these changes to a process of PostgreSQL's.
+leaves_nothing(
+	"a new check of a domain in an index's expression",
+	first => ['INSERT INTO by_cast VALUES (1)'],
+	between => 'ALTER DOMAIN unchecked ADD CHECK (VALUE > 1)',
+	probe => ['INSERT INTO by_cast VALUES (1)']);
+leaves_nothing(
+	'a partition that takes rows from those below the default one',
+	first => ['INSERT INTO leaf VALUES (1)'],
+	between => 'DELETE FROM leaf; CREATE TABLE two PARTITION OF tree FOR VALUES IN (2)',
+	probe => ['INSERT INTO leaf VALUES (2)']);
+leaves_nothing(
+	"a change to the fields of an array's elements",
+	between => 'ALTER TYPE fields DROP ATTRIBUTE j',
+	probe => ['SELECT DISTINCT NULL::fields[]']);
 
 # Each of these statements has been sent often enough to be remembered.
 for my $table (qw(by_predicate by_domain by_check by_default by_policy))
