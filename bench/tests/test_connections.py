@@ -24,18 +24,26 @@ from abreast_bench.windows import Window
 
 NO_PROCESS = 2**31 - 1
 
-# For each line of input it forks a child, which uses a tenth of a second. One that is to live on then reads to the end.
+# For each line of input, it or a child uses a tenth of a second. A child that is to live on then reads to the end.
 PARENT = """
 import os, sys, time
+
+def work():
+    end = time.process_time() + 0.1
+    while time.process_time() < end:
+        pass
+    print(flush=True)
+
 while line := sys.stdin.readline():
-    if not os.fork():
-        while time.process_time() < 0.1:
-            pass
-        print(flush=True)
+    if line == "parent\\n":
+        work()
+    elif os.fork():
+        os.wait()
+    else:
+        work()
         if line == "live\\n":
             sys.stdin.read()
         os._exit(0)
-    os.wait()
 """
 
 
@@ -46,11 +54,11 @@ class FolderTest(unittest.TestCase):
 
 @unittest.skipUnless(Path("/proc/self/schedstat").exists(), "it needs Linux's schedstat")
 class FamilyTest(unittest.TestCase):
-    def test_the_time_of_the_living_and_of_the_dead_counts(self):
+    def test_the_time_of_the_parent_the_living_and_the_dead_counts(self):
         with subprocess.Popen([sys.executable, "-c", PARENT], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               text=True) as parent:
             family = Family(parent.pid)
-            for fate, members in (("die", 1), ("live", 2)):
+            for fate, members in (("parent", 1), ("die", 1), ("live", 2)):
                 family.await_sleep()
                 before = family.nanoseconds()
                 print(fate, file=parent.stdin, flush=True)
