@@ -16,4 +16,7 @@
 extern void AbreastShortenCryptoCleanup(void);
 extern void AbreastLookUpDigests(void);
 
+/* A child calls this as it exits, while it still has its counters. */
+extern void AbreastCountCryptoCleanup(void);
+
 #endif							/* ABREAST_LEAN_CONNECTIONS_H */

@@ -18,12 +18,16 @@
 #include "postgres.h"
 
 #ifdef USE_OPENSSL
+#include <openssl/opensslconf.h>
 #include <openssl/opensslv.h>
 #endif
 
-/* This was written for OpenSSL 3.  LibreSSL calls itself version 2. */
+/*
+ * This was written for OpenSSL 3.  LibreSSL calls itself version 2.  A library
+ * that was configured with "no-atexit" has no clean-up to shorten.
+ */
 #if defined(USE_OPENSSL) && OPENSSL_VERSION_NUMBER >> 28 == 3 && \
-	!defined(EXEC_BACKEND)
+	!defined(OPENSSL_NO_ATEXIT) && !defined(EXEC_BACKEND)
 #define USE_LEAN_OPENSSL
 #include <openssl/crypto.h>
 #include <openssl/err.h>
@@ -39,12 +43,38 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+typedef enum ExitCounter
+{
+	EXITS_BRIEF,
+	EXITS_WHOLE,
+} ExitCounter;
+
+static AbreastCounterGroup exit_counters = {
+	.counter_names = {
+		[EXITS_BRIEF] = "brief_exits",
+		[EXITS_WHOLE] = "whole_exits",
+	}
+};
+
 static bool enabled = true;
 
 #ifdef USE_LEAN_OPENSSL
 
+/* The newest release that LEAN_CONNECTIONS-2 has been checked against. */
+#define NEWEST_KNOWN_MINOR	6
+
+/* Have our handlers been set? */
+static bool has_handlers = false;
+
 /* Where to go when the clean-up has only memory left to free, or NULL. */
 static sigjmp_buf *end_of_cleanup = NULL;
+
+/* Any later 3.x may replace the library that the server was built with. */
+static bool
+ReleaseIsKnown(void)
+{
+	return OPENSSL_version_minor() <= NEWEST_KNOWN_MINOR;
+}
 
 static int
 IsPlainProvider(OSSL_PROVIDER * provider, void *arg)
@@ -85,7 +115,14 @@ LibraryIsPlain(void)
 		EnginesArePlain();
 }
 
-/* OPENSSL_cleanup() calls this after all other handlers. */
+/* OPENSSL_init_crypto() fails if an extension has stopped the library. */
+static bool
+MayCleanUpBriefly(void)
+{
+	return IsUnderPostmaster && OPENSSL_init_crypto(0, NULL) && LibraryIsPlain();
+}
+
+/* OPENSSL_cleanup() calls this after the handlers of extensions. */
 static void
 LeaveCleanup(void)
 {
@@ -103,8 +140,7 @@ CleanUpBriefly(void)
 {
 	sigjmp_buf	here;
 
-	/* the second test fails if an extension has already stopped the library */
-	if (!IsUnderPostmaster || !OPENSSL_init_crypto(0, NULL) || !LibraryIsPlain())
+	if (!MayCleanUpBriefly())
 		return;
 
 	end_of_cleanup = &here;
@@ -121,8 +157,23 @@ CleanUpBriefly(void)
 void
 AbreastShortenCryptoCleanup(void)
 {
-	if (enabled && OPENSSL_atexit(LeaveCleanup))
-		(void) atexit(CleanUpBriefly);
+	has_handlers = enabled && ReleaseIsKnown() &&
+		OPENSSL_atexit(LeaveCleanup) && atexit(CleanUpBriefly) == 0;
+}
+
+/*
+ * CleanUpBriefly() runs when the counters are out of reach.  So we put its
+ * question earlier too, and only once, though an error may repeat the exit.
+ */
+void
+AbreastCountCryptoCleanup(void)
+{
+	static bool counted = false;
+
+	if (!has_handlers || !IsUnderPostmaster || counted)
+		return;
+	counted = true;
+	AbreastCount(&exit_counters, MayCleanUpBriefly() ? EXITS_BRIEF : EXITS_WHOLE);
 }
 
 /*
@@ -132,7 +183,7 @@ AbreastShortenCryptoCleanup(void)
 void
 AbreastLookUpDigests(void)
 {
-	if (!enabled || !LibraryIsPlain())
+	if (!enabled || !ReleaseIsKnown() || !LibraryIsPlain())
 		return;
 
 	/* a failure is for the session that needs the digest to report */
@@ -145,6 +196,11 @@ AbreastLookUpDigests(void)
 
 void
 AbreastShortenCryptoCleanup(void)
+{
+}
+
+void
+AbreastCountCryptoCleanup(void)
 {
 }
 
@@ -171,6 +227,8 @@ static const char *
 LeanConnectionsObstacle(void)
 {
 #ifdef USE_LEAN_OPENSSL
+	if (!ReleaseIsKnown())
+		return _("unsupported");
 	return LibraryIsPlain() ? NULL : _("OpenSSL has a module loaded");
 #else
 	return _("unsupported");
@@ -180,4 +238,5 @@ LeanConnectionsObstacle(void)
 const AbreastDescriptor abreast_lean_connections_descriptor = {
 	.define_settings = LeanConnectionsDefineSettings,
 	.obstacle = LeanConnectionsObstacle,
+	.counters = {&exit_counters},
 };

@@ -19,7 +19,7 @@ local $ENV{OPENSSL_CONF} = "$folder/openssl.cnf";
 append_to_file($ENV{OPENSSL_CONF}, '');
 
 my $node = start_primary('main', 'abreast.parked_backends = 0');
-plan skip_all => 'this needs OpenSSL 3' if $node->log_contains(qr/lean_connections \(unsupported\)/);
+plan skip_all => 'this needs a known release of OpenSSL 3' if $node->log_contains(qr/lean_connections \(unsupported\)/);
 declare_function($node, $_)
   foreach 'test_watch_exit(path text) RETURNS void', 'test_load_provider() RETURNS void',
   'test_load_engine() RETURNS bool', 'test_digest_bytes() RETURNS int8';
@@ -42,6 +42,8 @@ sub exit_after
 
 sub digest_bytes { return $node->safe_psql('postgres', 'SELECT test_digest_bytes()'); }
 
+sub counted { return server_count($node, 'lean_connections', shift); }
+
 sub restart_with
 {
 	my ($switch, $providers) = @_;
@@ -61,7 +63,10 @@ my %bytes = (on => digest_bytes());
 
 is(exit_after(''), $brief, 'handlers and destructors run, and files are flushed');
 is(exit_after('SELECT pg_terminate_backend(pg_backend_pid())'), $brief, 'the same after a fatal error');
+cmp_ok(counted('brief_exits'), '>=', 2, 'both are counted');
+is(counted('whole_exits'), 0, 'and only as brief');
 is(exit_after('SELECT test_load_provider()'), $whole, "an extension's provider gets the whole clean-up");
+is(counted('whole_exits'), 1, 'which is counted');
 SKIP:
 {
 	skip 'OpenSSL has no engines', 1 if $node->safe_psql('postgres', 'SELECT test_load_engine()') eq 'f';
@@ -78,6 +83,7 @@ $bytes{module} = digest_bytes();
 
 restart_with('off', ['default']);
 is(exit_after(''), $whole, 'the setting turns it off');
+is(counted('brief_exits') + counted('whole_exits'), 0, 'and then nothing is counted');
 $bytes{off} = digest_bytes();
 
 SKIP:
