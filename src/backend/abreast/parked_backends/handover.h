@@ -60,6 +60,7 @@ typedef enum SlotState
 	SLOT_RESERVED,				/* about to park */
 	SLOT_PARKED,
 	SLOT_OFFERED,				/* the postmaster has picked it for a client */
+	SLOT_HANDSHAKE,				/* its client has yet to send a packet by TLS */
 	SLOT_STARTING,				/* its client has yet to authenticate */
 	SLOT_LEAVING,
 } SlotState;
@@ -80,6 +81,7 @@ typedef struct ParkSlot
 	uint32		host_hash;		/* of the last client's address */
 	TimestampTz since;			/* when the last session ended */
 	uint32		refusals;		/* given to the client that is on offer */
+	int			pid;			/* stays while a later session runs */
 	ProcNumber	proc_number;
 	Oid			database;
 	Oid			role;
