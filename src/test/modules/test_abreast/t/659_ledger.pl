@@ -3,7 +3,8 @@
 
 # One process serves sessions that each leave behind what they can, and must
 # start each as it did the first, but for what the ledger lists.  The ledger's
-# judge must also object to whatever is not listed.
+# judge must also object to whatever is not listed.  Then a standby does the same
+# for SCRAM and TLS.
 
 use strict;
 use warnings FATAL => 'all';
@@ -11,6 +12,7 @@ use warnings FATAL => 'all';
 use lib '../../ledger';
 
 use AbreastTest;
+use File::Copy;
 use Ledger;
 use ParkedClient;
 use PostgreSQL::Test::Utils;
@@ -43,7 +45,7 @@ $node->append_conf(
 		'log_disconnections = on',
 		"site.region = 'from the file'"));
 unlink $node->data_dir . '/pg_hba.conf';
-$node->append_conf('pg_hba.conf', "local all visitor password\nlocal all all trust");
+$node->append_conf('pg_hba.conf', "local all visitor password\nlocal all,replication all trust");
 $node->restart;
 
 # What each session asks for as it connects, and what it sends.  What the first
@@ -108,5 +110,44 @@ is( complaints("$ledger\ncache\n  regexp.c: re_table\n  table: Time zones\n\tBec
 	  =~ s/^line \d+ of the ledger names //mgr,
 	"regexp.c: re_table, which does not exist\ntable: Time zones, which does not exist",
 	'every name in the ledger exists, and the judge finds those that do not');
+
+note 'a standby, in another encoding, with each way of logging in';
+$node->safe_psql(
+	'postgres', q{
+	CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0;
+	CREATE ROLE ssltestuser LOGIN PASSWORD 'secret' IN ROLE deputy});
+$node->safe_psql('latin', 'CREATE TABLE notes AS SELECT 1 AS id; GRANT ALL ON notes TO PUBLIC');
+my $standby = start_standby($node, 'standby', "listen_addresses = '127.0.0.1'");
+my $data = $standby->data_dir;
+my @ways = ('', 'client_encoding=UTF8 max_protocol_version=3.2');
+my @rules = ('local latin +deputy scram-sha-256', 'local all all trust');
+if (check_pg_config('#define USE_OPENSSL 1'))
+{
+	foreach my $name (qw(server-cn-only.crt server-cn-only.key root+client_ca.crt client.crt client.key))
+	{
+		copy("../../ssl/ssl/$name", "$data/$name") or die "$name: $!";
+		chmod(0600, "$data/$name");
+	}
+	$standby->append_conf('postgresql.conf',
+		"ssl = on\nssl_ca_file = 'root+client_ca.crt'\n"
+		  . "ssl_cert_file = 'server-cn-only.crt'\nssl_key_file = 'server-cn-only.key'");
+	push @rules, 'host latin ssltestuser 127.0.0.1/32 scram-sha-256';
+	push @ways, map { "host=127.0.0.1 gssencmode=disable sslrootcert=absent sslmode=require $_" }
+	  'sslcert=absent channel_binding=require', 'sslcert=absent sslnegotiation=direct',
+	  "sslcert=$data/client.crt sslkey=$data/client.key", 'sslmode=disable',
+	  "sslcert=$data/client.crt sslkey=$data/client.key ssl_max_protocol_version=TLSv1.2";
+}
+unlink "$data/pg_hba.conf", "$data/ledger.log";
+$standby->append_conf('pg_hba.conf', join("\n", @rules));
+$standby->restart;
+
+my $observer = ParkedClient->login($standby);
+foreach my $way (@ways, @ways)
+{
+	$standby->safe_psql('latin', 'TABLE notes',
+		connstr => $standby->connstr('latin') . " user=ssltestuser password=secret $way");
+	wait_until('the process had parked', sub { parked_pids($observer) });
+}
+is((check_ledger($standby))[0], 2 * @ways - 1, 'one process served those, and was compared');
 
 done_testing();
