@@ -24,6 +24,9 @@ extern PGDLLIMPORT bool abreast_process_is_reused;
 /* Is it yet to admit the next client to its database? */
 extern PGDLLIMPORT bool abreast_between_sessions;
 
+/* Was ssl_crl_dir set when the TLS configuration in force was loaded? */
+extern PGDLLIMPORT bool abreast_tls_has_crl_dir;
+
 /* session.c */
 extern bool AbreastDecideToPark(void);
 extern void AbreastServeNextClient(void);

@@ -56,6 +56,9 @@ AbreastSettingIsKept(const struct config_generic *setting, const void *pointer)
 		AbreastJournalHolds(pointer);
 }
 
+/* late_settings.c */
+extern bool AbreastSettingIsLate(const char *name);
+
 /* reports.c */
 extern struct config_generic *AbreastListReported(struct config_generic *setting);
 extern bool AbreastReportListed(void (*report) (struct config_generic *));

@@ -37,6 +37,7 @@ OBJS += \
 OBJS += \
 	client.o \
 	database_locale.o \
+	late_settings.o \
 	login.o \
 	session.o \
 	session_log.o \

@@ -165,6 +165,7 @@ AbreastNoteNewSetting(struct config_generic *setting)
 			record->setting == old)
 			record->setting = NULL;
 	}
+	NoteLateSetting(setting->name);
 	if (setting->flags & GUC_REPORT)
 		(void) AbreastListReported(setting);
 }

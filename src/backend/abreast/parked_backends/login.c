@@ -23,9 +23,11 @@
 #include "replication/walsender.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/pg_locale.h"
 #include "utils/pgstat_internal.h"
+#include "utils/syscache.h"
 
 bool		abreast_process_is_reused = false;
 bool		abreast_between_sessions = false;
@@ -180,6 +182,16 @@ LoginVerdict(void)
 }
 
 /*
+ * A new process caches its role's memberships as it checks the login, before it
+ * listens for changes to them.  One that it missed must end with that session.
+ */
+void
+ForgetFirstMemberships(void)
+{
+	CallSyscacheCallbacks(AUTHMEMROLEMEM, 0);
+}
+
+/*
  * Become nobody, in no encoding.  The encoding matters to authentication: the
  * postmaster has compiled the rules' regular expressions to match bytes.
  */
@@ -191,6 +203,9 @@ ForgetLogin(void)
 	if (MyClientConnectionInfo.authn_id != NULL)
 		pfree(unconstify(char *, MyClientConnectionInfo.authn_id));
 	memset(&MyClientConnectionInfo, 0, sizeof(MyClientConnectionInfo));
+
+	/* a packet can ask for logical replication, and then for none */
+	am_db_walsender = false;
 
 	SetDatabaseEncoding(PG_SQL_ASCII);
 	if (strcmp(setlocale(LC_CTYPE, NULL), postmaster_ctype) != 0 &&

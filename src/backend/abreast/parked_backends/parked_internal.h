@@ -150,10 +150,14 @@ extern void CloseClient(void);
 /* database_locale.c */
 extern bool LocaleIsUnchanged(HeapTuple database);
 
+/* late_settings.c */
+extern void NoteLateSetting(const char *name);
+
 /* login.c */
 extern ParkKey MyParkKey;
 
 extern ParkVerdict LoginVerdict(void);
+extern void ForgetFirstMemberships(void);
 extern void ForgetLogin(void);
 
 /* session_log.c */

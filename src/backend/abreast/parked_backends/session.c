@@ -102,6 +102,7 @@ EndSession(void)
 
 	PGSTAT_BEGIN_WRITE_ACTIVITY(status);
 	status->st_procpid = 0;
+	status->st_query_id = 0;	/* the log shows this */
 	PGSTAT_END_WRITE_ACTIVITY(status);
 
 	LogDisconnection(0, 0);
@@ -148,7 +149,10 @@ AbreastServeNextClient(void)
 {
 	MemoryContextSwitchTo(TopMemoryContext);
 	if (!abreast_process_is_reused)
+	{
 		PrepareForMoreClients();
+		ForgetFirstMemberships();
+	}
 	abreast_process_is_reused = true;
 
 	EndSession();

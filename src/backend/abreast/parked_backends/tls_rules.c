@@ -19,10 +19,12 @@
 
 #include "abreast/parked_backends.h"
 #include "libpq/ifaddr.h"
-#include "libpq/libpq.h"
 #include "parked_internal.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+
+/* A reload that fails for TLS changes the setting, but not what is in force. */
+bool		abreast_tls_has_crl_dir = false;
 
 typedef enum AddressMatch
 {
@@ -129,7 +131,7 @@ TlsAdmitsOneKey(const SockAddr *client, ParkKey *key)
 	Admission	admission = {0};
 
 	/* OpenSSL reads these files on demand, and keeps what it has read */
-	if (ssl_crl_dir[0] != '\0')
+	if (abreast_tls_has_crl_dir)
 		return false;
 
 	Assert(PostmasterContext != NULL);

@@ -252,6 +252,34 @@ is( ParkedClient->try_login($node, @accented, password => 'wrong')->{error},
 	'no encoding is in force during authentication');
 is($logins->latest_pid, $pid, '... on a reused process');
 
+note 'groups';
+$logins->rules('local all +pg_database_owner trust', 'local all all password');
+$logins->park;
+$logins->sql('ALTER DATABASE app OWNER TO app');
+$logins->check_reused('nobody owns a database during authentication',
+	'password=wrong', qr/FATAL:  password authentication failed/);
+$logins->sql('ALTER DATABASE app OWNER TO CURRENT_USER');
+
+# A new process does not hear of this, and keeps the membership for its session.
+$logins->sql('CREATE ROLE staff ROLE app');
+$logins->rules('local all +staff password');
+$client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+$client->read_reply;
+$logins->sql('REVOKE staff FROM app');
+$pid = $client->send_bytes('p' . Packet("right\0"))->finish->leave;
+like(ParkedClient->try_login($node, @app)->{error}, qr/no pg_hba.conf entry/,
+	'a membership that was revoked during the first login');
+is($logins->latest_pid, $pid, '... on a reused process');
+
+note "options for a library that an earlier session loaded";
+$logins->rules('local all all password');
+in_app('CREATE FUNCTION one() RETURNS int LANGUAGE plpgsql AS $$BEGIN RETURN 1; END$$');
+$logins->park('', 'SELECT one()');
+$logins->check_reused("$_ is only warned of", "options='-c $_'", qr/^WARNING: .*1$/s, 'SELECT one()')
+  foreach qw(plpgsql.variable_conflict=use_column PLpgSQL.check_asserts=maybe plpgsql.absent=1);
+$logins->check_reused("one of the server's is fatal",
+	"options='-c abreast.parked_backends=1'", qr/FATAL:  parameter .* cannot be changed/);
+
 note 'a method that is not on the list';
 my $radius = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Proto => 'udp') or die $!;
 $logins->rules('local all all radius radiusservers=127.0.0.1 radiussecrets=s radiusports='

@@ -141,7 +141,11 @@ $node->append_conf('postgresql.conf', "ssl_crl_dir = '.'");
 $logins->rules($ours, 'local app app trust');
 $logins->park("hostaddr='' host=" . $node->host);
 $logins->check_not_reused('ssl_crl_dir', '', qr/^welcome$/);
-$node->append_conf('postgresql.conf', "ssl_crl_dir = ''");
+$node->append_conf('postgresql.conf', "ssl_crl_dir = ''\nssl_cert_file = 'absent'");
+$logins->reload;
+$logins->park("hostaddr='' host=" . $node->host);
+$logins->check_not_reused('... which a failed reload leaves in force', '', qr/^welcome$/);
+$node->append_conf('postgresql.conf', "ssl_cert_file = 'server.crt'");
 $logins->reload;
 
 note 'a client that stalls in the handshake';

@@ -79,12 +79,12 @@ my %readers = (
 	log => sub { return $_[0] =~ /^<([0-9a-f.]+)>(.*)/; },
 	csv => sub {
 		my @fields = $_[0] =~ /("(?:[^"]|"")*"|[^,"]*)(?:,|$)/g;
-		return @fields > 23 ? ($fields[5], "@fields[6, 1, 2, 4, 7, 11 .. 13, 22, 23]") : ();
+		return @fields > 23 ? ($fields[5], "@fields[6, 1, 2, 4, 7, 11 .. 13, 22, 23, 25]") : ();
 	},
 	json => sub {
 		my $line = decode_json($_[0]);
 		return $line->{session_id}, join ' ',
-		  map { $line->{$_} // '' } qw(line_num user dbname ps message application_name backend_type);
+		  map { $line->{$_} // '' } qw(line_num user dbname ps message application_name backend_type query_id);
 	});
 
 # The lines of each session of "app", in order, with no times.
@@ -108,7 +108,7 @@ foreach my $limit (0, 4)
 		"limit_$limit", parking_settings(), "abreast.parked_backends = $limit",
 		'log_connections = all', 'log_disconnections = on', 'logging_collector = on',
 		"log_destination = 'stderr,csvlog,jsonlog'", "log_filename = 'all.log'",
-		"log_line_prefix = '<%c>%l %u %d %a %b %i %h '");
+		"log_line_prefix = '<%c>%l %u %d %a %b %i %h %Q '", 'compute_query_id = on');
 	my $admin = ParkedClient->login($node);
 	$admin->query_safe($_)
 	  foreach "CREATE ROLE app LOGIN PASSWORD 'right'", 'CREATE DATABASE app',
