@@ -198,7 +198,6 @@ ForgetFirstMemberships(void)
 void
 ForgetLogin(void)
 {
-	MyProc->roleId = InvalidOid;
 	AbreastForgetUserIds();
 	if (MyClientConnectionInfo.authn_id != NULL)
 		pfree(unconstify(char *, MyClientConnectionInfo.authn_id));
