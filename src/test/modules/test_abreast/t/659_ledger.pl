@@ -126,7 +126,7 @@ if (check_pg_config('#define USE_OPENSSL 1'))
 	foreach my $name (qw(server-cn-only.crt server-cn-only.key root+client_ca.crt client.crt client.key))
 	{
 		copy("../../ssl/ssl/$name", "$data/$name") or die "$name: $!";
-		chmod(0600, "$data/$name");
+		chmod(0600, "$data/$name") or die "$name: $!";
 	}
 	$standby->append_conf('postgresql.conf',
 		"ssl = on\nssl_ca_file = 'root+client_ca.crt'\n"
