@@ -32,6 +32,7 @@ extern bool AbreastDecideToPark(void);
 extern void AbreastServeNextClient(void);
 
 /* login.c */
+extern void AbreastFreshenCaches(void);
 extern void AbreastAfterAuthentication(void);
 extern void AbreastCheckLogin(void);
 extern bool AbreastRejoinDatabase(void);

@@ -15,6 +15,9 @@
 #include "postgres.h"
 
 #include <locale.h>
+#ifndef WIN32
+#include <langinfo.h>
+#endif
 
 #include "abreast/parked_backends.h"
 #include "mb/pg_wchar.h"
@@ -43,6 +46,9 @@ static int	postmaster_message_encoding;
 
 /* What the way in which the client logged in says against parking. */
 static ParkVerdict login_verdict = PARK_NOT_RELOAD;
+
+/* Has a role, a database or a schema changed since a session last ended? */
+static bool privileges_in_doubt;
 
 /*
  * The other methods call libraries that keep state, or that read their
@@ -182,13 +188,58 @@ LoginVerdict(void)
 }
 
 /*
- * A new process caches its role's memberships as it checks the login, before it
- * listens for changes to them.  One that it missed must end with that session.
+ * Something is about to look at the catalogs during authentication, perhaps
+ * after a long wait for the client.  A new process would miss its caches here.
  */
 void
-ForgetFirstMemberships(void)
+AbreastFreshenCaches(void)
 {
-	CallSyscacheCallbacks(AUTHMEMROLEMEM, 0);
+	if (abreast_between_sessions)
+		AcceptInvalidationMessages();
+}
+
+static void
+DoubtPrivileges(Datum arg, int cacheid, uint32 hashvalue)
+{
+	privileges_in_doubt = true;
+}
+
+/* These are what a role's memberships and its search path depend on. */
+void
+WatchPrivileges(void)
+{
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, DoubtPrivileges, 0);
+	CacheRegisterSyscacheCallback(AUTHOID, DoubtPrivileges, 0);
+	CacheRegisterSyscacheCallback(DATABASEOID, DoubtPrivileges, 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, DoubtPrivileges, 0);
+
+	/* the first login cached memberships before anything listened */
+	privileges_in_doubt = true;
+}
+
+/*
+ * The caches of memberships and of the search path miss a change that arrives
+ * while they are being filled.  What they have missed must end with the session.
+ */
+static void
+ForgetDoubtfulPrivileges(void)
+{
+	if (privileges_in_doubt)
+		CallSyscacheCallbacks(AUTHMEMROLEMEM, 0);
+	privileges_in_doubt = false;
+}
+
+/* gettext() goes back to the codeset of LC_CTYPE only if it is told to. */
+static void
+ForgetMessageCodeset(void)
+{
+#if defined(ENABLE_NLS) && !defined(WIN32)
+	const char *domain = textdomain(NULL);
+
+	if (bind_textdomain_codeset(domain, NULL) != NULL &&
+		bind_textdomain_codeset(domain, nl_langinfo(CODESET)) == NULL)
+		elog(FATAL, "could not restore the codeset of messages: %m");
+#endif
 }
 
 /*
@@ -199,6 +250,7 @@ void
 ForgetLogin(void)
 {
 	AbreastForgetUserIds();
+	ForgetDoubtfulPrivileges();
 	if (MyClientConnectionInfo.authn_id != NULL)
 		pfree(unconstify(char *, MyClientConnectionInfo.authn_id));
 	memset(&MyClientConnectionInfo, 0, sizeof(MyClientConnectionInfo));
@@ -211,4 +263,5 @@ ForgetLogin(void)
 		pg_perm_setlocale(LC_CTYPE, postmaster_ctype) == NULL)
 		elog(FATAL, "could not restore LC_CTYPE \"%s\"", postmaster_ctype);
 	SetMessageEncoding(postmaster_message_encoding);
+	ForgetMessageCodeset();
 }

@@ -164,7 +164,7 @@ extern void NoteLateSetting(const char *name);
 extern ParkKey MyParkKey;
 
 extern ParkVerdict LoginVerdict(void);
-extern void ForgetFirstMemberships(void);
+extern void WatchPrivileges(void);
 extern void ForgetLogin(void);
 
 /* session_log.c */

@@ -152,7 +152,7 @@ AbreastServeNextClient(void)
 	if (!abreast_process_is_reused)
 	{
 		PrepareForMoreClients();
-		ForgetFirstMemberships();
+		WatchPrivileges();
 	}
 	abreast_process_is_reused = true;
 

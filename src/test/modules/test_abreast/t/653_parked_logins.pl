@@ -271,6 +271,57 @@ like(ParkedClient->try_login($node, @app)->{error}, qr/no pg_hba.conf entry/,
 	'a membership that was revoked during the first login');
 is($logins->latest_pid, $pid, '... on a reused process');
 
+# PostgreSQL misses a change that it hears of while it fills these two caches.
+my $revoker = ParkedClient->login($node, database => 'app');
+$logins->rules('local all all password');
+$revoker->query_safe('CREATE SCHEMA app; CREATE TABLE app.mine (); '
+	  . 'GRANT USAGE ON SCHEMA app TO app; GRANT SELECT ON app.mine TO app; '
+	  . 'CREATE ROLE other; GRANT other, staff TO app WITH INHERIT FALSE');
+foreach my $case (
+	[ 'SET ROLE staff', '', 'pg_auth_members', 'staff', qr/permission denied/ ],
+	[ 'TABLE mine', 'GRANT USAGE ON SCHEMA public TO other', 'pg_namespace', 'USAGE ON SCHEMA app', qr/not exist/ ])
+{
+	my ($sql, $make_cold, $catalog, $privilege, $expected) = @$case;
+	$logins->park;
+	$client = ParkedClient->login($node, @app);
+	$client->query_safe("SELECT pg_has_role('staff', 'usage'); TABLE mine");
+	$revoker->query_safe($make_cold);
+	$revoker->query_safe("BEGIN; REVOKE $privilege FROM app; LOCK $catalog");
+	$client->send_bytes(Query($sql));
+	wait_until("the session waited for $catalog",
+		sub { $revoker->query_safe("SELECT $client->{pid} IN (SELECT pid FROM pg_locks WHERE NOT granted)") eq 't' });
+	$revoker->query_safe('COMMIT');
+	$client->read_reply;
+	$client->leave;
+	$logins->check_reused("$privilege was revoked as the last session looked it up", '', $expected, $sql);
+}
+end_for_good($revoker);
+
+# A new process first reads the group of a map when the client has answered.
+$node->append_conf('postgresql.conf', "oauth_validator_libraries = 'test_abreast'");
+$node->append_conf('pg_ident.conf', 'tokens bearer +staff');
+$logins->sql('GRANT staff TO app');
+$logins->rules('local app +pg_monitor oauth issuer=https://issuer.invalid scope=all map=tokens', 'local all all password');
+foreach my $case ([ '', qr/^$/ ], [ 'REVOKE staff FROM app', qr/bearer authentication failed/ ])
+{
+	my ($change, $expected) = @$case;
+	$pid = $logins->park('', "SELECT pg_has_role('staff', 'member')");
+	$logins->sql('GRANT pg_monitor TO app');
+	$client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+	$client->read_reply;
+	$logins->sql($change);
+	$client->send_bytes('p' . Packet(pack('Z* N/a*', 'OAUTHBEARER', "n,,\1auth=Bearer bearer\1\1")));
+
+	# The server sends a challenge before it refuses.
+	$client->send_bytes('p' . Packet("\1")) if $client->finish->{reply} =~ /^R....\0\0\0\x0b/s;
+	$client->finish if $client->{error} eq 'no session';
+	like($client->{error}, $expected, "OAuth with a map: $change");
+	is($logins->latest_pid, $pid, '... on a reused process');
+	close($client->{socket});
+	wait_for_exit($pid);
+	$logins->sql('REVOKE pg_monitor FROM app');
+}
+
 note "options for a library that an earlier session loaded";
 $logins->rules('local all all password');
 in_app('CREATE FUNCTION one() RETURNS int LANGUAGE plpgsql AS $$BEGIN RETURN 1; END$$');
@@ -281,6 +332,7 @@ $logins->check_reused("one of the server's is fatal",
 	"options='-c abreast.parked_backends=1'", qr/FATAL:  parameter .* cannot be changed/);
 
 note 'a method that is not on the list';
+my $exited = parking_count($logins->{admin}, 'exited_authentication');
 my $radius = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Proto => 'udp') or die $!;
 $logins->rules('local all all radius radiusservers=127.0.0.1 radiussecrets=s radiusports='
 	  . $radius->sockport);
@@ -291,7 +343,7 @@ $radius->recv(my $request, 1024);
 my $accept = pack('C a n', 2, substr($request, 1, 1), 20);
 $radius->send($accept . md5($accept, substr($request, 4, 16), 's'));
 wait_for_exit($client->finish->leave);
-is(parking_count($logins->{admin}, 'exited_authentication'), 1, 'RADIUS ends the process');
+is(parking_count($logins->{admin}, 'exited_authentication'), $exited + 1, 'RADIUS ends the process');
 
 note 'memory';
 $logins->rules('local all all password');
