@@ -219,7 +219,7 @@ WatchPrivileges(void)
 
 /*
  * The caches of memberships and of the search path miss a change that arrives
- * while they are being filled.  What they have missed must end with the session.
+ * while they are being filled.  What they missed must end with the session.
  */
 static void
 ForgetDoubtfulPrivileges(void)

@@ -190,6 +190,9 @@ my $set_locale = "UPDATE pg_database SET datcollate = '%s' WHERE datname = 'app'
 my $set_limit = "UPDATE pg_database SET datconnlimit = %d WHERE datname = 'app'";
 foreach my $case (
 	[ 'ALTER ROLE app NOLOGIN', 'ALTER ROLE app LOGIN', qr/not permitted to log in/ ],
+	[ 'ALTER ROLE app CONNECTION LIMIT 0', 'ALTER ROLE app CONNECTION LIMIT -1', qr/too many/ ],
+	[ sprintf($set_limit, 0), sprintf($set_limit, -1), qr/too many connections for database/ ],
+	[ 'REVOKE CONNECT ON DATABASE app FROM PUBLIC', 'GRANT CONNECT ON DATABASE app TO PUBLIC', qr/denied/ ],
 	[ $recreate, '', qr/was changed during authentication/ ],
 	[ sprintf($set_locale, 'POSIX'), sprintf($set_locale, 'C'), qr/locale was changed/ ],
 	[ sprintf($set_limit, -2), sprintf($set_limit, -1), qr/invalid database "app"/ ])
