@@ -113,9 +113,9 @@ ok(reload(), 'a reload makes the parked processes exit');
 {
 	my $sockets = sub {
 		my $client = ParkedClient->login($node, user => 'ann', database => 'ann');
-		my @links = map { readlink($_) // '' } glob "/proc/$client->{pid}/fd/*";
+		my $count = grep { -S } glob "/proc/$client->{pid}/fd/*";
 		$client->leave;
-		return scalar grep { /^socket:/ } @links;
+		return $count;
 	};
 	my $beside_many = $sockets->();
 	reload();
