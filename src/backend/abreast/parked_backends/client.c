@@ -168,7 +168,7 @@ GreetClient(const Arrival *arrival)
 }
 
 /*
- * pq_init() empties the buffers for the next client (PARKED_BACKENDS-22).  The
+ * pq_init() empties the buffers for the next client (PARKED_BACKENDS-10).  The
  * first client's names are never freed, and PostgresMain() relies on that.
  */
 void

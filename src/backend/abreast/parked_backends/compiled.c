@@ -72,7 +72,7 @@ ForgetCompiledCode(void)
 	/*
 	 * A function is left as one that has been replaced.  It stays in its
 	 * table, so that a search and an old pointer find the same struct, and it
-	 * is compiled into that again (PARKED_BACKENDS-44).
+	 * is compiled into that again (PARKED_BACKENDS-18).
 	 */
 	while (num_functions > 0)
 	{

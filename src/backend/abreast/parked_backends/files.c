@@ -5,7 +5,7 @@
  *
  * A new process would read a dictionary's file as it is now, and load a
  * library that has been upgraded.  So a process serves no session after one of
- * those has changed (PARKED_BACKENDS-45).
+ * those has changed (PARKED_BACKENDS-19).
  *
  * Copyright (c) 2026, The Abreast Project
  *

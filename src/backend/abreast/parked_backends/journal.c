@@ -6,7 +6,7 @@
  * A process starts with each setting at its reset value.  SET changes only the
  * present value, so RESET undoes it, and nothing need be recorded.  The start
  * of a session changes reset values too, and the journal has what those were
- * (PARKED_BACKENDS-42).
+ * (PARKED_BACKENDS-16).
  *
  * Copyright (c) 2026, The Abreast Project
  *

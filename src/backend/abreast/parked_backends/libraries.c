@@ -4,7 +4,7 @@
  *	  Decides whether a process's libraries let it serve another session.
  *
  * A library cannot be unloaded, and nothing tells it that a session has ended.
- * So each must be known to keep nothing of one (PARKED_BACKENDS-41).
+ * So each must be known to keep nothing of one (PARKED_BACKENDS-15).
  *
  * Copyright (c) 2026, The Abreast Project
  *

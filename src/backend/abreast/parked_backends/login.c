@@ -131,7 +131,7 @@ AbreastAfterAuthentication(void)
 
 /*
  * InitPostgres() has identified the role.  Whatever let this client reach a
- * reused process, it goes no further with another key (PARKED_BACKENDS-21).
+ * reused process, it goes no further with another key (PARKED_BACKENDS-9).
  */
 void
 AbreastCheckLogin(void)

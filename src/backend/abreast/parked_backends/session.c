@@ -86,7 +86,7 @@ CancelSessionTimeouts(void)
 
 /*
  * Do what others would see of an exit, in the same order, and while the
- * session's settings are in force (PARKED_BACKENDS-23).
+ * session's settings are in force (PARKED_BACKENDS-11).
  */
 static void
 EndSession(void)
@@ -143,7 +143,7 @@ AwaitPacket(void)
 
 /*
  * End the session, and return when the next is where a new process would be
- * before it makes its cancel key (PARKED_BACKENDS-20).
+ * before it makes its cancel key (PARKED_BACKENDS-8).
  */
 void
 AbreastServeNextClient(void)

@@ -28,7 +28,7 @@ static pg_on_exit_callback log_disconnection;
 
 /*
  * Give the next client its start time, its random seeds, and its name in the
- * log.  That name is unique even if the clock goes back (PARKED_BACKENDS-25).
+ * log.  That name is unique even if the clock goes back (PARKED_BACKENDS-13).
  */
 void
 StartLogSession(void)

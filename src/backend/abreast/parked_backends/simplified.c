@@ -6,7 +6,7 @@
  * Those are a domain's checks, an index's expressions and predicate, and a
  * partition key.  A function in one may have been inlined or run, under the
  * search path, the role and the settings of that moment.  No other session may
- * get the result (PARKED_BACKENDS-46).  The same goes for what PostgreSQL
+ * get the result (PARKED_BACKENDS-20).  The same goes for what PostgreSQL
  * copies from one object's cache to another's, where no invalidation follows.
  *
  * Copyright (c) 2026, The Abreast Project

@@ -122,7 +122,7 @@ Reject(Admission *admission, const HbaLine *line)
 
 /*
  * Can a client at this address log in over TLS with only one key, and with
- * which (PARKED_BACKENDS-24)?  The rules do not tell logical replication from
+ * which (PARKED_BACKENDS-12)?  The rules do not tell logical replication from
  * a session, so the caller must also see that the role may not replicate.
  */
 bool

@@ -4,7 +4,7 @@
  *	  Keeps a session from reading what earlier ones put into the caches.
  *
  * Compiled regular expressions and anonymous record types stay in a process.
- * Each holds text that a session sent (PARKED_BACKENDS-47).
+ * Each holds text that a session sent (PARKED_BACKENDS-21).
  *
  * Copyright (c) 2026, The Abreast Project
  *

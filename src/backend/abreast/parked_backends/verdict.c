@@ -61,7 +61,7 @@ PrepareVerdicts(void)
  * No invalidation reaches a function that has been inlined into a domain's
  * check or an index's expression, nor the operator classes and casts that
  * indexes and foreign keys have looked up.  A new process would see a change
- * to those (PARKED_BACKENDS-45).
+ * to those (PARKED_BACKENDS-19).
  */
 static inline bool
 FunctionsHaveChanged(void)
@@ -100,7 +100,7 @@ OwnsReplicationSlot(void)
 	return false;
 }
 
-/* Is there state that only an exit would end (PARKED_BACKENDS-40)? */
+/* Is there state that only an exit would end (PARKED_BACKENDS-14)? */
 static bool
 HasLastingState(bool has_unread_library)
 {
