@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "storage/waiteventset.h"
 #include "tcop/backend_startup.h"
+#include "utils/relcache.h"
 
 /* Has this process ended a session, and lived on? */
 extern PGDLLIMPORT bool abreast_process_is_reused;
@@ -36,6 +37,7 @@ extern void AbreastFreshenCaches(void);
 extern void AbreastAfterAuthentication(void);
 extern void AbreastCheckLogin(void);
 extern bool AbreastRejoinDatabase(void);
+extern bool AbreastCloseIfNoSettings(Relation catalog);
 extern bool AbreastNeedsAuthenticationRules(void);
 
 /* database_locale.c */

@@ -20,10 +20,12 @@
 #endif
 
 #include "abreast/parked_backends.h"
+#include "access/table.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parked_internal.h"
 #include "replication/walsender.h"
+#include "storage/bufmgr.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -171,6 +173,19 @@ AbreastRejoinDatabase(void)
 	/* this discards the count of transactions that were no session's */
 	pgstat_update_dbstats(0);
 	abreast_between_sessions = false;
+	return true;
+}
+
+/*
+ * pg_db_role_setting has been opened, for four scans that are a sixth of the
+ * work of a short connection.  In many clusters it has never had a row.
+ */
+bool
+AbreastCloseIfNoSettings(Relation catalog)
+{
+	if (!abreast_process_is_reused || RelationGetNumberOfBlocks(catalog) > 0)
+		return false;
+	table_close(catalog, AccessShareLock);
 	return true;
 }
 

@@ -168,6 +168,7 @@ extern void WatchPrivileges(void);
 extern void ForgetLogin(void);
 
 /* session_log.c */
+extern void DrawNextSeeds(void);
 extern void StartLogSession(void);
 extern void LogDisconnection(int code, Datum arg);
 

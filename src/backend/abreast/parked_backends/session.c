@@ -129,6 +129,7 @@ AwaitPacket(void)
 		AnnounceParked();
 		CloseClient();
 		ShowParkedTitle();
+		DrawNextSeeds();
 
 		WaitForArrival(&arrival);
 		if (GreetClient(&arrival))

@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 #include "parked_internal.h"
 #include "postmaster/postmaster.h"
+#include "utils/timestamp.h"
 
 /* The latest second in which a session started, and how many more did since. */
 static pg_time_t latest_start;
@@ -26,15 +27,35 @@ static int	unused_destinations;
 
 static pg_on_exit_callback log_disconnection;
 
+static void
+SetStartTime(TimestampTz start)
+{
+	MyStartTimestamp = start;
+	MyStartTime = timestamptz_to_time_t(start);
+}
+
 /*
- * Give the next client its start time, its random seeds, and its name in the
- * log.  That name is unique even if the clock goes back (PARKED_BACKENDS-13).
+ * Draw the next session's random seeds while no client is waiting.  The start
+ * time that comes with them would rename the last session in the log.
+ */
+void
+DrawNextSeeds(void)
+{
+	TimestampTz start = MyStartTimestamp;
+
+	InitProcessGlobals();
+	SetStartTime(start);
+}
+
+/*
+ * Give the next client its start time, and its name in the log.  That name is
+ * unique even if the clock goes back (PARKED_BACKENDS-13).
  */
 void
 StartLogSession(void)
 {
 	latest_start = Max(latest_start, MyStartTime);
-	InitProcessGlobals();
+	SetStartTime(GetCurrentTimestamp());
 	repeats = MyStartTime > latest_start ? 0 : repeats + 1;
 	unused_destinations = ~0;
 }

@@ -41,8 +41,17 @@
  */
 #define MAX_MEMORY		((Size) 64 * 1024 * 1024)
 
+/*
+ * Adding up the contexts costs as much as a lookup, so it is done at most this
+ * often.  A process cannot go far beyond the limit in so short a time.
+ */
+#define WEIGHING_INTERVAL_MS	10
+
 /* When this process's first session started. */
 static TimestampTz birth;
+
+/* When its memory was last found to be within the limit. */
+static TimestampTz weighed_at;
 
 /* abreast_catalog_versions.functions, when the caches were empty. */
 static uint64 functions_version;
@@ -117,6 +126,17 @@ HasLastingState(bool has_unread_library)
 		OwnsReplicationSlot() || SomeFunctionIsInUse();
 }
 
+static bool
+HasTooMuchMemory(TimestampTz now)
+{
+	if (now >= weighed_at &&
+		now < TimestampTzPlusMilliseconds(weighed_at, WEIGHING_INTERVAL_MS))
+		return false;
+	weighed_at = now;
+	return MemoryContextMemAllocated(TopMemoryContext, true) >
+		MAX_MEMORY + AbreastCacheMemoryUsed();
+}
+
 /* The client has left.  This changes nothing that the session could see. */
 ParkVerdict
 JudgeSession(void)
@@ -149,9 +169,7 @@ JudgeSession(void)
 	if (TimestampDifferenceExceeds(birth, now, MAX_AGE_MS) ||
 		IS_INJECTION_POINT_ATTACHED("parking-old-process"))
 		return PARK_NOT_OLD;
-	if (MetObstacle(PARK_NOT_MEMORY) ||
-		MemoryContextMemAllocated(TopMemoryContext, true) >
-		MAX_MEMORY + AbreastCacheMemoryUsed())
+	if (MetObstacle(PARK_NOT_MEMORY) || HasTooMuchMemory(now))
 		return PARK_NOT_MEMORY;
 	return PARK_OK;
 }
