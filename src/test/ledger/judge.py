@@ -19,6 +19,7 @@ TREATMENTS = ("process", "new", "cache", "scratch", "running", "emptied", "chose
 KINDS = ("context", "table", "descriptor", "setting", "defined", "parameter", "message", "process")
 LIMITED = ("context", "descriptor")  # an entry for one of these says how many more there may be
 COVERAGE = "__gcov"  # stands for all the counters of a build with --enable-coverage
+SANITIZER = "__odr_asan"  # AddressSanitizer's flag for each global variable, which it sets when a library is loaded
 SOURCES = ("contrib", "src/backend", "src/common", "src/include/abreast", "src/pl", "src/port", "src/timezone")
 SYMBOL = re.compile(r"^ *\d+: (\w+) +(\w+) (OBJECT|FILE) +(\w+) +\w+ +(\w+) ?(\S*)", re.M)  # a line of readelf's
 
@@ -83,8 +84,9 @@ def read_ledger(text: str) -> list[Entry]:
 
 def source_name(symbol: str) -> str:
     """A function's static variable is "name.3" to gcc, and "function.name" to clang."""
-    if symbol.startswith("__gcov"):
-        return COVERAGE
+    for tool in (COVERAGE, SANITIZER):
+        if symbol.startswith(tool):
+            return tool
     return [part for part in symbol.partition("@")[0].split(".") if not part.isdigit()][-1]
 
 
@@ -140,7 +142,7 @@ class Ledger:
 
     def lists(self, difference: Difference, before: str, after: str) -> bool:
         if difference.place not in KINDS:
-            return difference in self.variables or difference.name == COVERAGE
+            return difference in self.variables or difference.name in (COVERAGE, SANITIZER)
         change = abs(int(after or 0) - int(before or 0)) if difference.place in LIMITED else 0
         return any(entry.place == difference.place and difference.moment in entry.moments and change <= entry.most
                    and pattern.fullmatch(difference.name) for entry, pattern in self.facts)
