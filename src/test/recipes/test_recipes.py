@@ -146,7 +146,7 @@ class PoolingTest(RecipeCase):
         self.start_main("Abreast")
         self.sql("CREATE EXTENSION abreast")
         self.succeeds(recipe("Pooling")[0])
-        self.assertGreater(self.served("-C -t 400 shop")[0], 300)
+        self.assertGreater(self.served("-C -t 400 'dbname=shop sslmode=disable'")[0], 300)
         for mode in ("session", "transaction"):
             self.assertGreater(self.served(f"-C -t 400 -p 6432 shop_{mode}")[0], 350)
 
