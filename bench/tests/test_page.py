@@ -30,6 +30,10 @@ def run(cpu: str = "Z80", abreast: str = "a", stock: str = "s") -> dict:
             "options": {"count_scale": 10}}
 
 
+def sections(text: str) -> dict[str, str]:
+    return {match[2]: match[0] for match in page.SECTION.finditer(text)}
+
+
 class FilesTest(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -52,7 +56,7 @@ class FilesTest(unittest.TestCase):
                             "--equal", self.results("c", timed(200, True), stock="t"))
         self.assertIn("| `select-simple` | 1,000 | 250 | 0.25 |", text)
         self.assertIn("| transactions a second, 8 clients | 3.00 | not used | 2.00 | used by stock |", text)
-        self.assertNotIn("rebuilt", text)
+        self.assertNotIn("rebuilt", sections(text)["host"])
 
     def test_a_script_has_its_count_and_its_levels_on_one_line(self) -> None:
         window = Window("read-list")
@@ -120,9 +124,6 @@ class FilesTest(unittest.TestCase):
         self.assertRegex(text, r"figure is 2\.\n\n.*\n.*\n\| `connect-tls` .*\n\| `connect-pid` .*\n\| `select-simple`")
 
     def test_a_separate_table_changes_no_other(self) -> None:
-        def sections(text: str) -> dict[str, str]:
-            return {match[2]: match[0] for match in page.SECTION.finditer(text)}
-
         alone = Row("scan_filter", "instructions", "count", abreast=[30], others={"off": [40]})
         for name, row, line in (
             ("mechanisms", alone, "| `scan_filter` | `read-small-table` | count | 40 | 30 | 0.75 | saves 2% |"),
@@ -146,16 +147,17 @@ class FilesTest(unittest.TestCase):
             self.written("--plain")
 
     def test_a_rebuild_is_stated(self) -> None:
-        self.assertIn("rebuilt", self.written("--plain", self.results("a", COUNT), self.results("b", abreast="b")))
+        text = self.written("--plain", self.results("a", COUNT), self.results("b", abreast="b"))
+        self.assertIn("rebuilt", sections(text)["host"])
 
     def test_equal_builds_without_a_profile_are_stated(self) -> None:
         plain = ("--plain", self.results("a", COUNT), "--equal")
         text = self.written(*plain, self.results("b", COUNT, abreast="b"))
         self.assertIn("both servers were built with `-O2`", text)
-        self.assertNotIn("rebuilt", text)
+        self.assertNotIn("rebuilt", sections(text)["host"])
         text = self.written(*plain, self.results("b", COUNT, abreast="b", stock="t"))
         self.assertNotIn("both servers were built with `-O2`", text)
-        self.assertIn("rebuilt", text)
+        self.assertIn("rebuilt", sections(text)["host"])
 
     def test_two_hosts_are_refused(self) -> None:
         with self.assertRaisesRegex(BenchError, "more than one host"):
