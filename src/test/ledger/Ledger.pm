@@ -22,6 +22,7 @@ my $judge = dirname(abs_path(__FILE__)) . '/judge.py';
 sub ledger_settings
 {
 	return (
+		'abreast.parked_backends = -1',
 		'abreast.force_parking = on',
 		"abreast.parked_backend_idle_time = '1h'",
 		"abreast.park_with_libraries = 'ledger, regress'",

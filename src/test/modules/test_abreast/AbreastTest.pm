@@ -53,7 +53,9 @@ sub declare_function
 	return;
 }
 
-# Start a server with these lines of configuration, and our extensions.
+# Start a server with these lines of configuration, and our extensions.  Unless
+# they turn parking on, each session has a new process: a test that counts what
+# a session's caches do must not find them filled by an earlier one.
 sub start_primary
 {
 	my ($name, @settings) = @_;
@@ -62,6 +64,7 @@ sub start_primary
 	$node->append_conf(
 		'postgresql.conf',
 		join("\n",
+			'abreast.parked_backends = 0',
 			'autovacuum = off',
 			'log_statement = none',
 			'max_connections = 30',

@@ -32,7 +32,9 @@ our @EXPORT = qw(
 # The configuration under which a process parks at once, and stays.
 sub parking_settings
 {
-	return ('abreast.force_parking = on',
+	return (
+		'abreast.parked_backends = -1',
+		'abreast.force_parking = on',
 		'abreast.parked_backend_idle_time = 1h');
 }
 

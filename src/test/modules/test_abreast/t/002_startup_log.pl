@@ -13,6 +13,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_primary('main', 'shared_buffers = 128MB');
+$node->adjust_conf('postgresql.conf', 'abreast.parked_backends', undef);
 my $version = $node->safe_psql('postgres', 'SHOW server_version');
 my $all_off = $node->config_data('--sharedir') . '/all_off.conf';
 my %off = slurp_file($all_off) =~ /^abreast\.(\w+) = (\w+)$/mg;

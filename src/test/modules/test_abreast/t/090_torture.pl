@@ -32,6 +32,7 @@ my $primary = start_primary(
 	'abreast.size_cache_entries = 60',
 	'abreast.hot_page_idle_time = 100ms',
 	'abreast.statement_slots = 1',
+	'abreast.parked_backends = -1',
 	"shared_preload_libraries = 'pg_stat_statements'",
 	'pg_stat_statements.max = 100',
 	'pg_stat_statements.track = all',

@@ -15,6 +15,7 @@ use WireClient;
 
 my $node = start_primary(
 	'judge',
+	'abreast.parked_backends = -1',
 	'abreast.parked_backend_idle_time = 1h',
 	'max_prepared_transactions = 2',
 	"shared_preload_libraries = 'pg_stat_statements, auto_explain'");

@@ -18,7 +18,7 @@ my $folder = PostgreSQL::Test::Utils::tempdir;
 local $ENV{OPENSSL_CONF} = "$folder/openssl.cnf";
 append_to_file($ENV{OPENSSL_CONF}, '');
 
-my $node = start_primary('main', 'abreast.parked_backends = 0');
+my $node = start_primary('main');
 plan skip_all => 'this needs a known release of OpenSSL 3' if $node->log_contains(qr/lean_connections \(unsupported\)/);
 declare_function($node, $_)
   foreach 'test_watch_exit(path text) RETURNS void', 'test_load_provider() RETURNS void',

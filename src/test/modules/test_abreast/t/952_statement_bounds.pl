@@ -13,10 +13,8 @@ use Test::More;
 plan skip_all => 'this build has no injection points'
   unless have_injection_points();
 
-# Each session must end its process, since a parked one keeps its blocks.
 my $node = start_primary(
 	'main',
-	'abreast.parked_backends = 0',
 	"shared_preload_libraries = 'pg_stat_statements'",
 	'pg_stat_statements.track = none',
 	'pg_stat_statements.track_utility = off',
