@@ -129,7 +129,7 @@ sub send_bytes
 {
 	my ($self, @bytes) = @_;
 	my $bytes = join('', @bytes);
-	syswrite($self->{socket}, $bytes) == length $bytes
+	(syswrite($self->{socket}, $bytes) // -1) == length $bytes
 	  or croak "could not send: $!";
 	return $self;
 }
