@@ -129,8 +129,8 @@ sub send_bytes
 {
 	my ($self, @bytes) = @_;
 	my $bytes = join('', @bytes);
-	(syswrite($self->{socket}, $bytes) // -1) == length $bytes
-	  or croak "could not send: $!";
+	my $sent = syswrite($self->{socket}, $bytes);
+	croak "could not send: $!" unless defined $sent && $sent == length $bytes;
 	return $self;
 }
 
