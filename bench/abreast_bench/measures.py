@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import process
-from .model import Figure, Measure, Turn
+from .model import Figure, Measure, Sizes, Turn
 from .pgbench import Load, Run
 from .server import Server
 from .tool_output import calls_of, parse_strace
@@ -26,12 +26,15 @@ class Throughput(Measure):
     name = "throughput"
     noisy = True
 
+    def counts(self, sizes: Sizes) -> tuple[int, ...]:
+        """Of clients."""
+        if sizes.clients_chosen or self.clients == "all":
+            return sizes.clients
+        return self.clients if isinstance(self.clients, tuple) else sizes.clients[-1:]
+
     def take(self, turn: Turn) -> list[Figure]:
         sizes, load = turn.sizes, turn.workload.load
-        if sizes.clients_chosen or self.clients == "all":
-            counts = sizes.clients
-        else:
-            counts = self.clients if isinstance(self.clients, tuple) else sizes.clients[-1:]
+        counts = self.counts(sizes)
         scale = max(sizes.scale, self.least_scale)
         with turn.warm(turn.server(scale, copy=bool(self.beside and self.beside.writes))) as server:
             if warm_up := sizes.duration // 3:

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from .datasets import Dataset
-from .measures import Throughput
 from .meters import Instructions
 from .model import Workload
 from .pgbench import Load, mixed
 from .scripts import Scripts
 from .server import Server
+from .writing import WriteThroughput
 
 SCHEMA = (Path(__file__).resolve().parents[1] / "orders" / "schema.sql").read_text()
 LINES = 10  # of an order
@@ -105,7 +105,7 @@ def _fill(server: Server) -> None:
 ORDERS = Workload(
     "tpcc-derived", "a wholesaler's five transactions, prepared; derived from TPC-C, and not comparable with it",
     Load(mixed(TRANSACTIONS.values()), writes=True),
-    (Throughput(), Instructions(Scripts({name: script for name, (_, script) in TRANSACTIONS.items()},
-                                        warm_up=20, transactions=20))),
+    (WriteThroughput(), Instructions(Scripts({name: script for name, (_, script) in TRANSACTIONS.items()},
+                                             warm_up=20, transactions=20))),
     Dataset("orders", fill=_fill, version=lambda: SCHEMA, scaled=True),
 )

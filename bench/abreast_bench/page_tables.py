@@ -118,8 +118,7 @@ def losing(results: Results) -> str:
 
 
 def throughput(results: Results) -> str:
-    return _listed(row for row in _of(results.plain, ("throughput",))
-                   if row.stock and row.workload not in EMPTY_QUERY + DERIVED)
+    return _listed(row for row in _of(results.plain, ("throughput",)) if row.stock and row.workload not in EMPTY_QUERY)
 
 
 def empty_query(results: Results) -> str:
@@ -127,13 +126,7 @@ def empty_query(results: Results) -> str:
 
 
 def derived(results: Results) -> str:
-    return _listed(row for measure in ("throughput", "instructions") for row in _of(results.plain, (measure,), DERIVED))
-
-
-def switched(results: Results) -> str:
-    return table(("Workload", "Measure", "Off", "On", "Ratio"),
-                 ((f"`{row.workload}`", row.label, *_figures(row.against("off")))
-                  for row in results.plain if "off" in row.others))
+    return _listed(_of(results.plain, ("instructions",), DERIVED))
 
 
 def costs(results: Results) -> str:
@@ -161,7 +154,7 @@ def other(results: Results) -> str:
 
 TABLES: dict[str, Callable[[Results], str]] = {
     function.__name__: function for function in (headline, levels, shop, instructions, seen_seldom, losing,
-                                                 throughput, empty_query, derived, switched, costs, conflicts,
+                                                 throughput, empty_query, derived, costs, conflicts,
                                                  projection, other)}
 
 
@@ -171,6 +164,23 @@ def mechanisms(rows: Sequence[Row]) -> str:
     cells = (mechanism_cells(measured.get(name, Row(name, "", ""))) for name in TRIALS)
     return table([heading.capitalize() for heading in MECHANISM_HEADINGS],
                  ((f"`{name}`", f"`{workload}`", *rest) for name, workload, *rest in cells))
+
+
+def writes(rows: Sequence[Row]) -> str:
+    """The disk, the comparisons with stock, and those of Abreast with itself."""
+    details: list[Any] = [detail for row in rows for detail in row.detail.values()]
+    if not details:
+        return UNMEASURED
+    flushes = [detail["flush_ms"] for detail in details]
+    seconds = " or ".join(map(str, sorted({detail["seconds"] for detail in details})))
+    parts = [f"The number of seconds in a run is {seconds}.\nA flush of 8 kB to the host's disk takes "
+             f"{number(median(flushes))} ms ({number(min(flushes))} to {number(max(flushes))})."]
+    if compared := [row for row in rows if row.stock]:
+        parts.append(_listed(compared))
+    if switched := [(f"`{row.workload}`", row.label, *_figures(row.against("off")))
+                    for row in rows if "off" in row.others]:
+        parts.append(table(("Workload", "Measure", "Hot pages off", "On", "Ratio"), switched))
+    return "\n\n".join(parts)
 
 
 def applications(rows: Sequence[Row]) -> str:
@@ -193,6 +203,8 @@ class SeparateTable:
     build: str = "built with `-O2` and no profile"
 
 
-SEPARATE_TABLES = {"applications": SeparateTable(applications, "in its release build"),
+SEPARATE_TABLES = {"lookups": SeparateTable(_listed, "in its release build"),
+                   "writes": SeparateTable(writes, "in its release build"),
+                   "applications": SeparateTable(applications, "in its release build"),
                    "connections": SeparateTable(connections, "in its release build"),
                    "mechanisms": SeparateTable(mechanisms), "size": SeparateTable(_listed)}

@@ -15,7 +15,7 @@ from .mechanisms import TRIALS, clause
 from .options import Options
 from .process import BenchError
 from .projection import CORES, Projection
-from .results import OTHER_SIDES, Row
+from .results import CONFIDENCE, OTHER_SIDES, Row, median_bounds
 from .server import Build
 
 HEADINGS = ("measure", "stock", "Abreast", "ratio", "spread")
@@ -42,6 +42,14 @@ def _cells(row: Row) -> tuple[str, ...]:
             f"{row.spread[0]:.2f} to {row.spread[1]:.2f}" if row.spread else "")
 
 
+def _bounds(row: Row) -> list[tuple[str, ...]]:
+    """A line for a row with many pairs, whose spread says little about its median."""
+    if not ((figure := median_bounds(row.abreast)) and (ratios := median_bounds(row.ratios))):
+        return []
+    return [(f"      with {CONFIDENCE:.0%} confidence, Abreast's median is {number(figure[0])} to {number(figure[1])}, "
+             f"and the ratio's {ratios[0]:.3f} to {ratios[1]:.3f}",)]
+
+
 def _laid_out(lines: Sequence[tuple[str, ...]], words: int = 1) -> str:
     """So many columns are of words, and the rest of figures."""
     widths = [max(map(len, column)) for column in zip(*(line for line in lines if len(line) > 1))]
@@ -64,9 +72,10 @@ def table(rows: Sequence[Row]) -> str:
     for workload, group in groupby((row for row in rows if row.workload not in TRIALS), key=lambda row: row.workload):
         lines.append((workload,))
         for row in group:
-            lines += [_cells(row), *([(f"    {row.note}",)] if row.note else [])]
-            lines += [_cells(replace(other, label=f"  against {name}"))
-                      for side, name in OTHER_SIDES.items() if (other := row.against(side))]
+            lines += [_cells(row), *_bounds(row), *([(f"    {row.note}",)] if row.note else [])]
+            for side, name in OTHER_SIDES.items():
+                if other := row.against(side):
+                    lines += [_cells(replace(other, label=f"  against {name}")), *_bounds(other)]
     tables = [_laid_out([HEADINGS, *lines])] if lines else []
     if alone := [mechanism_cells(row) for row in rows if row.workload in TRIALS]:
         tables.append(_laid_out([MECHANISM_HEADINGS, *alone], words=3))

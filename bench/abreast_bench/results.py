@@ -1,11 +1,21 @@
 """Samples, and the ratios that are drawn from them."""
 
 from dataclasses import asdict, dataclass, field, replace
+from math import comb
 from statistics import median
 from typing import Any
 
 # The sides other than stock that Abreast can be compared with, and what a table calls each.
 OTHER_SIDES = {"previous": "the previous build", "off": "the mechanism off"}
+CONFIDENCE = 0.9
+
+
+def median_bounds(samples: list[float]) -> tuple[float, float] | None:
+    """Two of the samples between which the true median lies with CONFIDENCE, if there are enough to leave any out."""
+    count = len(samples)
+    dropped = max((each for each in range(1, count // 2)
+                   if 2 * sum(comb(count, below) for below in range(each + 1)) / 2**count <= 1 - CONFIDENCE), default=0)
+    return (sorted(samples)[dropped], sorted(samples)[-1 - dropped]) if dropped else None
 
 
 @dataclass

@@ -15,7 +15,7 @@ from .process import BenchError, Command
 PORT = 5432  # only names the socket
 LOG_LINES_SHOWN = 10
 
-# Neither the disk nor a background job should decide a figure.
+# Neither the disk nor a background job should decide a figure, unless the load's point is writing.
 BASE_SETTINGS = {"autovacuum": "off", "fsync": "off", "synchronous_commit": "off",
                  "checkpoint_timeout": "1d", "max_wal_size": "8GB"}
 
@@ -72,11 +72,12 @@ class Server:
     scratch: Path  # for this server's log, scripts and traces
     port: int = PORT
     listen: str = ""  # an address to listen on as well
+    durable: bool = False  # if so, it has PostgreSQL's defaults in place of BASE_SETTINGS
 
     @contextmanager
     def running(self, under: Command = (), environment: Mapping[str, str] | None = None) -> Iterator["Server"]:
         """Run the server for the length of the block, perhaps under a program such as strace."""
-        settings = {**BASE_SETTINGS, **self.settings, **self.build.settings,
+        settings = {**({} if self.durable else BASE_SETTINGS), **self.settings, **self.build.settings,
                     "listen_addresses": self.listen, "port": str(self.port), "log_line_prefix": "[%p] ",
                     "unix_socket_directories": f'"{self.socket_folder}"'}
         command = [*under, self.build.bindir / "postgres", "-D", self.data, *setting_arguments(settings)]

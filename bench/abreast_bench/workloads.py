@@ -27,9 +27,11 @@ from .shop import SHOP_READS, SHOP_WORKLOADS
 from .sites import SITE_WORKLOADS
 from .size import SIZE_WORKLOADS
 from .size_statements import STATEMENT_SIZE_WORKLOADS
+from .steady import SteadyThroughput
 from .sysbench import Sysbench
 from .watched import WATCHED_WORKLOADS
 from .windows import NO_SCRIPT
+from .writing import WriteThroughput
 
 LOOKUP = "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
 # permute() scatters the popular rows over the table.
@@ -99,7 +101,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "pipeline", "32 prepared lookups to a pipeline",
         Load("\\startpipeline\n" + (UNIFORM_KEY + LOOKUP) * 32 + "\\endpipeline\n"),
-        (Throughput(),),
+        (SteadyThroughput(),),
     ),
     Workload(
         "select-declined", "a prepared lookup under an aggregate",
@@ -117,7 +119,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "read-write", "pgbench's default script, prepared",
         READ_WRITE,
-        (Throughput(), Instructions(Scripts(warm_up=200, transactions=400))),
+        (WriteThroughput(), Instructions(Scripts(warm_up=200, transactions=400))),
     ),
     Workload(
         "reads-beside-writers", "prepared lookups, while other clients run the default script",
@@ -148,7 +150,7 @@ PLAIN_WORKLOADS = (
     *(Workload(
         f"hot-row-writes{suffix}", f"95% lookups and 5% updates of one row{clause}, with hot pages on and off",
         Load(ONE_KEY + ONE_WRITE_IN_TWENTY, writes=True),
-        (Throughput(),), idle=idle, switch="abreast.hot_pages",
+        (WriteThroughput(),), idle=idle, switch="abreast.hot_pages",
     ) for suffix, clause, idle in (("", "", 0), ("-idle", ", beside 1,000 idle connections", 1000))),
     Workload(
         "connections-pgss", "1,000 connections that have each run a lookup, with pg_stat_statements",
@@ -215,7 +217,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "inserts", "single-row inserts into one table",
         Load("INSERT INTO events VALUES (:client_id, repeat('x', 200));\n", writes=True),
-        (Throughput((1, 8)),
+        (WriteThroughput((1, 8), unflushed=False),
          Probe("growth", "file extensions a page, 100 to 200 MB", probes.extensions_per_page),
          Probe("growth", "spare pages at 200 MB, %", probes.spare_percent)),
         EVENTS,
@@ -242,7 +244,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "mosbench-mix", "95% lookups and 5% updates by key, in a table ten times the pool",
         Load(UNIFORM_KEY + ONE_WRITE_IN_TWENTY, writes=True),
-        (Throughput(),),
+        (WriteThroughput(),),
         evicting=True,
     ),
     Workload(

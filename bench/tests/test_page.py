@@ -66,18 +66,30 @@ class FilesTest(unittest.TestCase):
             Row("shop-simple", "levels", served.label, abreast=[served.value], detail={"abreast": served.detail})))
         self.assertIn("| read-list | 200 | 100 | 0.50 | 0% | 90% | 0% |", text)
 
-    def test_the_previous_build_is_left_out_and_a_switch_has_its_columns(self) -> None:
+    def test_the_previous_build_is_left_out(self) -> None:
         row = timed(300, False)
         row.others["previous"] = [200]
-        switched = Row("hot-row-writes", "throughput", "rate", 8, abreast=[90], others={"off": [100]})
-        text = self.written("--plain", self.results("a", row, switched))
-        self.assertIn("8 clients | 100 | 300 | 3.00 |\n", text)
-        self.assertEqual(text.count("| `hot-row-writes` |"), 1)
-        self.assertIn("| `hot-row-writes` | rate | 100 | 90 | 0.90 |", text)
+        for part, section in (("plain", "throughput"), ("lookups", "lookups")):
+            text = sections(self.written(f"--{part}", self.results("a", row)))[section]
+            self.assertIn("8 clients | 100 | 300 | 3.00 |\n<!-- end", text)
+
+    def test_writes_have_the_time_of_a_flush_and_a_switch_has_its_columns(self) -> None:
+        def disk(ms: float) -> dict:
+            return {"flush_ms": ms, "seconds": 7}
+
+        text = sections(self.written("--writes", self.results(
+            "a", Row("read-write", "throughput", "first", 8, [10], [11], {"stock": disk(1), "abreast": disk(6)}),
+            Row("read-write", "throughput", "second", None, [20], [30]),
+            Row("hot-row-writes", "throughput", "rate", 8, [], [90], {"off": disk(2)}, others={"off": [100]}))))
+        self.assertIn("run is 7.\nA flush of 8 kB to the host's disk takes 2 ms (1 to 6).", text["writes"])
+        self.assertIn("| `read-write` | first | 10 | 11 | 1.10 |\n| `read-write` | second | 20 | 30 | 1.50 |\n\n",
+                      text["writes"])
+        self.assertIn("|\n| `hot-row-writes` | rate | 100 | 90 | 0.90 |", text["writes"])
 
     def test_a_row_is_in_one_table(self) -> None:
         rows = [Row(workload, measure, "figure", stock=[4], abreast=[3]) for workload, measure in (
-            ("empty-query-tcp", "throughput"), ("tpcc-derived", "throughput"), ("connections-pgss", "shared-memory"))]
+            ("empty-query-tcp", "throughput"), ("tpcc-derived", "instructions"),
+            ("connections-pgss", "shared-memory"))]
         text = self.written("--plain", self.results("a", *rows))
         self.assertEqual([text.count(f"| `{row.workload}` | figure |") for row in rows], [1, 1, 1])
         self.assertIn("| `connections-pgss` | figure | 4 | 3 | -1.0 |", text)

@@ -13,7 +13,7 @@ from abreast_bench.measures import SystemCalls
 from abreast_bench.meters import Instructions
 from abreast_bench.model import Figure, Measure, Sizes, Turn
 from abreast_bench.options import Options
-from abreast_bench.results import Row
+from abreast_bench.results import Row, median_bounds
 from abreast_bench.server import Build
 from abreast_bench.workloads import WORKLOADS
 
@@ -82,6 +82,13 @@ class ResultsTest(unittest.TestCase):
     def test_ratio_is_the_median_over_pairs(self) -> None:
         row = Row("w", "m", "label", stock=[100, 200, 400], abreast=[900, 100, 800])
         self.assertEqual((row.ratio, row.spread), (2, (0.5, 9)))
+
+    def test_many_pairs_bound_the_median(self) -> None:
+        self.assertEqual([median_bounds(list(range(count, 0, -1))) for count in (0, 7, 8, 12)],
+                         [None, None, (2, 7), (3, 10)])
+        row = Row("w", "m", "label", stock=[1] * 8, abreast=list(range(1, 9)), others={"previous": [2] * 8})
+        self.assertRegex(report.table([row]), r"median is 2 to 7, and the ratio's 2.000 to 7.000\n"
+                                              r" +against the previous .*\n.* the ratio's 1.000 to 3.500")
 
     def test_no_ratio_to_zero(self) -> None:
         self.assertIsNone(Row("w", "m", "label", stock=[0], abreast=[3]).ratio)
