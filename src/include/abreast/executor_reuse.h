@@ -33,7 +33,21 @@ typedef enum KeptOutcome
 typedef void (*KeptObserver) (QueryDesc *queryDesc, KeptOutcome outcome,
 							  Cause refusal);
 
+/*
+ * Room in a plan's record for direct_lookups/, which runs some plans with no
+ * executor.  It starts as zeros, and is freed with the plan.
+ */
+typedef struct PlanNote
+{
+	struct Lookup *lookup;
+	bool		is_no_lookup;
+	Size		bytes;			/* of its last Lookup */
+	uint64		last_wanted;	/* a value of AbreastCacheClock */
+	int64		runs;			/* these count as a kept executor's */
+} PlanNote;
+
 /* kept_executor.c */
+extern PlanNote *AbreastKeptExecutorNote(CachedPlan *cached);
 extern PGDLLIMPORT KeptObserver AbreastKeptExecutorObserver;
 extern int64 AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal);
 extern const char *AbreastKeptExecutorReason(Cause cause);

@@ -193,6 +193,7 @@ extern void AbreastPlanCacheDiscard(void);
 /* environment.c */
 extern void AbreastPlanCacheNoteSetting(struct config_generic *setting);
 extern void AbreastPlanCacheNoteMessage(ErrorData *message);
+extern bool AbreastPlanCacheExecutionIsOnlyCounted(void);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 
 /* explain_level.c */

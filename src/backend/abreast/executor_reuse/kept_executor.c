@@ -58,6 +58,7 @@ typedef struct KeptPlan
 	Size		bytes;			/* the size of its executor when new */
 	int64		kept_runs;		/* by the executors that it has lost */
 	Cause		refusal;		/* the last, if any */
+	PlanNote	note;
 	MemoryContextCallback freed;
 } KeptPlan;
 
@@ -166,7 +167,24 @@ AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal)
 		return 0;
 	if (plan->refusal.reason != NO_REASON)
 		*last_refusal = plan->refusal;
-	return plan->kept_runs + (plan->kept != NULL ? plan->kept->hits + 1 : 0);
+	return plan->kept_runs + plan->note.runs +
+		(plan->kept != NULL ? plan->kept->hits + 1 : 0);
+}
+
+/* The note of a plan that has been worth a kept executor, or else NULL. */
+PlanNote *
+AbreastKeptExecutorNote(CachedPlan *cached)
+{
+	KeptPlan   *plan = last_found;
+
+	if (plan->cached != cached &&
+		(cached->stmt_list == NIL ||
+		 (plan = FindPlan(linitial(cached->stmt_list))) == NULL))
+		return NULL;
+	if (!abreast_executor_reuse ||
+		(plan->kept == NULL && plan->kept_runs == 0 && !abreast_force_caches))
+		return NULL;
+	return &plan->note;
 }
 
 const char *

@@ -274,6 +274,13 @@ ExecutionIsWatched(void)
 		ExecutorEnd_hook != trusted.end;
 }
 
+/* Has the executor no hooks but those of pg_stat_statements? */
+bool
+AbreastPlanCacheExecutionIsOnlyCounted(void)
+{
+	return !ExecutionIsLogged && !ExecutionIsWatched();
+}
+
 /* Get the environment, and say why analysis may not be skipped in it. */
 Reason
 GetAnalysisEnvironment(Environment *environment)
