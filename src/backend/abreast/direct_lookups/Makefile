@@ -9,6 +9,7 @@ OBJS = \
 	messages.o \
 	plan.o \
 	portal.o \
-	rows.o
+	rows.o \
+	scan.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -16,8 +16,7 @@
 
 #include "abreast/cache_memory.h"
 #include "abreast/direct_lookups.h"
-#include "access/sdir.h"
-#include "access/skey.h"
+#include "access/genam.h"
 #include "executor/tuptable.h"
 #include "lib/stringinfo.h"
 
@@ -27,6 +26,9 @@
 #define FORMAT_TEXT		0
 #define FORMAT_BINARY	1
 #define NUM_FORMATS		2
+
+/* The most conditions that a lookup has. */
+#define MAX_LOOKUP_KEYS 8
 
 typedef enum LookupCounter
 {
@@ -107,6 +109,19 @@ typedef struct RowSender
 
 extern void DescribeLookup(RowSender *sender, PlannedStmt *stmt);
 extern void SendLookupRow(RowSender *sender, TupleTableSlot *row);
+
+/* scan.c */
+
+typedef struct Scanner
+{
+	IndexScanDesc scan;
+	TupleTableSlot *row;
+} Scanner;
+
+extern Scanner *BeginScan(Relation table, Relation index, Snapshot snapshot,
+						  ScanKey keys, int nkeys);
+extern void EndScan(void);
+extern void DiscardScanner(void);
 
 /* plan.c */
 extern bool MayBeLookup(PlannedStmt *stmt);

@@ -271,6 +271,7 @@ MayBeLookup(PlannedStmt *stmt)
 	}
 	scan = BeneathLimit(stmt->planTree);
 	return IsA(scan, IndexScan) && ((IndexScan *) scan)->indexorderby == NIL &&
+		list_length(((IndexScan *) scan)->indexqual) <= MAX_LOOKUP_KEYS &&
 		IsBare(scan) && IsBare(stmt->planTree);
 }
 

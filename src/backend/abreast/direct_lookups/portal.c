@@ -17,19 +17,13 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/tripwire.h"
-#include "access/genam.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "executor/executor.h"
 #include "lookup.h"
 #include "miscadmin.h"
 #include "utils/backend_status.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-
-/* A B-tree scan's state fits in the first block, so it needs no malloc(). */
-#define SCAN_MEMORY_SIZE		((Size) 48 * 1024)
-#define SCAN_MEMORY_MAX_BLOCK	((Size) 512 * 1024)
 
 /* The execution in AbreastLookupPortal. */
 typedef struct Execution
@@ -55,7 +49,7 @@ static Execution execution;
 static EState executor_state;
 
 /* For the time of one run. */
-static MemoryContext scan_memory;
+static MemoryContext run_memory;
 
 /* The value of a parameter, or NULL if the plan cannot have been made for it. */
 static inline ParamExternData *
@@ -114,8 +108,9 @@ EndLookup(Portal portal)
 
 	if (unlikely(portal->status != PORTAL_READY))
 	{
-		if (scan_memory != NULL)
-			MemoryContextReset(scan_memory);
+		DiscardScanner();
+		if (run_memory != NULL)
+			MemoryContextReset(run_memory);
 		return;
 	}
 
@@ -198,29 +193,20 @@ static inline uint64
 SendRows(RowSender *sender)
 {
 	Lookup	   *lookup = execution.lookup;
-	TupleTableSlot *row;
-	IndexScanDesc scan;
+	Scanner    *scanner = BeginScan(execution.table, execution.index,
+									execution.snapshot, lookup->keys,
+									lookup->nkeys);
 	int64		rows = 0;
 
-	row = MakeSingleTupleTableSlot(RelationGetDescr(execution.table),
-								   &TTSOpsBufferHeapTuple);
-	scan = index_beginscan(execution.table, execution.index, execution.snapshot,
-						   NULL, lookup->nkeys, 0);
-	for (int i = 0; i < lookup->nkeys; i++)
-		lookup->keys[i].sk_func.fn_mcxt = scan_memory;
-	index_rescan(scan, lookup->keys, lookup->nkeys, NULL, 0);
-
 	while (rows < execution.limit &&
-		   index_getnext_slot(scan, lookup->direction, row))
+		   index_getnext_slot(scanner->scan, lookup->direction, scanner->row))
 	{
 		CHECK_FOR_INTERRUPTS();
-		Assert(!scan->xs_recheck);
-		SendLookupRow(sender, row);
+		Assert(!scanner->scan->xs_recheck);
+		SendLookupRow(sender, scanner->row);
 		rows++;
 	}
-
-	index_endscan(scan);
-	ExecDropSingleTupleTableSlot(row);
+	EndScan();
 	return rows;
 }
 
@@ -241,13 +227,11 @@ RunLookup(bool describe)
 
 	Assert(execution.is_waiting);
 	execution.is_waiting = false;
-	if (unlikely(scan_memory == NULL))
-		scan_memory = GenerationContextCreate(TopMemoryContext,
-											  "Direct lookup's scan",
-											  SCAN_MEMORY_SIZE,
-											  SCAN_MEMORY_SIZE,
-											  SCAN_MEMORY_MAX_BLOCK);
-	oldcontext = MemoryContextSwitchTo(scan_memory);
+	if (unlikely(run_memory == NULL))
+		run_memory = AllocSetContextCreate(TopMemoryContext,
+											"Direct lookup's run",
+											ALLOCSET_DEFAULT_SIZES);
+	oldcontext = MemoryContextSwitchTo(run_memory);
 	CurrentResourceOwner = portal->resowner;
 
 	sender.lookup = execution.lookup;
@@ -273,7 +257,7 @@ RunLookup(bool describe)
 
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(oldcontext);
-	MemoryContextReset(scan_memory);
+	MemoryContextReset(run_memory);
 
 	portal->atStart = rows == 0;
 	portal->atEnd = true;
