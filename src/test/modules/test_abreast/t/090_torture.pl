@@ -380,7 +380,7 @@ ok($used{$_}, "the rounds exercised $_")
 	'btree_cache_size hits', 'sweep_partitions claims', 'executor_reuse hits', 'plan_cache_entries hits', 'plan_cache_entries partition_hits',
 	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'lockfree_xid_lookups statuses',
 	'wait_before_read reads_skipped', 'lean_statements lock_entries_kept', 'parked_backends reused',
-	'parked_backends handed_back');
+	'parked_backends handed_back', 'wait_before_read reads_blocking');
 foreach my $server (qw(primary standby))
 {
 	ok($visits{$server}{$_}, "the $server had visits of the kind \"$_\"")

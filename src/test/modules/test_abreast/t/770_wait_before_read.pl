@@ -31,6 +31,10 @@ if ($has_tls)
 }
 my $observer = open_session($node);
 
+# This keeps a session's reads from blocking.  t/771 tests those that do.
+declare_function($node, 'test_replace_comm_methods() RETURNS void');
+my $never_block = 'SELECT test_replace_comm_methods()';
+
 # A counter of a session, which is then left waiting for its client.
 sub count_and_wait
 {
@@ -45,6 +49,7 @@ sub count_and_wait
 sub prime
 {
 	my ($session) = @_;
+	$session->query_safe($never_block);
 	$session->{pid} = $session->query_safe('SELECT pg_backend_pid()');
 	my $empty = count_and_wait($session, 'reads_empty');
 	my $enough = $empty + 6;
@@ -153,6 +158,7 @@ foreach my $transport (sort keys %transports)
 # the next has been sent.
 {
 	my $client = WireClient->new($node);
+	$client->query_safe($never_block);
 	my $before = session_count($client, 'wait_before_read', 'reads_skipped');
 	$observer->query_safe('SELECT pg_advisory_lock(n) FROM generate_series(1, 40) n');
 	print { $client->{socket} } Query('SELECT pg_advisory_xact_lock(1)');
