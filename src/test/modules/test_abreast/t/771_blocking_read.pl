@@ -16,7 +16,7 @@ use Test::More;
 use Time::HiRes qw(usleep);
 use WireClient;
 
-my ($libc) = `getconf GNU_LIBC_VERSION 2>/dev/null` =~ /^glibc 2\.(\d+)/;
+my ($libc) = (run_command([ 'sh', '-c', 'getconf GNU_LIBC_VERSION' ]))[0] =~ /^glibc 2\.(\d+)/;
 plan skip_all => 'reads block only on Linux with glibc 2.32 or later'
   unless $^O eq 'linux' && ($libc // 0) >= 32;
 
@@ -111,6 +111,9 @@ sub send_requests
 sub block
 {
 	my ($session) = @_;
+
+	# An interrupt may have left statistics.
+	quietly($session, 'SELECT');
 	for (1 .. 5)
 	{
 		return $session if sleeps_in(send_requests($session)) eq 'read';
@@ -217,7 +220,6 @@ foreach my $transport (sort keys %transports)
 
 {
 	my $client = new_client();
-	my $pid = $client->{pid};
 	quietly($client, 'LISTEN news');
 	block($client);
 	foreach my $payload (qw(first second))
@@ -227,7 +229,11 @@ foreach my $transport (sort keys %transports)
 			"the $payload notification reaches a silent client");
 	}
 	is(sleeps_in($client), 'wait', 'a backend that signals keep waking waits as stock does');
+}
 
+{
+	my $client = new_client();
+	my $pid = $client->{pid};
 	my $query = Query('SELECT pg_stat_force_next_flush(), 42');
 	block($client)->send_bytes(substr($query, 0, 9, ''));
 	is(sleeps_in($client), 'read', 'it blocks for the rest of a message');
@@ -248,8 +254,9 @@ foreach my $transport (sort keys %transports)
 	is(sleeps_in($client), 'read', 'a latch that was set earlier is reset before it blocks');
 
 	# The client does not read the reply, which is larger than the socket's buffer.
-	$client->send_bytes(Query("SELECT repeat('x', 1000) FROM generate_series(1, 100000)"));
-	wait_for_event($observer, $pid, 'ClientWrite');
+	block($client)->send_bytes(Query("SELECT repeat('x', 1000) FROM generate_series(1, 100000)"));
+	wait_until('it waited to write',
+		sub { $observer->query_safe("SELECT test_wait_event($pid)") eq 'ClientWrite' });
 	logs_ok(
 		$client,
 		'terminating connection due to administrator command',
@@ -311,11 +318,10 @@ foreach my $case (
 }
 
 {
-	my $client = new_client();
+	my $client = block(new_client());
 	quietly($client, 'SET abreast.executor_reuse = on');
-	$client->exchange(Parse('s', 'SELECT pg_stat_force_next_flush(), 1'), Sync());
-	block($client);
-	$client->exchange(Bind('s', []), Execute(), Sync()) foreach 1 .. 20;
+	$client->exchange(Parse('s', 'SELECT pg_stat_force_next_flush(), 1'),
+		(map { (Bind('s', []), Execute()) } 1 .. 20), Sync());
 	ok(wait_until('the timer ran out', sub { sleeps_in($client) eq 'wait' }),
 		'the timer of the caches is set before a blocking read');
 }
