@@ -95,7 +95,7 @@ ok($node->log_contains(qr/WARNING:  invalid configuration parameter name "abreas
 is_deeply(logged_with("include '$all_off'"), { map { $_ => 'off' } keys %off }, 'the whole file turns all off');
 
 is( $node->safe_psql('postgres', "SELECT type, name FROM pg_wait_events WHERE name ~ '^Abreast' ORDER BY 2"),
-	"IO|AbreastHugePageCollapse\nClient|AbreastParked\nIPC|AbreastParkedBackendExit\nIPC|AbreastSnapshotXmin",
+	"IO|AbreastHugePageCollapse\nIPC|AbreastNotifyTurn\nClient|AbreastParked\nIPC|AbreastParkedBackendExit\nIPC|AbreastSnapshotXmin",
 	'pg_wait_events describes our waits');
 
 done_testing();

@@ -1,0 +1,99 @@
+
+# Copyright (c) 2026, The Abreast Project
+
+# Notifying commits while a synchronous standby is away.
+
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib "$FindBin::RealBin/..";
+
+use AbreastTest;
+use Notifications;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $TURN = 'AbreastNotifyTurn';
+
+my $node = start_primary('main');
+$node->safe_psql('postgres', 'CREATE TABLE t (v text)');
+my $standby = start_standby($node, 'standby');
+$node->append_conf('postgresql.conf', "synchronous_standby_names = '*'");
+$node->restart;
+$node->poll_query_until('postgres', "SELECT sync_state = 'sync' FROM pg_stat_replication")
+  or die 'timed out waiting until the standby is synchronous';
+
+my ($observer, $listener, $one, $two, $three, $four) = map { Notifications->new($node) } 1 .. 6;
+$listener->query_safe('LISTEN c');
+$three->query_safe('SET synchronous_commit = local');
+
+sub visible { return $observer->query_safe("SELECT string_agg(v, ' ' ORDER BY v) FROM t WHERE v ~ '^$_[0]'") // ''; }
+sub cancel { return $observer->query_safe("SELECT pg_cancel_backend($_[0]->{pid})"); }
+
+# Insert a value and notify of it, as far as this wait.
+sub commit_until
+{
+	my ($session, $event, $value) = @_;
+	$session->start("INSERT INTO t VALUES ('$value'); NOTIFY c, '$value'");
+	wait_for_event($observer, $session->{pid}, $event);
+	return;
+}
+
+$standby->stop;
+commit_until($one, 'SyncRep', 'a1');
+commit_until($two, 'SyncRep', 'a2');
+commit_until($three, $TURN, 'a3');
+$four->start("NOTIFY c, 'a4'");
+wait_for_event($observer, $four->{pid}, $TURN);
+is(visible('a') . $listener->heard_by_now, '', 'nothing is seen or heard while the standby is away');
+$standby->start;
+is(join('', map { $_->finish } $one, $two, $three, $four), '', 'all commit when it is back');
+is($listener->heard_until('a4'), 'a1 a2 a3 a4', 'and are heard in order');
+
+# Cancelling the first lets only those go that need no standby.
+$standby->stop;
+commit_until($one, 'SyncRep', 'b1');
+commit_until($three, $TURN, 'b2');
+commit_until($two, 'SyncRep', 'b3');
+commit_until($four, 'SyncRep', 'b4');
+cancel($one);
+like($one->finish, qr/^canceling wait for synchronous replication[^\n]*\n[^\n]*$/, 'the first is cancelled as in stock');
+is($three->finish, '', 'a local commit follows it');
+is($listener->heard_by_now, 'b1 b2', 'a commit that waits for the standby is not heard');
+
+# One cancel is enough for a session behind another.
+cancel($four);
+like($four->finish, qr/canceling wait for synchronous replication.*no longer waiting for earlier/s,
+	'one cancel ends both waits');
+is(visible('b'), 'b1 b2 b4', 'the one ahead stays invisible');
+is($listener->heard_by_now, '', 'and keeps the later notification back');
+
+# That cancel is forgotten by the next commit.
+$four->start("NOTIFY c, 'b5'");
+wait_for_event($observer, $four->{pid}, $TURN);
+$observer->query_safe('SELECT pg_sleep(1.3)');
+$observer->query_safe("SELECT pg_terminate_backend($two->{pid})");
+is($four->finish, '', 'a wait that nobody cancels has no limit');
+is($listener->heard_until('b5'), 'b3 b4 b5', 'a terminated backend passes on its turn, and all arrive in order');
+
+# A stuck line keeps neither a shutdown from ending nor a commit from lasting.
+commit_until($one, 'SyncRep', 'c1');
+commit_until($three, $TURN, 'c2');
+commit_until($four, 'SyncRep', 'c3');
+$node->restart;
+($observer, $one, $three) = map { Notifications->new($node) } 1 .. 3;
+is(visible('c'), 'c1 c2 c3', 'a fast shutdown ends the waits');
+
+# Nor does a backend outlive the postmaster there, or abort what has committed.
+$three->query_safe('SET synchronous_commit = local');
+commit_until($one, 'SyncRep', 'd1');
+commit_until($three, $TURN, 'd2');
+kill 'STOP', $one->{pid};
+$node->kill9;
+my $reports = eval { $three->finish } // $@;
+kill 'CONT', $one->{pid};
+like($reports, qr/no longer waiting for earlier/, "the postmaster's death ends the wait");
+ok(!$node->log_contains(qr/PANIC|TRAP/), 'nothing has failed');
+
+done_testing();
