@@ -322,12 +322,16 @@ SleepUntilMyTurn(void)
 void
 AbreastNotifyAwaitTurn(void)
 {
-	if (!joined_behind || IsMyTurn())
+	if (!joined_behind)
+		return;
+
+	/* Another wait may have used up our wake-up, so look before sleeping. */
+	INJECTION_POINT_CACHED("abreast-notify-before-turn", NULL);
+	if (IsMyTurn())
 		return;
 
 	Assert(InterruptHoldoffCount > 0);
 	AbreastCount(&NotifyCounters, NOTIFY_WAITED);
-	INJECTION_POINT_CACHED("abreast-notify-before-sleep", NULL);
 	if (SleepUntilMyTurn())
 		return;
 

@@ -13,15 +13,18 @@ use AbreastTest;
 use Notifications;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(time);
 
 plan skip_all => 'this build has no injection points' unless have_injection_points();
 
 my $FLUSH = 'abreast-notify-before-flush';
-my $SLEEP = 'abreast-notify-before-sleep';
+my $CHECK = 'abreast-notify-before-turn';
 my $LEAVE = 'abreast-notify-before-leaving';
 my $TURN = 'AbreastNotifyTurn';
 
-my $node = start_primary('main', 'max_notify_queue_pages = 64');
+# The caches' timers would make up for a wake-up that is lost.
+my $node = start_primary('main', 'max_notify_queue_pages = 64', 'abreast.statement_cache_size = 0',
+	'abreast.plan_cache_tracked = 0');
 $node->safe_psql('postgres', 'CREATE TABLE t (v text); CREATE TABLE skew (k int)');
 $node->safe_psql('postgres', 'CREATE DATABASE other');
 
@@ -104,12 +107,12 @@ is(visible('b'), 'b0', 'a stray wake-up is not taken for a turn');
 is(release($one, $FLUSH) . $two->finish . $three->finish, '', 'each wakes the next');
 is($listener->heard_until('b3'), 'b1 b2 b3', 'three arrive in order');
 
-# The turn comes between the check and the sleep.
+# The turn comes during another wait, which uses up the wake-up.
 hold($one, $FLUSH, write_and_notify('c1'));
-hold($two, $SLEEP, write_and_notify('c2'));
+hold($two, $CHECK, write_and_notify('c2'));
 release($one, $FLUSH);
 is(visible('c'), 'c1', 'the first does not wait for the second');
-is(release($two, $SLEEP), '', 'a wake-up before the sleep is not lost');
+is(release($two, $CHECK), '', 'a turn that came early is not missed');
 is($listener->heard_until('c2'), 'c1 c2', 'both arrive');
 
 # The turn is passed on only after the locks and the invalidations.
@@ -150,10 +153,10 @@ is($listener->heard_until('f2'), 'f2', 'and the next commit is heard');
 
 # A cancel or a termination does not disturb a line that moves.
 hold($one, $FLUSH, write_and_notify('g1'));
-hold($two, $SLEEP, write_and_notify('g2'));
+hold($two, $CHECK, write_and_notify('g2'));
 $observer->query_safe("SELECT pg_cancel_backend($two->{pid})");
 release($one, $FLUSH);
-unlike(release($two, $SLEEP), qr/no longer waiting/, 'a cancel does not end a short wait');
+unlike(release($two, $CHECK), qr/no longer waiting/, 'a cancel does not matter once the turn has come');
 is($listener->heard_until('g2'), 'g1 g2', 'both arrive');
 
 # They do end the wait in one that is stuck.
@@ -162,11 +165,13 @@ hold($one, $FLUSH, write_and_notify('h1'));
 run_until($two, $TURN, write_and_notify('h2'));
 run_until($victim, $TURN, write_and_notify('h3'));
 run_until($three, $TURN, write_and_notify('h4'));
+my $told = time;
 $observer->query_safe("SELECT pg_cancel_backend($two->{pid})");
 is($observer->query_safe("SELECT pg_terminate_backend($victim->{pid}, 1000 * $PostgreSQL::Test::Utils::timeout_default)"),
 	't', 'a backend in a stuck line can be terminated');
 like($two->finish, qr/^no longer waiting for earlier transactions.*\nThis transaction has committed[^\n]*$/,
 	'a cancel gives a warning, and no error');
+cmp_ok(time - $told, '>=', 1, 'the line had a second in which to move');
 is(visible('h'), 'h2 h3', 'both have committed, and the next still waits');
 is($listener->heard_by_now, '', 'their notifications wait too');
 release($one, $FLUSH);
