@@ -97,6 +97,18 @@ class Session:
     def deallocate(self, name: str) -> None:
         self._exchange(_message(b"C", b"S" + _strings(name)) + SYNC)
 
+    def notifications_until(self, last: str) -> int:
+        """Read notifications up to one with this payload, and return how many came before it."""
+        count = 0
+        while len(header := self._replies.read(5)) == 5:
+            kind, length = struct.unpack("!ci", header)
+            body = self._replies.read(length - 4)
+            if kind == b"A":
+                if body.endswith(_strings("", last)):
+                    return count
+                count += 1
+        raise BenchError("the server closed a connection")
+
     def close(self) -> None:
         """Returns when the session has ended, so that no meter finds it afterwards."""
         with suppress(OSError), self._replies:

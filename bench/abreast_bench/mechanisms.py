@@ -12,6 +12,7 @@ from .datasets import EVENTS, Dataset
 from .measures import Probe, SystemCalls, Throughput
 from .meters import Instructions
 from .model import Figure, Measure, Turn, Workload
+from .notify import NOTIFIERS
 from .pgbench import Load
 from .shop import SHOP, TEXTS
 
@@ -108,6 +109,7 @@ TRIALS = {
     "replan_generic": Trial("rare-value", Probe("pages", "pages read a transaction", probes.pages_read)),
     "lockfree_standby_snapshots": Trial("standby-replaying", ConflictsInReplay(scale=1, short=BRIEF)),
     "lockfree_xid_lookups": Trial("overflowed", ConflictsBesideOverflow(short=BRIEF)),
+    "notify_group_commit": Trial("notify", Throughput((NOTIFIERS,))),
     "hot_pages": _HOT_ROW,
     "fast_path_lock_slots": Trial("many-locks", Conflicts(short=Span(2000, 10))),
     "wait_before_read": Trial("select-prepared", AllSystemCalls()),

@@ -195,4 +195,5 @@ class SeparateTable:
 
 SEPARATE_TABLES = {"applications": SeparateTable(applications, "in its release build"),
                    "connections": SeparateTable(connections, "in its release build"),
+                   "notify": SeparateTable(_listed, "in its release build"),
                    "mechanisms": SeparateTable(mechanisms), "size": SeparateTable(_listed)}

@@ -18,6 +18,7 @@ from .measures import Probe, SystemCalls, Throughput, clients_label
 from .mechanisms import mechanism_workloads
 from .meters import Instructions, Levels, ProcessorTime
 from .model import WITH_STATEMENTS, Workload
+from .notify import NOTIFY_WORKLOADS
 from .orders import ORDERS
 from .overflow import LEDGER, LEDGER_LOOKUP
 from .pg_boss import JOBS, PgBoss
@@ -315,6 +316,7 @@ WORKLOADS = (*PLAIN_WORKLOADS, *(
              *SITE_WORKLOADS, *WATCHED_WORKLOADS, *CONNECTION_WORKLOADS, *STATEMENT_SIZE_WORKLOADS,
              *SIZE_WORKLOADS)
 
+WORKLOADS += NOTIFY_WORKLOADS
 WORKLOADS += tuple(mechanism_workloads(WORKLOADS))
 
 MEASURE_NAMES = tuple(dict.fromkeys(measure.name for workload in WORKLOADS for measure in workload.measures))
