@@ -207,4 +207,5 @@ SEPARATE_TABLES = {"lookups": SeparateTable(_listed, "in its release build"),
                    "writes": SeparateTable(writes, "in its release build"),
                    "applications": SeparateTable(applications, "in its release build"),
                    "connections": SeparateTable(connections, "in its release build"),
+                   "notify": SeparateTable(_listed, "in its release build"),
                    "mechanisms": SeparateTable(mechanisms), "size": SeparateTable(_listed)}
