@@ -100,7 +100,9 @@ TRIALS = {
     "malloc_policy": Trial("sort-small", memory.SortCounts()),
     "collapse_huge_pages": Trial("large-scan", memory.PageTables()),
     "statement_cache_size": _SIMPLE,
-    "executor_reuse": _PREPARED,
+    # Not select-prepared, which is a direct lookup and runs no executor.
+    "executor_reuse": Trial("select-declined", Instructions()),
+    "direct_lookups": _PREPARED,
     "expression_cache": Trial("checked-inserts", Instructions()),
     "scan_filter": Trial("read-small-table", Instructions()),
     "lean_statements": _PREPARED,
