@@ -20,6 +20,7 @@
 #include "abreast/notify_group_commit.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
+#include "executor/spi.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
@@ -322,6 +323,8 @@ SleepUntilMyTurn(void)
 void
 AbreastNotifyAwaitTurn(void)
 {
+	bool		in_procedure;
+
 	if (!joined_behind)
 		return;
 
@@ -332,11 +335,18 @@ AbreastNotifyAwaitTurn(void)
 
 	Assert(InterruptHoldoffCount > 0);
 	AbreastCount(&NotifyCounters, NOTIFY_WAITED);
+
+	/* A cancel must stop a procedure after this commit (NOTIFY_GROUP_COMMIT-8). */
+	in_procedure = SPI_inside_nonatomic_context();
+	if (in_procedure && standby_wait_canceled)
+		InterruptPending = QueryCancelPending = true;
+
 	if (SleepUntilMyTurn())
 		return;
 
-	/* The cancel has had its effect, and must not fail a later statement. */
-	QueryCancelPending = false;
+	/* Any other statement has succeeded, and must not report an error. */
+	if (!in_procedure)
+		QueryCancelPending = false;
 	AbreastCount(&NotifyCounters, NOTIFY_OUT_OF_TURN);
 	ereport(WARNING,
 			errmsg("no longer waiting for earlier transactions that notify"),

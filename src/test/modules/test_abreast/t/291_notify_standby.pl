@@ -77,6 +77,25 @@ $observer->query_safe("SELECT pg_terminate_backend($two->{pid})");
 is($four->finish, '', 'a wait that nobody cancels has no limit');
 is($listener->heard_until('b5'), 'b3 b4 b5', 'a terminated backend passes on its turn, and all arrive in order');
 
+# Behind another notifier, stock lets a cancel stop a procedure that commits.
+my $procedure = q{DO $$ BEGIN INSERT INTO t VALUES ('p'); NOTIFY p; COMMIT; RAISE 'went on'; END $$};
+commit_until($one, 'SyncRep', 'e1');
+$three->start("SET statement_timeout = '500ms'");
+$three->finish;
+$three->start($procedure);
+like($three->finish, qr/due to statement timeout/, "a timeout of the wait for a turn stops a procedure");
+$three->query_safe('RESET statement_timeout');
+$four->start($procedure);
+wait_for_event($observer, $four->{pid}, 'SyncRep');
+cancel($four);
+like($four->finish, qr/canceling statement due to user request/, 'so does a cancel of the wait for the standby');
+cancel($one);
+$one->finish;
+$four->start($procedure);
+wait_for_event($observer, $four->{pid}, 'SyncRep');
+cancel($four);
+like($four->finish, qr/went on/, 'the first in the line goes on, as in stock');
+
 # A stuck line keeps neither a shutdown from ending nor a commit from lasting.
 commit_until($one, 'SyncRep', 'c1');
 commit_until($three, $TURN, 'c2');
