@@ -19,14 +19,18 @@
 #include "abreast/core.h"
 #include "abreast/notify_group_commit.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_database.h"
 #include "executor/spi.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
+#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/injection_point.h"
 #include "utils/timestamp.h"
@@ -62,6 +66,7 @@ typedef struct Notifier
 {
 	dlist_node	link;
 	TransactionId xid;
+	bool		needs_standby;	/* will its commit wait for one? */
 	int			offset;			/* with the page, where its first entry is */
 	int64		page;
 } Notifier;
@@ -172,19 +177,50 @@ DrainLine(void)
 	pfree(xids);
 }
 
+/* Will this transaction's commit wait for a synchronous standby? */
+static bool
+NeedsStandby(void)
+{
+	return SyncRepRequested() && XactLastRecEnd != InvalidXLogRecPtr &&
+		SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0';
+}
+
+static bool
+LineNeedsStandby(void)
+{
+	dlist_iter	iter;
+
+	dlist_foreach(iter, &line->members)
+	{
+		if (dlist_container(Notifier, link, iter.cur)->needs_standby)
+			return true;
+	}
+	return false;
+}
+
+/* Is there a limit that would end a wait for a lock, but not one for a turn? */
+static bool
+WaitsAreLimited(void)
+{
+	return LockTimeout > 0 || TransactionTimeout > 0 ||
+		client_connection_check_interval > 0;
+}
+
 /*
  * Called with the lock on the order, before anything is queued.  A session that
  * has the setting off stays out of the line, so it must let those finish that
- * have it on (NOTIFY_GROUP_COMMIT-5).
+ * have it on (NOTIFY_GROUP_COMMIT-5).  One that limits its waits does the same
+ * if it would otherwise depend on a standby only through them
+ * (NOTIFY_GROUP_COMMIT-9).
  */
 void
 AbreastNotifyBeforeQueueing(void)
 {
-	if (notify_group_commit)
+	if (notify_group_commit && (!WaitsAreLimited() || NeedsStandby()))
 		return;
 
 	LWLockAcquire(NotifyQueueLock, LW_SHARED);
-	if (FirstNotifier() != NULL)
+	if (notify_group_commit ? LineNeedsStandby() : FirstNotifier() != NULL)
 		DrainLine();
 	else
 		LWLockRelease(NotifyQueueLock);
@@ -213,6 +249,7 @@ AbreastNotifyMayQueue(int64 head_page, int head_offset, double usage)
 		Notifier   *me = MyNotifier();
 
 		me->xid = GetTopTransactionId();
+		me->needs_standby = NeedsStandby();
 		me->page = head_page;
 		me->offset = head_offset;
 		joined_behind = FirstNotifier() != NULL;

@@ -96,6 +96,27 @@ wait_for_event($observer, $four->{pid}, 'SyncRep');
 cancel($four);
 like($four->finish, qr/went on/, 'the first in the line goes on, as in stock');
 
+# A commit that needs no standby does not lose its limits by waiting for one.
+commit_until($one, 'SyncRep', 'f1');
+foreach my $limit (qw(lock_timeout transaction_timeout client_connection_check_interval))
+{
+	foreach my $case ([ $three, "INSERT INTO t VALUES ('f2')", 'is local' ], [ $four, 'SELECT', 'only notifies' ])
+	{
+		my ($session, $work, $kind) = @$case;
+		$session->start("SET LOCAL $limit = '1h'; $work; NOTIFY c, 'f2'");
+		$node->poll_query_until('postgres',
+			"SELECT wait_event IN ('$TURN', 'transactionid') FROM pg_stat_activity WHERE pid = $session->{pid}")
+		  or die 'timed out waiting until the notifier waits';
+		cancel($session);
+		like($session->finish, qr/canceling statement due to user request/, "with $limit, one that $kind waits before it commits");
+	}
+}
+$four->start("SET LOCAL lock_timeout = '1h'; INSERT INTO t VALUES ('f3'); NOTIFY c, 'f3'");
+wait_for_event($observer, $four->{pid}, 'SyncRep');
+cancel($_) for $one, $four;
+$_->finish for $one, $four;
+is(visible('f'), 'f1 f3', 'a commit that needs the standby itself still shares the wait');
+
 # A stuck line keeps neither a shutdown from ending nor a commit from lasting.
 commit_until($one, 'SyncRep', 'c1');
 commit_until($three, $TURN, 'c2');
