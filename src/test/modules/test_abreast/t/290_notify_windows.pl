@@ -112,7 +112,9 @@ hold($one, $FLUSH, write_and_notify('c1'));
 hold($two, $CHECK, write_and_notify('c2'));
 release($one, $FLUSH);
 is(visible('c'), 'c1', 'the first does not wait for the second');
+my $waited = counted('waited');
 is(release($two, $CHECK), '', 'a turn that came early is not missed');
+is(counted('waited'), $waited, 'and takes no sleep');
 is($listener->heard_until('c2'), 'c1 c2', 'both arrive');
 
 # The turn is passed on only after the locks and the invalidations.

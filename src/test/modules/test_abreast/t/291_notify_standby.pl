@@ -13,6 +13,7 @@ use AbreastTest;
 use Notifications;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 my $TURN = 'AbreastNotifyTurn';
 
@@ -96,4 +97,14 @@ kill 'CONT', $one->{pid};
 like($reports, qr/no longer waiting for earlier/, "the postmaster's death ends the wait");
 ok(!$node->log_contains(qr/PANIC|TRAP/), 'nothing has failed');
 
+# The server refuses to start until the last of the old processes has gone.
+for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
+{
+	$node->{_pid} = undef;		# a start that fails takes the old one's
+	last if $node->start(fail_ok => 1);
+	usleep(100_000);
+}
+is($node->safe_psql('postgres', "SELECT count(*) FROM t WHERE v ~ '^d'"), 2, 'both commits have lasted');
+
+$node->stop;
 done_testing();
