@@ -373,7 +373,10 @@ AbreastNotifyAwaitTurn(void)
 	Assert(InterruptHoldoffCount > 0);
 	AbreastCount(&NotifyCounters, NOTIFY_WAITED);
 
-	/* A cancel must stop a procedure after this commit (NOTIFY_GROUP_COMMIT-8). */
+	/*
+	 * A cancel must stop a procedure after this commit
+	 * (NOTIFY_GROUP_COMMIT-8).
+	 */
 	in_procedure = SPI_inside_nonatomic_context();
 	if (in_procedure && standby_wait_canceled)
 		InterruptPending = QueryCancelPending = true;
