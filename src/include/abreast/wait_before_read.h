@@ -34,6 +34,7 @@ extern ssize_t AbreastReceiveFromClient(struct Port *port, void *buffer,
 										size_t size);
 extern void AbreastForgetClientSocket(void);
 extern void AbreastNoteSignal(int signo);
+extern void AbreastKeepSocketForLibrary(void *handle);
 extern void AbreastWakeReader(int pid);
 
 #endif							/* ABREAST_WAIT_BEFORE_READ_H */

@@ -20,6 +20,7 @@
 #include <signal.h>
 #ifdef __linux__
 #include <dlfcn.h>
+#include <link.h>
 #endif
 
 #include "abreast/cache_memory.h"
@@ -74,7 +75,7 @@ static bool buffer_was_filled;	/* by the last read, so more may be there */
 /* The client's socket while that is in blocking mode, or else -1. */
 static volatile sig_atomic_t blocking_socket = -1;
 
-/* Set for good if the postmaster has died, or fcntl() has been refused. */
+/* Set for good (WAIT_BEFORE_READ-7 to WAIT_BEFORE_READ-9). */
 static volatile sig_atomic_t blocking_is_barred;
 
 /* Since the last signal, and up to twice QUIET_REQUESTS. */
@@ -192,6 +193,61 @@ AbreastNoteSignal(int signo)
 		blocking_is_barred = true;
 #endif
 	NoteDisturbance();
+}
+
+#ifdef USE_BLOCKING_READS
+/* Does the library import a way to the client's socket?  If in doubt, yes. */
+static bool
+MayReachSocket(void *handle)
+{
+	static const char *const ways[] = {
+		"MyProcPort", "MyClientSocket", "FeBeWaitSet", "ClientAuthentication_hook"
+	};
+	struct link_map *map;
+	uintptr_t	names = 0;
+	size_t		size = 0;
+
+	if (dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
+		return true;
+	for (int i = 0; map->l_ld[i].d_tag != DT_NULL; i++)
+	{
+		if (map->l_ld[i].d_tag == DT_STRTAB)
+			names = map->l_ld[i].d_un.d_ptr;
+		else if (map->l_ld[i].d_tag == DT_STRSZ)
+			size = map->l_ld[i].d_un.d_val;
+	}
+	if (names == 0 || size == 0)
+		return true;
+
+	/* some loaders leave this as an offset */
+	if (names < map->l_addr)
+		names += map->l_addr;
+
+	/* the linker may store a name as the tail of a longer one */
+	for (int i = 0; i < lengthof(ways); i++)
+	{
+		if (memmem((const void *) names, size, ways[i], strlen(ways[i]) + 1))
+			return true;
+	}
+	return false;
+}
+#endif
+
+/*
+ * A library has been opened.  If it can use the client's socket itself, it must
+ * find that as in stock (WAIT_BEFORE_READ-9).
+ */
+void
+AbreastKeepSocketForLibrary(void *handle)
+{
+#ifdef USE_BLOCKING_READS
+	if (!blocking_is_barred && MayReachSocket(handle))
+	{
+		blocking_is_barred = true;
+		StopBlocking();
+		next_read_blocks = false;
+	}
+#endif
 }
 
 /*

@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -69,10 +70,13 @@ test_set_latch(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* If this library imported MyProcPort, no read would block once it is loaded. */
 Datum
 test_socket_blocks(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL((fcntl(MyProcPort->sock, F_GETFL) & O_NONBLOCK) == 0);
+	Port	  **port = dlsym(RTLD_DEFAULT, "MyProcPort");
+
+	PG_RETURN_BOOL((fcntl((*port)->sock, F_GETFL) & O_NONBLOCK) == 0);
 }
 
 /* The descriptor by which this process watches for the postmaster's death. */

@@ -313,6 +313,15 @@ foreach my $case (
 }
 
 {
+	my $client = new_client();
+	my $mode = 'SELECT test_socket_blocks()';
+	is(quietly(block($client), "LOAD 'plpgsql'; $mode"), 't', 'most libraries change nothing');
+	is(quietly(block($client), "LOAD 'postgres_fdw'; $mode"),
+		'f', 'one that can reach the socket finds it as in stock at once');
+	is(sleeps_in(send_requests(send_requests($client))), 'wait', 'and for good');
+}
+
+{
 	my $client = ParkedClient->login($node, replication => 'database');
 	is(sleeps_in(send_requests($client)), 'wait', 'a replication connection never blocks');
 }
