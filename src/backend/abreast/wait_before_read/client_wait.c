@@ -18,6 +18,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #ifdef __linux__
 #include <dlfcn.h>
 #include <link.h>
@@ -64,6 +65,13 @@ static AbreastCounterGroup ClientWaitCounters = {
 /* So many requests must pass without a signal before reads block. */
 #define QUIET_REQUESTS 8
 
+/* On a Unix socket, one blocking read in so many has its wake-ups counted. */
+#define WAKEUP_SAMPLE_INTERVAL 64
+
+/* For so many reads, at least and at most, a needless one suspends blocking. */
+#define MIN_PAUSE 16
+#define MAX_PAUSE 4096
+
 bool		AbreastClientWasAnswered;
 
 static bool enabled = true;
@@ -82,6 +90,10 @@ static volatile sig_atomic_t blocking_is_barred;
 static volatile sig_atomic_t quiet_requests;
 
 static bool next_read_blocks;
+
+static int	reads_to_sample;	/* blocking reads before the next sample */
+static int	pause_length;
+static int	pause_left;
 
 /* The C library's word that there is one thread, or NULL if it gives none. */
 static const char *single_threaded;
@@ -157,6 +169,8 @@ AbreastPrepareToRead(Port *port)
 
 	if (unlikely(!SessionAllowsBlocking()))
 		StopBlocking();
+	else if (unlikely(pause_left > 0))
+		pause_left -= AbreastClientWasAnswered;
 	else if (likely(!port->noblock))
 	{
 		AbreastCacheBeforeClientWait();
@@ -173,6 +187,7 @@ AbreastForgetClientSocket(void)
 	blocking_socket = -1;
 	next_read_blocks = false;
 	quiet_requests = 0;
+	reads_to_sample = pause_length = pause_left = 0;
 }
 
 /* A rare signal costs only one request its blocking read. */
@@ -301,6 +316,46 @@ ReceiveOrSkip(Port *port, void *buffer, size_t size)
 	return received;
 }
 
+/* How often this process has slept, or 0 if the system does not say. */
+static long
+CountSleeps(void)
+{
+#ifdef USE_BLOCKING_READS
+	int			save_errno = errno;
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_SELF, &usage) == 0)
+		return usage.ru_nvcsw;
+	errno = save_errno;
+#endif
+	return 0;
+}
+
+/*
+ * Block in recv(), and suspend blocking if that took more than one sleep.  Linux
+ * wakes the reader of a Unix socket whenever its peer takes what it has sent
+ * (WAIT_BEFORE_READ-10).
+ */
+static pg_noinline ssize_t
+ReceiveAsSample(Port *port, void *buffer, size_t size)
+{
+	long		sleeps = CountSleeps();
+	ssize_t		received = recv(port->sock, buffer, size, 0);
+
+	if (CountSleeps() - sleeps > 1)
+	{
+		pause_length = Min(Max(2 * pause_length, MIN_PAUSE), MAX_PAUSE);
+		pause_left = pause_length;
+		reads_to_sample = 0;
+	}
+	else
+	{
+		pause_length -= pause_length / 8;
+		reads_to_sample = WAKEUP_SAMPLE_INTERVAL - 1;
+	}
+	return received;
+}
+
 /*
  * Read from the client.  If this blocks, it gives up with EWOULDBLOCK at
  * whatever would end the caller's own wait.
@@ -326,13 +381,17 @@ AbreastReceiveFromClient(Port *port, void *buffer, size_t size)
 	}
 	INJECTION_POINT_CACHED("abreast-read-announced", NULL);
 
-	AbreastClientWasAnswered = false;
 	AbreastCount(&ClientWaitCounters, READS_BLOCKING);
 
 	pgstat_report_wait_start(WAIT_EVENT_CLIENT_READ);
-	received = recv(port->sock, buffer, size, 0);
+	if (port->laddr.addr.ss_family == AF_UNIX && AbreastClientWasAnswered &&
+		unlikely(reads_to_sample-- == 0))
+		received = ReceiveAsSample(port, buffer, size);
+	else
+		received = recv(port->sock, buffer, size, 0);
 	pgstat_report_wait_end();
 	latch->maybe_sleeping = false;
+	AbreastClientWasAnswered = false;
 
 	return received;
 }

@@ -9,6 +9,7 @@ use warnings FATAL => 'all';
 use AbreastTest;
 use Fcntl qw(O_WRONLY);
 use File::Copy;
+use IO::Socket::UNIX;
 use ParkedClient;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -16,14 +17,19 @@ use Test::More;
 use Time::HiRes qw(usleep);
 use WireClient;
 
+# On a Unix socket, whether a read blocks depends on the client's timing.
+BEGIN { $PostgreSQL::Test::Utils::use_unix_sockets = 0; }
+
 my ($libc) = (run_command([ 'sh', '-c', 'getconf GNU_LIBC_VERSION' ]))[0] =~ /^glibc 2\.(\d+)/;
 plan skip_all => 'reads block only on Linux with glibc 2.32 or later'
   unless $^O eq 'linux' && ($libc // 0) >= 32;
 
 # Any timer would end a read, and so make up for a wake-up that was lost.  These
 # settings and quietly() see to it that none is running.
+my $socket_folder = PostgreSQL::Test::Utils::tempdir_short;
 my $node = start_primary(
 	'main',
+	"unix_socket_directories = '$socket_folder'",
 	'abreast.plan_cache_entries = 0',
 	'abreast.executor_reuse = off',
 	'abreast.expression_cache = off',
@@ -41,7 +47,7 @@ declare_function($node, $_)
 	'test_stop_at(point text) RETURNS void');
 $node->safe_psql('postgres', 'CREATE TABLE t (n int)');
 
-my %transports = (plain => $node->connstr('postgres'));
+my %transports = (plain => $node->connstr('postgres') . ' sslmode=disable');
 if (check_pg_config('#define USE_OPENSSL 1'))
 {
 	foreach my $kind (qw(crt key))
@@ -50,7 +56,7 @@ if (check_pg_config('#define USE_OPENSSL 1'))
 		copy("../../ssl/ssl/server-cn-only.$kind", $file) or die "$file: $!";
 		chmod(0600, $file) or die "$file: $!";
 	}
-	$node->append_conf('postgresql.conf', "ssl = on\nlisten_addresses = '127.0.0.1'");
+	$node->append_conf('postgresql.conf', 'ssl = on');
 	$node->restart;
 	$transports{TLS} = 'host=127.0.0.1 dbname=postgres sslmode=require port=' . $node->port;
 }
@@ -333,6 +339,35 @@ foreach my $case (
 		(map { (Bind('s', []), Execute()) } 1 .. 20), Sync());
 	ok(wait_until('the timer ran out', sub { sleeps_in($client) eq 'wait' }),
 		'the timer of the caches is set before a blocking read');
+}
+
+# Linux wakes the reader of a Unix socket when its peer takes a reply.  This client
+# takes each only when the backend sleeps, and then lets it fall asleep again.
+{
+	my $socket = IO::Socket::UNIX->new(Peer => "$socket_folder/.s.PGSQL." . $node->port)
+	  or die "could not connect: $!";
+	my $client = bless({ socket => $socket }, 'ParkedClient')->start->finish;
+	my $sleeps =
+	  sub { (slurp_file("/proc/$client->{pid}/status") =~ /^voluntary_\w+:\s*(\d+)/m)[0] };
+	quietly($client, 'SELECT');
+	my $before = $sleeps->();
+	for (1 .. 200)
+	{
+		$client->send_bytes(Query(';'));
+		usleep(100) until process_state($client) eq 'S';
+		$client->read_reply;
+		usleep(100) until process_state($client) eq 'S';
+	}
+	cmp_ok($sleeps->() - $before, '<', 230, 'a slow client on a Unix socket wakes it once a request');
+
+	# Now it leaves the replies where they are.
+	$before = blocking_reads();
+	for (1 .. 100)
+	{
+		$client->send_bytes(Query(';'));
+		usleep(100) until process_state($client) eq 'S';
+	}
+	cmp_ok(blocking_reads() - $before, '>', 10, 'reads block again once that has ended');
 }
 
 # Stop a backend at a point on its way into a blocking read.
