@@ -18,8 +18,10 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #ifdef __linux__
 #include <dlfcn.h>
+#include <link.h>
 #endif
 
 #include "abreast/cache_memory.h"
@@ -63,6 +65,13 @@ static AbreastCounterGroup ClientWaitCounters = {
 /* So many requests must pass without a signal before reads block. */
 #define QUIET_REQUESTS 8
 
+/* On a Unix socket, one blocking read in so many has its wake-ups counted. */
+#define WAKEUP_SAMPLE_INTERVAL 64
+
+/* For so many reads, at least and at most, a needless one suspends blocking. */
+#define MIN_PAUSE 16
+#define MAX_PAUSE 4096
+
 bool		AbreastClientWasAnswered;
 
 static bool enabled = true;
@@ -74,13 +83,17 @@ static bool buffer_was_filled;	/* by the last read, so more may be there */
 /* The client's socket while that is in blocking mode, or else -1. */
 static volatile sig_atomic_t blocking_socket = -1;
 
-/* Set for good if the postmaster has died, or fcntl() has been refused. */
+/* Set for good (WAIT_BEFORE_READ-7 to WAIT_BEFORE_READ-9). */
 static volatile sig_atomic_t blocking_is_barred;
 
 /* Since the last signal, and up to twice QUIET_REQUESTS. */
 static volatile sig_atomic_t quiet_requests;
 
 static bool next_read_blocks;
+
+static int	reads_to_sample;	/* blocking reads before the next sample */
+static int	pause_length;
+static int	pause_left;
 
 /* The C library's word that there is one thread, or NULL if it gives none. */
 static const char *single_threaded;
@@ -156,6 +169,8 @@ AbreastPrepareToRead(Port *port)
 
 	if (unlikely(!SessionAllowsBlocking()))
 		StopBlocking();
+	else if (unlikely(pause_left > 0))
+		pause_left -= AbreastClientWasAnswered;
 	else if (likely(!port->noblock))
 	{
 		AbreastCacheBeforeClientWait();
@@ -172,6 +187,7 @@ AbreastForgetClientSocket(void)
 	blocking_socket = -1;
 	next_read_blocks = false;
 	quiet_requests = 0;
+	reads_to_sample = pause_length = pause_left = 0;
 }
 
 /* A rare signal costs only one request its blocking read. */
@@ -192,6 +208,61 @@ AbreastNoteSignal(int signo)
 		blocking_is_barred = true;
 #endif
 	NoteDisturbance();
+}
+
+#ifdef USE_BLOCKING_READS
+/* Does the library import a way to the client's socket?  If in doubt, yes. */
+static bool
+MayReachSocket(void *handle)
+{
+	static const char *const ways[] = {
+		"MyProcPort", "MyClientSocket", "FeBeWaitSet", "ClientAuthentication_hook"
+	};
+	struct link_map *map;
+	uintptr_t	names = 0;
+	size_t		size = 0;
+
+	if (dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
+		return true;
+	for (int i = 0; map->l_ld[i].d_tag != DT_NULL; i++)
+	{
+		if (map->l_ld[i].d_tag == DT_STRTAB)
+			names = map->l_ld[i].d_un.d_ptr;
+		else if (map->l_ld[i].d_tag == DT_STRSZ)
+			size = map->l_ld[i].d_un.d_val;
+	}
+	if (names == 0 || size == 0)
+		return true;
+
+	/* some loaders leave this as an offset */
+	if (names < map->l_addr)
+		names += map->l_addr;
+
+	/* the linker may store a name as the tail of a longer one */
+	for (int i = 0; i < lengthof(ways); i++)
+	{
+		if (memmem((const void *) names, size, ways[i], strlen(ways[i]) + 1))
+			return true;
+	}
+	return false;
+}
+#endif
+
+/*
+ * A library has been opened.  If it can use the client's socket itself, it must
+ * find that as in stock (WAIT_BEFORE_READ-9).
+ */
+void
+AbreastKeepSocketForLibrary(void *handle)
+{
+#ifdef USE_BLOCKING_READS
+	if (!blocking_is_barred && MayReachSocket(handle))
+	{
+		blocking_is_barred = true;
+		StopBlocking();
+		next_read_blocks = false;
+	}
+#endif
 }
 
 /*
@@ -245,6 +316,46 @@ ReceiveOrSkip(Port *port, void *buffer, size_t size)
 	return received;
 }
 
+/* How often this process has slept, or 0 if the system does not say. */
+static long
+CountSleeps(void)
+{
+#ifdef USE_BLOCKING_READS
+	int			save_errno = errno;
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_SELF, &usage) == 0)
+		return usage.ru_nvcsw;
+	errno = save_errno;
+#endif
+	return 0;
+}
+
+/*
+ * Block in recv(), and suspend blocking if that took more than one sleep.  Linux
+ * wakes the reader of a Unix socket whenever its peer takes what it has sent
+ * (WAIT_BEFORE_READ-10).
+ */
+static pg_noinline ssize_t
+ReceiveAsSample(Port *port, void *buffer, size_t size)
+{
+	long		sleeps = CountSleeps();
+	ssize_t		received = recv(port->sock, buffer, size, 0);
+
+	if (CountSleeps() - sleeps > 1)
+	{
+		pause_length = Min(Max(2 * pause_length, MIN_PAUSE), MAX_PAUSE);
+		pause_left = pause_length;
+		reads_to_sample = 0;
+	}
+	else
+	{
+		pause_length -= pause_length / 8;
+		reads_to_sample = WAKEUP_SAMPLE_INTERVAL - 1;
+	}
+	return received;
+}
+
 /*
  * Read from the client.  If this blocks, it gives up with EWOULDBLOCK at
  * whatever would end the caller's own wait.
@@ -270,13 +381,17 @@ AbreastReceiveFromClient(Port *port, void *buffer, size_t size)
 	}
 	INJECTION_POINT_CACHED("abreast-read-announced", NULL);
 
-	AbreastClientWasAnswered = false;
 	AbreastCount(&ClientWaitCounters, READS_BLOCKING);
 
 	pgstat_report_wait_start(WAIT_EVENT_CLIENT_READ);
-	received = recv(port->sock, buffer, size, 0);
+	if (port->laddr.addr.ss_family == AF_UNIX && AbreastClientWasAnswered &&
+		unlikely(reads_to_sample-- == 0))
+		received = ReceiveAsSample(port, buffer, size);
+	else
+		received = recv(port->sock, buffer, size, 0);
 	pgstat_report_wait_end();
 	latch->maybe_sleeping = false;
+	AbreastClientWasAnswered = false;
 
 	return received;
 }
