@@ -97,6 +97,22 @@ TakeParameters(Lookup *lookup, ParamListInfo params)
 }
 
 /*
+ * A portal that has failed in a subtransaction can still be described, after
+ * its lookup has been evicted.  This must not fail, so without memory the
+ * portal is left with no columns.
+ */
+static pg_noinline void
+DetachDescriptor(Portal portal)
+{
+	Size		size = TupleDescSize(portal->tupDesc);
+	void	   *copy = MemoryContextAllocExtended(portal->portalContext, size,
+												  MCXT_ALLOC_NO_OOM);
+
+	Assert(portal->tupDesc->constr == NULL);
+	portal->tupDesc = copy != NULL ? memcpy(copy, portal->tupDesc, size) : NULL;
+}
+
+/*
  * The portal's cleanup hook.  Unless all went well, its resource owner lets go
  * of what we hold, and as in stock nothing is counted (DIRECT_LOOKUPS-4).
  */
@@ -108,6 +124,8 @@ EndLookup(Portal portal)
 	/* an error in this function has it called again */
 	if (portal != AbreastLookupPortal)
 		return;
+	if (unlikely(portal->status != PORTAL_READY) && portal->tupDesc != NULL)
+		DetachDescriptor(portal);
 	AbreastLookupPortal = NULL;
 	execution.lookup->item.pins--;
 	execution.is_waiting = false;
@@ -298,13 +316,6 @@ AbreastFetchFromLookup(uint64 *rows)
 		return true;
 	}
 	if (portal->holdStore == NULL)
-	{
-		/* if this fetch fails, the portal can outlast our pin */
-		MemoryContext oldcontext = MemoryContextSwitchTo(portal->portalContext);
-
-		portal->tupDesc = CreateTupleDescCopy(portal->tupDesc);
-		MemoryContextSwitchTo(oldcontext);
 		PortalCreateHoldStore(portal);
-	}
 	return false;
 }
