@@ -21,6 +21,7 @@
 #include "libpq/protocol.h"
 #include "lookup.h"
 #include "mb/pg_wchar.h"
+#include "tcop/tcopprot.h"
 #include "varatt.h"
 
 static inline bool
@@ -48,6 +49,8 @@ DescribeLookup(RowSender *sender, PlannedStmt *stmt)
 {
 	Lookup	   *lookup = sender->lookup;
 	StringInfo	message = &sender->message;
+	ErrorContextCallback *context;
+	const char *statement;
 
 	if (likely(lookup->description_length > 0 && DescriptionFits(sender)))
 	{
@@ -56,9 +59,16 @@ DescribeLookup(RowSender *sender, PlannedStmt *stmt)
 		return;
 	}
 
+	/* an error in a Describe message names no statement or parameters */
+	context = error_context_stack;
+	statement = debug_query_string;
+	error_context_stack = NULL;
+	debug_query_string = NULL;
 	SendRowDescriptionMessage(message, lookup->result,
 							  stmt->planTree->targetlist,
 							  unconstify(int16 *, sender->formats));
+	error_context_stack = context;
+	debug_query_string = statement;
 	if (NamesNeedNoConversion())
 	{
 		Assert(message->len <= GetMemoryChunkSpace(lookup->description));
