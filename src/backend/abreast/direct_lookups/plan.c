@@ -45,23 +45,45 @@ WithoutRelabel(Node *node)
 	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
 }
 
+/* ALTER TYPE can give even a built-in type a user's send function. */
+static bool
+HasUsersSendFunction(Oid type)
+{
+	HeapTuple	row = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	Oid			function;
+
+	if (!HeapTupleIsValid(row))
+		return true;
+	function = ((Form_pg_type) GETSTRUCT(row))->typsend;
+	ReleaseSysCache(row);
+	return OidIsValid(function) && !IsBuiltIn(function);
+}
+
 /* Are its values compared and sent by built-in code, whatever they hold? */
 static bool
 IsPlainType(Oid type)
 {
 	Oid			base = getBaseType(type);
+	Oid			part;
 
 	switch (get_typtype(base))
 	{
 		case TYPTYPE_BASE:
+			part = get_element_type(base);
+			break;
 		case TYPTYPE_RANGE:
+			part = get_range_subtype(base);
+			break;
 		case TYPTYPE_MULTIRANGE:
-			return IsBuiltIn(base);
+			part = get_multirange_range(base);
+			break;
 		case TYPTYPE_ENUM:
 			return true;
 		default:
 			return false;
 	}
+	return IsBuiltIn(base) && !HasUsersSendFunction(base) &&
+		(!OidIsValid(part) || IsPlainType(part));
 }
 
 /* Is it part of the server, and may anybody call it? */
