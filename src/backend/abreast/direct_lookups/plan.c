@@ -17,6 +17,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/nbtree.h"
 #include "access/transam.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
@@ -160,6 +161,10 @@ TranslateKey(Lookup *lookup, int number, Node *clause, Node *original)
 		return false;
 	get_op_opfamily_properties(op->opno, family, false, &strategy, &left_type,
 							   &right_type);
+
+	/* ALTER OPERATOR FAMILY can add a pair of types, with a user's function */
+	if (!IsBuiltIn(get_opfamily_proc(family, left_type, right_type, BTORDER_PROC)))
+		return false;
 	ScanKeyEntryInitialize(&lookup->keys[number], flags, column->varattno,
 						   strategy, right_type, op->inputcollid, op->opfuncid,
 						   value);
