@@ -12,7 +12,7 @@ use ParkedClient;
 use Test::More;
 use WireClient;
 
-my $node = start_primary('warm', parking_settings(),
+my $node = start_primary('warm', parking_settings(), 'abreast.direct_lookups = off',
 	"shared_preload_libraries = 'pg_stat_statements'");
 $node->safe_psql('postgres', <<'SQL');
 CREATE SCHEMA a;

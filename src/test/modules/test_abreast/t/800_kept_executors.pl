@@ -11,7 +11,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WireClient;
 
-my $node = start_primary('main',
+my $node = start_primary('main', 'abreast.direct_lookups = off',
 	"shared_preload_libraries = 'pg_stat_statements'");
 $node->safe_psql(
 	'postgres', q{

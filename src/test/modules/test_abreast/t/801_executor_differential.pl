@@ -17,7 +17,7 @@ use WireClient;
 srand(test_seed());
 my $rounds = $ENV{ABREAST_ROUNDS} // 250;
 
-my $node = start_primary('main');
+my $node = start_primary('main', 'abreast.direct_lookups = off');
 my $admin = WireClient->new($node);
 $admin->query_safe(
 	q{CREATE TYPE pair AS (x int, y text);

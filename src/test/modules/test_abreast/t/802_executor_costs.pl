@@ -12,6 +12,7 @@ use WireClient;
 
 my $node = start_primary(
 	'main',
+	'abreast.direct_lookups = off',
 	'abreast.plan_cache_entries = 0',
 	'plan_cache_mode = force_generic_plan',
 	'jit = off',

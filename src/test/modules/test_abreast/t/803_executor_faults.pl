@@ -15,6 +15,7 @@ plan skip_all => 'this build has no injection points' unless have_injection_poin
 
 my $node = start_primary(
 	'main',
+	'abreast.direct_lookups = off',
 	'abreast.plan_cache_entries = 0',
 	'plan_cache_mode = force_generic_plan',
 	'jit = off',

@@ -14,7 +14,7 @@ use SessionPair;
 use Test::More;
 use WireClient;
 
-my $node = start_primary('main', 'jit = off', 'max_parallel_workers_per_gather = 0');
+my $node = start_primary('main', 'abreast.direct_lookups = off', 'jit = off', 'max_parallel_workers_per_gather = 0');
 my $admin = WireClient->new($node);
 $admin->query_safe(
 	q{CREATE TABLE t (k int PRIMARY KEY, tenant int, owner name, g int, h int, v int, pad text);

@@ -16,7 +16,7 @@ use WireClient;
 srand(test_seed());
 my $rounds = $ENV{ABREAST_ROUNDS} // 78;
 
-my $node = start_primary('main', 'wal_level = logical', 'jit = off');
+my $node = start_primary('main', 'abreast.direct_lookups = off', 'wal_level = logical', 'jit = off');
 $node->safe_psql('postgres', 'CREATE ROLE alice; CREATE DATABASE one');
 
 # There are two levels, and the columns of job_c are in another order.

@@ -13,7 +13,7 @@ use Test::More;
 use WireClient;
 
 srand(test_seed());
-my $node = start_primary('main', "shared_preload_libraries = 'pg_stat_statements'");
+my $node = start_primary('main', 'abreast.direct_lookups = off', "shared_preload_libraries = 'pg_stat_statements'");
 $node->safe_psql(
 	'postgres', q{
 	CREATE EXTENSION pg_stat_statements;
