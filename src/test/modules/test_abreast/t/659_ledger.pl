@@ -150,4 +150,20 @@ foreach my $way (@ways, @ways)
 }
 is((check_ledger($standby))[0], 2 * @ways - 1, 'one process served those, and was compared');
 
+note 'direct lookups, which auto_explain rules out';
+$node->append_conf('postgresql.conf', join("\n", ledger_settings('pg_stat_statements')));
+$node->stop;
+unlink $node->data_dir . '/ledger.log';
+$node->start;
+foreach (1 .. 3)
+{
+	my $client = ParkedClient->login($node);
+	$client->exchange(Parse('', 'SELECT note FROM parents WHERE id = $1::int'),
+		Bind('', [$_]), Describe(), Execute(), Sync())
+	  foreach 1 .. 40;
+	cmp_ok(session_count($client, 'direct_lookups', 'hits'), '>', 0, 'a session has hits');
+	$client->leave;
+}
+is((check_ledger($node))[0], 2, 'one process served those, and was compared');
+
 done_testing();
