@@ -17,6 +17,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/nbtree.h"
 #include "access/transam.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
@@ -45,23 +46,45 @@ WithoutRelabel(Node *node)
 	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
 }
 
+/* ALTER TYPE can give even a built-in type a user's send function. */
+static bool
+HasUsersSendFunction(Oid type)
+{
+	HeapTuple	row = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	Oid			function;
+
+	if (!HeapTupleIsValid(row))
+		return true;
+	function = ((Form_pg_type) GETSTRUCT(row))->typsend;
+	ReleaseSysCache(row);
+	return OidIsValid(function) && !IsBuiltIn(function);
+}
+
 /* Are its values compared and sent by built-in code, whatever they hold? */
 static bool
 IsPlainType(Oid type)
 {
 	Oid			base = getBaseType(type);
+	Oid			part;
 
 	switch (get_typtype(base))
 	{
 		case TYPTYPE_BASE:
+			part = get_element_type(base);
+			break;
 		case TYPTYPE_RANGE:
+			part = get_range_subtype(base);
+			break;
 		case TYPTYPE_MULTIRANGE:
-			return IsBuiltIn(base);
+			part = get_multirange_range(base);
+			break;
 		case TYPTYPE_ENUM:
 			return true;
 		default:
 			return false;
 	}
+	return IsBuiltIn(base) && !HasUsersSendFunction(base) &&
+		(!OidIsValid(part) || IsPlainType(part));
 }
 
 /* Is it part of the server, and may anybody call it? */
@@ -138,6 +161,10 @@ TranslateKey(Lookup *lookup, int number, Node *clause, Node *original)
 		return false;
 	get_op_opfamily_properties(op->opno, family, false, &strategy, &left_type,
 							   &right_type);
+
+	/* ALTER OPERATOR FAMILY can add a pair of types, with a user's function */
+	if (!IsBuiltIn(get_opfamily_proc(family, left_type, right_type, BTORDER_PROC)))
+		return false;
 	ScanKeyEntryInitialize(&lookup->keys[number], flags, column->varattno,
 						   strategy, right_type, op->inputcollid, op->opfuncid,
 						   value);
