@@ -14,7 +14,7 @@
 #ifndef ABREAST_BTREE_PREFETCH_H
 #define ABREAST_BTREE_PREFETCH_H
 
-#include "abreast/core.h"
+#include "abreast/lockfree_lookup.h"
 #include "access/htup_details.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
@@ -45,7 +45,7 @@ typedef struct BtreeLeafShape
 } BtreeLeafShape;
 
 /*
- * Fetch the lines of a pinned leaf, supposing that it has that shape and was
+ * Fetch the lines of a leaf, supposing that it has that shape and was
  * filled in order.  "span" is the width of its range of keys, or zero if that
  * is unknown, and "distance" is how far into the range the key is.
  */
@@ -98,21 +98,43 @@ BtreeGuessRow(Relation table, size_t offnum)
 	return (BLCKSZ - offnum * BtreeRowWidth(table)) % BLCKSZ;
 }
 
-/* Fetch the pointer, header and first columns of a row of a pinned page. */
+/* Fetch the pointer, header and first columns of a row. */
+static inline void
+BtreePrefetchRowOfPage(Relation table, Page page, ItemPointer tid)
+{
+	size_t		offnum = ItemPointerGetOffsetNumberNoCheck(tid);
+	size_t		pointer = (offnum - 1) * sizeof(ItemIdData);
+	char	   *row = page + BtreeGuessRow(table, offnum);
+
+	BtreePrefetch(page + (SizeOfPageHeaderData + pointer) % BLCKSZ);
+	BtreePrefetch(row);
+	BtreePrefetch(row + SizeofHeapTupleHeader + 16);
+}
+
+/* The same for a page that has been pinned. */
 static inline void
 BtreePrefetchRow(Relation table, Buffer buffer, ItemPointer tid)
 {
 	if (abreast_btree_prefetch)
-	{
-		Page		page = BufferGetPage(buffer);
-		size_t		offnum = ItemPointerGetOffsetNumberNoCheck(tid);
-		size_t		pointer = (offnum - 1) * sizeof(ItemIdData);
-		char	   *row = page + BtreeGuessRow(table, offnum);
+		BtreePrefetchRowOfPage(table, BufferGetPage(buffer), tid);
+}
 
-		BtreePrefetch(page + (SizeOfPageHeaderData + pointer) % BLCKSZ);
-		BtreePrefetch(row);
-		BtreePrefetch(row + SizeofHeapTupleHeader + 16);
-	}
+/*
+ * And for one that is about to be, if it is a scan's first.  The lines then
+ * arrive while we wait for the buffer's descriptor.
+ */
+static inline void
+BtreePrefetchFirstRow(Relation table, Buffer last, ItemPointer tid)
+{
+	Page		page;
+
+	if (last != InvalidBuffer || !abreast_btree_prefetch)
+		return;
+	page = BufferHintGuessPage(table, ItemPointerGetBlockNumberNoCheck(tid));
+	if (page == NULL)
+		return;
+	BtreePrefetch(page);
+	BtreePrefetchRowOfPage(table, page, tid);
 }
 
 /* The row has been found in that buffer.  Learn from a wrong guess. */

@@ -104,6 +104,32 @@ BufferHintFind(const BufferTag *tag)
 }
 
 /*
+ * Where a block of a relation probably is in the pool, or NULL.  This does not
+ * wait for the buffer's descriptor, and is good only for prefetching.
+ */
+static inline Page
+BufferHintGuessPage(Relation rel, BlockNumber block)
+{
+	BufferTag	tag;
+	pg_atomic_uint64 *set;
+	uint32		check;
+
+	if (!BufferHintsEnabled())
+		return NULL;
+
+	InitBufferTag(&tag, &rel->rd_locator, MAIN_FORKNUM, block);
+	set = BufferHintSet(&tag, &check);
+	for (int i = 0; i < HINTS_PER_SET; i++)
+	{
+		uint64		hint = pg_atomic_read_u64(&set[i]);
+
+		if (HintCheck(hint) == check)
+			return BufferGetPage((Buffer) (hint >> 32));
+	}
+	return NULL;
+}
+
+/*
  * Account for pages of a relation as for hits in shared buffers, without a
  * ring.
  */

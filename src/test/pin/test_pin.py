@@ -98,7 +98,8 @@ class PinTest(unittest.TestCase):
 
     def test_1_pin_says_what_it_did(self):
         self.assertEqual(re.findall(r"(?m)^left out: (\w+) \(.*\): (.*)", self.output),
-                         [("btree_cache_size", "it needs hot_pages"), ("hot_pages", "patch 450 does not apply"),
+                         [("btree_cache_size", "it needs hot_pages"), ("btree_prefetch", "it needs lockfree_lookup"),
+                          ("hot_pages", "patch 450 does not apply"),
                           ("lockfree_lookup", "it needs hot_pages"), ("scan_filter", "it does not compile"),
                           ("sweep_partitions", "it needs hot_pages")])
         self.assertRegex(self.output, r'(?s)=== src/backend/executor/nodeLimit.c.*\n\+\tCHECK_FOR_INTERRUPTS')

@@ -427,15 +427,16 @@ Descend(Relation rel, BTScanInsert key)
 	} while (below != NULL && *below != NULL);
 
 	INJECTION_POINT("abreast-btree-after-copies", NULL);
-	buf = ReadBuffer(rel, block);
-	page = BufferGetPage(buf);
-	if (abreast_btree_prefetch)
+	if (abreast_btree_prefetch &&
+		(page = BufferHintGuessPage(rel, block)) != NULL)
 	{
 		uint64		span = (*link)->spacing;
 		uint64		lowest = span != 0 ? (*link)->lowest[child] : 0;
 
 		BtreePrefetchLeaf(page, index->last_leaf, leading.value - lowest, span);
 	}
+	buf = ReadBuffer(rel, block);
+	page = BufferGetPage(buf);
 	_bt_lockbuf(rel, buf, BT_READ);
 	_bt_checkpage(rel, buf);
 
