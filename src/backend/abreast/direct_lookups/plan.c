@@ -16,6 +16,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/plancache.h"
 #include "access/htup_details.h"
 #include "access/nbtree.h"
 #include "access/transam.h"
@@ -165,6 +166,14 @@ TranslateKey(Lookup *lookup, int number, Node *clause, Node *original)
 	/* ALTER OPERATOR FAMILY can add a pair of types, with a user's function */
 	if (!IsBuiltIn(get_opfamily_proc(family, left_type, right_type, BTORDER_PROC)))
 		return false;
+
+	/* two keys of a column are compared by an operator on their own types */
+	for (int i = 0; i < number; i++)
+	{
+		if (lookup->keys[i].sk_attno == column->varattno &&
+			(lookup->keys[i].sk_subtype != left_type || right_type != left_type))
+			return false;
+	}
 	ScanKeyEntryInitialize(&lookup->keys[number], flags, column->varattno,
 						   strategy, right_type, op->inputcollid, op->opfuncid,
 						   value);
@@ -290,6 +299,10 @@ MayBeLookup(PlannedStmt *stmt)
 		stmt->hasModifyingCTE || stmt->rowMarks != NIL ||
 		stmt->subplans != NIL || stmt->partPruneInfos != NIL ||
 		stmt->parallelModeNeeded || stmt->jitFlags != 0)
+		return false;
+
+	/* the values of a binding are not the client's parameters */
+	if (stmt->invalItems == &AbreastPlanCacheBindingMark)
 		return false;
 	foreach_node(RTEPermissionInfo, permissions, stmt->permInfos)
 	{

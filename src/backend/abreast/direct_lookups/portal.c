@@ -17,6 +17,7 @@
 
 #include "abreast/executor_reuse.h"
 #include "abreast/tripwire.h"
+#include "access/relscan.h"
 #include "access/table.h"
 #include "executor/executor.h"
 #include "lookup.h"
@@ -247,8 +248,8 @@ RunLookup(bool describe)
 	execution.is_waiting = false;
 	if (unlikely(run_memory == NULL))
 		run_memory = AllocSetContextCreate(TopMemoryContext,
-											"Direct lookup's run",
-											ALLOCSET_DEFAULT_SIZES);
+										   "Direct lookup's run",
+										   ALLOCSET_DEFAULT_SIZES);
 	oldcontext = MemoryContextSwitchTo(run_memory);
 	CurrentResourceOwner = portal->resowner;
 
