@@ -8,44 +8,44 @@ from pathlib import Path
 from . import process
 from .client import connect
 from .idle import allow_files
+from .loopback import Loopback
 from .model import Figure, Measure, Turn
+from .pgbench import Load
+from .server import Server
 from .tool_output import parse_shared_mappings, parse_strace
 
 LOOKUP = "SELECT abalance FROM pgbench_accounts WHERE aid = $1"
 
 
-def _is_asleep(pid: int) -> bool:
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("S")
-
-
 class AllSystemCalls(Measure):
-    """Every system call of a prepared lookup, from a client that sends it only when the backend is asleep.
+    """Every system call of a prepared lookup, over TCP and over the Unix socket: a long run less a short one.
 
-    pgbench would not do. strace slows the backend so much that the next message would be there at its first try.
+    The client pauses after each. Otherwise strace slows the backend so much that it never has to wait.
     """
 
     name = "all-syscalls"
-    warm_up = 100
-    transactions = 200
+    load = Load("\\set aid random(1, 100)\n" + LOOKUP.replace("$1", ":aid") + ";\n\\sleep 2 ms\n")
+    short = 300
+    long = 1300
 
     def obstacle(self) -> str | None:
         return process.missing("strace") or (None if Path("/proc/self/stat").exists() else "it needs Linux")
 
-    def take(self, turn: Turn) -> list[Figure]:
-        def calls_after(transactions: int) -> Counter[str]:
-            for number in range(transactions):
-                session.execute("lookup", 1 + number % self.warm_up)  # rows whose pages the warm-up has read
-                process.wait_until(lambda: _is_asleep(session.pid), "the backend to wait", pause=0.001)
-            return parse_strace((server.scratch / f"strace.{session.pid}").read_text(errors="replace"))
+    def _figure(self, server: Server, way: str) -> Figure:
+        def count(transactions: int) -> Counter[str]:
+            pid = server.pgbench_backend(self.load, transactions)
+            return parse_strace((server.scratch / f"strace.{pid}").read_text(errors="replace"))
 
-        server = turn.server()
-        with turn.running(server, ["strace", "-ff", f"--output={server.scratch}/strace"]), connect(server) as session:
-            session.prepare("lookup", LOOKUP)
-            before = calls_after(self.warm_up)
-            calls = calls_after(self.transactions) - before
-        each = {name: count / self.transactions for name, count in calls.most_common()}
-        return [Figure("system calls a transaction, 1 client", calls.total() / self.transactions, detail=each,
-                       note=", ".join(f"{name} {count:.3g}" for name, count in each.items()))]
+        count(self.short)  # reads the pages
+        calls = count(self.long) - count(self.short)
+        each = {name: number / (self.long - self.short) for name, number in calls.most_common()}
+        return Figure(f"system calls a transaction, {way}", sum(each.values()), detail=each,
+                      note=", ".join(f"{name} {number:.3g}" for name, number in each.items()))
+
+    def take(self, turn: Turn) -> list[Figure]:
+        server = Loopback.of(turn.without_parking().server(copy=True))
+        with turn.running(server, ["strace", "-ff", f"--output={server.scratch}/strace"]):
+            return [self._figure(server, "TCP"), self._figure(server.local, "Unix socket")]
 
 
 class SharedMemory(Measure):
