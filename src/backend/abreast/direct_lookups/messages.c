@@ -4,8 +4,8 @@
  *	  Decides which Bind messages get a lookup, and answers those behind them.
  *
  * A client nearly always sends Bind, Describe and Execute in one packet.  So a
- * Bind message can tell that its portal will be run at once and to its end, which
- * is the only use that a lookup has to allow for.
+ * Bind message can tell that its portal will be run at once and to its end,
+ * which is the only use that a lookup has to allow for.
  *
  * Copyright (c) 2026, The Abreast Project
  *

@@ -52,7 +52,7 @@ static EState executor_state;
 /* For the time of one run. */
 static MemoryContext run_memory;
 
-/* The value of a parameter, or NULL if the plan cannot have been made for it. */
+/* The value of a parameter, or NULL if the plan was not made for it. */
 static inline ParamExternData *
 ValueOf(const LookupInput *input, ParamListInfo params)
 {

@@ -4,8 +4,8 @@
  *	  Lends one B-tree scan and one slot to lookup after lookup.
  *
  * To begin and end a scan, and to make and drop its slot, costs a third as much
- * as finding a row.  PostgreSQL can start a scan again with other keys.  We also
- * point it to another index first (DIRECT_LOOKUPS-8).
+ * as finding a row.  PostgreSQL can start a scan again with other keys.  We
+ * also point it to another index first (DIRECT_LOOKUPS-8).
  *
  * Copyright (c) 2026, The Abreast Project
  *

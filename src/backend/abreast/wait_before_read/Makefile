@@ -5,6 +5,7 @@ top_builddir = ../../../..
 include $(top_builddir)/src/Makefile.global
 
 OBJS = \
-	client_wait.o
+	client_wait.o \
+	imports.o
 
 include $(top_srcdir)/src/backend/abreast/folder.mk

@@ -21,25 +21,20 @@
 #include <sys/resource.h>
 #ifdef __linux__
 #include <dlfcn.h>
-#include <link.h>
 #endif
 
 #include "abreast/cache_memory.h"
 #include "abreast/core.h"
 #include "abreast/malloc_policy.h"
 #include "abreast/wait_before_read.h"
+#include "client_wait.h"
 #include "libpq/libpq.h"
 #include "miscadmin.h"
 #include "postmaster/postmaster.h"
 #include "storage/latch.h"
-#include "storage/pmsignal.h"
 #include "utils/guc.h"
 #include "utils/injection_point.h"
 #include "utils/wait_event.h"
-
-#if defined(__linux__) && defined(USE_POSTMASTER_DEATH_SIGNAL)
-#define USE_BLOCKING_READS
-#endif
 
 typedef enum ClientWaitCounter
 {
@@ -210,44 +205,6 @@ AbreastNoteSignal(int signo)
 	NoteDisturbance();
 }
 
-#ifdef USE_BLOCKING_READS
-/* Does the library import a way to the client's socket?  If in doubt, yes. */
-static bool
-MayReachSocket(void *handle)
-{
-	static const char *const ways[] = {
-		"MyProcPort", "MyClientSocket", "FeBeWaitSet", "ClientAuthentication_hook"
-	};
-	struct link_map *map;
-	uintptr_t	names = 0;
-	size_t		size = 0;
-
-	if (dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0)
-		return true;
-	for (int i = 0; map->l_ld[i].d_tag != DT_NULL; i++)
-	{
-		if (map->l_ld[i].d_tag == DT_STRTAB)
-			names = map->l_ld[i].d_un.d_ptr;
-		else if (map->l_ld[i].d_tag == DT_STRSZ)
-			size = map->l_ld[i].d_un.d_val;
-	}
-	if (names == 0 || size == 0)
-		return true;
-
-	/* some loaders leave this as an offset */
-	if (names < map->l_addr)
-		names += map->l_addr;
-
-	/* the linker may store a name as the tail of a longer one */
-	for (int i = 0; i < lengthof(ways); i++)
-	{
-		if (memmem((const void *) names, size, ways[i], strlen(ways[i]) + 1))
-			return true;
-	}
-	return false;
-}
-#endif
-
 /*
  * A library has been opened.  If it can use the client's socket itself, it must
  * find that as in stock (WAIT_BEFORE_READ-9).
@@ -332,9 +289,9 @@ CountSleeps(void)
 }
 
 /*
- * Block in recv(), and suspend blocking if that took more than one sleep.  Linux
- * wakes the reader of a Unix socket whenever its peer takes what it has sent
- * (WAIT_BEFORE_READ-10).
+ * Block in recv(), and suspend blocking if that took more than one sleep.
+ * Linux wakes the reader of a Unix socket whenever its peer takes what it has
+ * sent (WAIT_BEFORE_READ-10).
  */
 static pg_noinline ssize_t
 ReceiveAsSample(Port *port, void *buffer, size_t size)

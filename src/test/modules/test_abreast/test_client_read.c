@@ -70,7 +70,7 @@ test_set_latch(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* If this library imported MyProcPort, no read would block once it is loaded. */
+/* If this library imported MyProcPort, loading it would bar blocking reads. */
 Datum
 test_socket_blocks(PG_FUNCTION_ARGS)
 {
