@@ -182,7 +182,8 @@ TranslateKey(Lookup *lookup, int number, Node *clause, Node *original)
 
 /*
  * A scan compares the columns that have no condition too, when it skips over
- * their values.
+ * their values.  An array's elements are compared by their type's default
+ * operator class, which a user can supply at any time.
  */
 static bool
 IsPlainIndex(Oid index)
@@ -196,9 +197,11 @@ IsPlainIndex(Oid index)
 		 OidIsValid(opclass = get_index_column_opclass(index, column));
 		 column++)
 	{
+		Oid			type = get_atttype(index, column);
+
 		if (!IsBuiltIn(get_opclass_family(opclass)) ||
 			opclass >= FirstNormalObjectId ||
-			!IsPlainType(get_atttype(index, column)))
+			!IsPlainType(type) || type_is_array_domain(type))
 			return false;
 	}
 	return true;

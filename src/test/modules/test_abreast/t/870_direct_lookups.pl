@@ -243,6 +243,22 @@ foreach my $text (
 	same("declined: $text", { hits => 0, declined_plan => 1 }, [ look('s', 1) ]);
 }
 
+# An array's elements are compared by their type's default operator class, which
+# may be a user's, and may be made after the plan.
+$admin->query_safe(
+	q{CREATE DOMAIN words AS varchar[];
+	CREATE TABLE tagged AS SELECT 1 AS k, '{a}'::varchar[] AS tags, 2 AS n, words '{a}' AS more;
+	CREATE INDEX ON tagged (tags);
+	CREATE INDEX ON tagged (more, n);
+	CREATE FUNCTION compare_words(varchar, varchar) RETURNS int LANGUAGE sql IMMUTABLE
+	  AS 'SELECT bttextcmp($1, $2) FROM pg_am LIMIT 1'});
+prepare('tags', 'SELECT k FROM tagged WHERE tags >= $1', '{a}');
+prepare('skipped', 'SELECT k FROM tagged WHERE n > $1', 1);
+$admin->query_safe(
+	'CREATE OPERATOR CLASS word_ops DEFAULT FOR TYPE varchar USING btree AS FUNCTION 1 compare_words(varchar, varchar)');
+same('declined: an index of arrays', { hits => 0, declined_plan => 2 }, [ look('tags', '{a}'), look('skipped', 1) ]);
+$admin->query_safe('DROP OPERATOR FAMILY word_ops USING btree');
+
 # Which messages are served (DIRECT_LOOKUPS-5).
 prepare('range', 'SELECT k, code FROM item WHERE k < $1', 5);
 foreach my $case (

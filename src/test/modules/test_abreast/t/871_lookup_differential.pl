@@ -79,7 +79,10 @@ sub insert_rows
 sub new_index
 {
 	my %seen;
-	my @keys = grep { !$seen{$_}++ } map { pick(@columns) } 0 .. rand 3;
+
+	# An index with a key that is an array would be declined.
+	my @scalars = grep { $type_of{$_} !~ /^numbers$|\[\]$/ } @columns;
+	my @keys = grep { !$seen{$_}++ } map { pick(@scalars ? @scalars : @columns) } 0 .. rand 3;
 	my @orders = map { $_ . pick('', '', ' DESC', ' NULLS FIRST') } @keys;
 	push @indexes, { keys => \@keys, order => $orders[0] };
 	return 'CREATE INDEX ON t (' . join(', ', @orders) . ')' . (chance(0.2) ? " INCLUDE ($columns[0])" : '');
