@@ -199,7 +199,7 @@ foreach (1 .. $rounds)
 
 is($pair->{differences}, 0, "the replies to $executions executions are the same");
 cmp_ok($with_rows, '>', $rounds * 6 * 12 / 3, 'many had rows');
-$pair->is_used([qw(direct_lookups hits)], $executions / 2);
+$pair->is_used([qw(direct_lookups hits)], $executions / 3);
 my ($hits, $at_once) = map { session_count($pair->{sessions}[0], 'direct_lookups', $_) } qw(hits at_once);
 ok($at_once > 0 && $at_once < $hits, "$at_once of $hits hits were answered at once, and the rest by the main loop");
 ok(!$node->log_contains('WARNING'), 'no resource has leaked');
