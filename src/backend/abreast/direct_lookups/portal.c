@@ -262,6 +262,8 @@ RunLookup(bool describe)
 		DescribeLookup(&sender, AbreastLookupQuery.plannedstmt);
 	CHECK_FOR_INTERRUPTS();
 
+	/* nothing that we allow needs this, but code that lacks it can crash */
+	PushActiveSnapshot(execution.snapshot);
 	run = TripwireBegin(&AbreastLookupQuery);
 	if (timer != NULL)
 		InstrStartNode(timer);
@@ -273,6 +275,7 @@ RunLookup(bool describe)
 	TripwireEnd(&run, &AbreastLookupQuery, 0);
 	if (timer != NULL)
 		InstrStopNode(timer, (double) rows);
+	PopActiveSnapshot();
 
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(oldcontext);
