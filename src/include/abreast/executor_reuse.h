@@ -49,6 +49,7 @@ typedef struct PlanNote
 /* kept_executor.c */
 extern PlanNote *AbreastKeptExecutorNote(CachedPlan *cached);
 extern PGDLLIMPORT KeptObserver AbreastKeptExecutorObserver;
+extern void AbreastKeptExecutorCountLookup(PlanNote *note);
 extern int64 AbreastKeptExecutorRuns(CachedPlan *cached, Cause *last_refusal);
 extern const char *AbreastKeptExecutorReason(Cause cause);
 extern Cause AbreastKeptExecutorNotCached(const char *words);

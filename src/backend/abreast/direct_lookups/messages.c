@@ -108,7 +108,7 @@ AbreastBindLookup(Portal portal, ParamListInfo params, int nformats,
 		return false;
 	if (!StartLookup(portal, lookup, params))
 		return Decline(LOOKUP_DECLINED_MESSAGES);
-	note->runs++;
+	AbreastKeptExecutorCountLookup(note);
 	AbreastCount(&LookupCounters, LOOKUP_HITS);
 	return true;
 }

@@ -187,6 +187,14 @@ AbreastKeptExecutorNote(CachedPlan *cached)
 	return &plan->note;
 }
 
+/* An execution has built no executor, which is what users ask our counts. */
+void
+AbreastKeptExecutorCountLookup(PlanNote *note)
+{
+	note->runs++;
+	AbreastCount(&KeptCounters, KEPT_HITS);
+}
+
 const char *
 AbreastKeptExecutorReason(Cause cause)
 {
