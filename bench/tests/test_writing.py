@@ -39,7 +39,8 @@ class WritingTest(unittest.TestCase):
             self.assertIn(name, second.label)
             self.assertIn(f"ALTER SYSTEM SET {name} = off", steps.sql.call_args.args)
 
-    def test_no_load_that_writes_is_timed_without_the_defaults(self) -> None:
+    def test_a_load_that_writes_is_timed_with_the_defaults_unless_it_is_about_flushes(self) -> None:
         self.assertEqual([workload.name for workload in WORKLOADS for measure in workload.measures
                           if workload.load.writes and measure.name == "throughput"
+                          and not workload.settings.keys() >= {"fsync", "synchronous_commit"}
                           and not isinstance(measure, writing.WriteThroughput)], [])
