@@ -461,8 +461,13 @@ $observer = new_observer($node);
 	is(sleeps_in($client), 'wait', 'a reused process starts its session as a new one does');
 	is(sleeps_in(send_requests($client)), 'read', 'and then blocks on its new socket');
 
-	quietly($client, "SELECT length(repeat('x', 3000000))") foreach 1 .. 5;
-	is(sleeps_in(send_requests($client)), 'wait', 'memory to give back needs a wait with a timeout');
+  SKIP:
+	{
+		skip "the malloc policy needs a recent glibc's malloc", 1
+		  if $observer->query_safe('SELECT status FROM abreast_malloc') ne 'on';
+		quietly($client, "SELECT length(repeat('x', 3000000))") foreach 1 .. 5;
+		is(sleeps_in(send_requests($client)), 'wait', 'memory to give back needs a wait with a timeout');
+	}
 }
 $observer->quit;
 $node->stop;
