@@ -463,7 +463,7 @@ $observer = new_observer($node);
 
   SKIP:
 	{
-		skip "the malloc policy needs a recent glibc's malloc", 1
+		skip "the policy needs a recent glibc's malloc", 1
 		  if $observer->query_safe('SELECT status FROM abreast_malloc') ne 'on';
 		quietly($client, "SELECT length(repeat('x', 3000000))") foreach 1 .. 5;
 		is(sleeps_in(send_requests($client)), 'wait', 'memory to give back needs a wait with a timeout');
