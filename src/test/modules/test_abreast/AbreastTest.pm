@@ -9,6 +9,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use File::Copy;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -19,6 +20,7 @@ our @EXPORT = qw(
   test_seed
   start_primary
   start_standby
+  start_tls
   catch_up
   declare_function
   server_count
@@ -51,6 +53,21 @@ sub declare_function
 	$node->safe_psql('postgres',
 		"CREATE FUNCTION $signature AS 'test_abreast' LANGUAGE C STRICT");
 	return;
+}
+
+# Restart a server with TLS, and return a connection string that requires it.
+sub start_tls
+{
+	my ($node) = @_;
+	foreach my $kind (qw(crt key))
+	{
+		my $file = $node->data_dir . "/server.$kind";
+		copy("../../ssl/ssl/server-cn-only.$kind", $file) or die "$file: $!";
+		chmod(0600, $file) or die "$file: $!";
+	}
+	$node->append_conf('postgresql.conf', "ssl = on\nlisten_addresses = '127.0.0.1'");
+	$node->restart;
+	return 'host=127.0.0.1 dbname=postgres sslmode=require port=' . $node->port;
 }
 
 # Start a server with these lines of configuration, and our extensions.  Unless

@@ -7,7 +7,6 @@ use strict;
 use warnings FATAL => 'all';
 
 use AbreastTest;
-use File::Copy;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -16,19 +15,7 @@ use WireClient;
 
 my $node = start_primary('main');
 my %transports = (plain => $node->connstr('postgres'));
-my $has_tls = check_pg_config('#define USE_OPENSSL 1');
-if ($has_tls)
-{
-	foreach my $kind (qw(crt key))
-	{
-		my $file = $node->data_dir . "/server.$kind";
-		copy("../../ssl/ssl/server-cn-only.$kind", $file) or die "$file: $!";
-		chmod(0600, $file) or die "$file: $!";
-	}
-	$node->append_conf('postgresql.conf', "ssl = on\nlisten_addresses = '127.0.0.1'");
-	$node->restart;
-	$transports{TLS} = 'host=127.0.0.1 dbname=postgres sslmode=require port=' . $node->port;
-}
+$transports{TLS} = start_tls($node) if check_pg_config('#define USE_OPENSSL 1');
 my $observer = open_session($node);
 
 # This keeps a session's reads from blocking.  t/771 tests those that do.

@@ -8,7 +8,6 @@ use warnings FATAL => 'all';
 
 use AbreastTest;
 use Fcntl qw(O_WRONLY);
-use File::Copy;
 use IO::Socket::UNIX;
 use ParkedClient;
 use PostgreSQL::Test::Cluster;
@@ -48,18 +47,7 @@ declare_function($node, $_)
 $node->safe_psql('postgres', 'CREATE TABLE t (n int)');
 
 my %transports = (plain => $node->connstr('postgres') . ' sslmode=disable');
-if (check_pg_config('#define USE_OPENSSL 1'))
-{
-	foreach my $kind (qw(crt key))
-	{
-		my $file = $node->data_dir . "/server.$kind";
-		copy("../../ssl/ssl/server-cn-only.$kind", $file) or die "$file: $!";
-		chmod(0600, $file) or die "$file: $!";
-	}
-	$node->append_conf('postgresql.conf', 'ssl = on');
-	$node->restart;
-	$transports{TLS} = 'host=127.0.0.1 dbname=postgres sslmode=require port=' . $node->port;
-}
+$transports{TLS} = start_tls($node) if check_pg_config('#define USE_OPENSSL 1');
 
 # It adds nothing to the server's count of blocking reads.
 sub new_observer
