@@ -29,6 +29,7 @@ prepare_replay() {
 	for name in ${BUILDS:-replay}; do
 		[[ $name =~ ^(replay|release|release-pgo)$ ]] || die "BUILDS may name replay, release and release-pgo, not \"$name\""
 	done
+	[[ ${REUSE:-yes} =~ ^(yes|no)(\ +(yes|no))?$ ]] || die "REUSE must be yes, no or both words, not \"$REUSE\""
 	for name in stock ${BUILDS:-replay}; do
 		"$config/build" --install "$name"
 	done
@@ -36,14 +37,15 @@ prepare_replay() {
 }
 
 run_replay() {
-	local seeds builds names
+	local seeds builds reuse names
 	read -r -a seeds <<<"${SEED:-1}"
 	read -r -a builds <<<"${BUILDS:-replay}"
+	read -r -a reuse <<<"${REUSE:-yes}"
 	read -r -a names <<<"${TESTS:-}"
 	as_server env PYTHONPATH="$work/tree/src/test" /usr/bin/python3 -B -m replay --stock "$work/install/stock" \
 		--builds "${builds[@]/#/$work/install/}" --source "$work/upstream" --regress "$work/obj/stock/src/test/regress" \
 		--output "$work/obj/recording" --seeds "${seeds[@]}" --tests "${names[@]}" --share "${SHARE:-100}" \
-		--protocols "${PROTOCOLS:-1}"
+		--protocols "${PROTOCOLS:-1}" --reuse "${reuse[@]}"
 }
 
 # Usage: source_apt RELEASE APT-GET-ARGUMENT...

@@ -10,8 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from .record import recording_in
-from .reuse import compile_library
-from .run import CARRIED, COUNTERS, Job, Outcome, run
+from .reuse import Subject, compile_library
+from .run import CARRIED, COUNTERS, REUSED, Job, Outcome, run
 from .script import Recording
 from .server import make_template
 
@@ -26,25 +26,27 @@ def listing(counts: Counter[str]) -> str:
     return "".join(f"\n#   {count:9,} {name}" for name, count in sorted(counts.items()))
 
 
-def summarise(outcomes: list[Outcome], whole: bool) -> bool:
+def summarise(subjects: list[Subject], outcomes: list[Outcome], whole: bool) -> bool:
     """Prints the totals, and a last line like that of pg_regress."""
     passed, failed = sum(outcome.passed for outcome in outcomes), sum(outcome.failed for outcome in outcomes)
     print("# Sent to each server:" + listing(sum((outcome.sent for outcome in outcomes), Counter())))
     compared: defaultdict[str, Counter[str]] = defaultdict(Counter)
     served: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(dict.fromkeys(COUNTERS, 0)))
     for outcome in outcomes:
-        for build in outcome.compared:
-            compared[build].update(outcome.compared[build])
-            served[build].update(outcome.served.get(build, {}))
-    for build in compared:
-        print(f"# Replies of {build}:{listing(compared[build])}\n# Served by {build}:{listing(served[build])}")
+        for name in outcome.compared:
+            compared[name].update(outcome.compared[name])
+            served[name].update(outcome.served.get(name, {}))
+    for subject in subjects:
+        name = subject.name
+        print(f"# Replies of {name}:{listing(compared[name])}\n# Served by {name}:{listing(served[name])}")
         # A few tests by themselves need not reach every cache.
-        for name in (*COUNTERS, *CARRIED.values()) if whole else ():
-            if served[build][name]:
+        expected = dict.fromkeys(COUNTERS, True) | dict.fromkeys((REUSED, *CARRIED.values()), subject.reuses)
+        for counter, is_expected in expected.items() if whole else ():
+            if bool(served[name][counter]) == is_expected:
                 passed += 1
             else:
                 failed += 1
-                print(f"not ok - {build} counted no {name}")
+                print(f"not ok - {name} counted {served[name][counter] or 'no'} {counter}")
     print(f"# {failed} of {passed + failed} tests failed." if failed else f"# All {passed} tests passed.")
     return not failed
 
@@ -53,6 +55,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="replay", description=__doc__)
     parser.add_argument("--stock", type=folder, required=True, help="the installation of stock PostgreSQL")
     parser.add_argument("--builds", type=folder, required=True, nargs="+", help="installations of Abreast")
+    parser.add_argument("--reuse", choices=("yes", "no"), nargs="+", default=["yes"],
+                        help="whether a process serves several sessions; each build gets a server for each word")
     parser.add_argument("--source", type=folder, required=True, help="PostgreSQL's source")
     parser.add_argument("--regress", type=folder, required=True, help="where stock's pg_regress and regress.so are")
     parser.add_argument("--output", type=folder, required=True, help="for the recording, and the scripts that failed")
@@ -78,7 +82,8 @@ def main() -> int:
             parser.error(f"there is no test named {', '.join(sorted(unknown))}")
         for build in options.builds:
             compile_library(build, scratch)
-        jobs = [Job(suite, seed, options.stock, options.builds, options.tests, options.share, options.protocols, path,
+        subjects = [Subject(build, word == "yes") for build in options.builds for word in dict.fromkeys(options.reuse)]
+        jobs = [Job(suite, seed, options.stock, subjects, options.tests, options.share, options.protocols, path,
                     template, scratch, options.output)
                 for suite in recording.suites for seed in dict.fromkeys(options.seeds)]
         outcomes = []
@@ -87,7 +92,7 @@ def main() -> int:
                 outcomes.append(outcome)
                 print(f"# {job.suite} with seed {job.seed}: {outcome.failed} of {outcome.passed + outcome.failed} "
                       f"failed, after {time.monotonic() - began:.0f} s", flush=True)
-    return 0 if summarise(outcomes, whole=not options.tests) else 1
+    return 0 if summarise(subjects, outcomes, whole=not options.tests) else 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,21 @@
-"""Makes Abreast's servers reuse their processes, under the ledger."""
+"""Makes Abreast's servers reuse their processes, under the ledger, or give each session a new one."""
 import os
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import judge
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A server under test."""
+    build: Path
+    reuses: bool
+
+    @property
+    def name(self) -> str:
+        return self.build.name if self.reuses else f"{self.build.name} without reuse"
 
 
 def library_of(build: Path, scratch: Path) -> Path:
@@ -21,9 +33,15 @@ def compile_library(build: Path, scratch: Path) -> None:
                     f"PG_CONFIG={build}/bin/pg_config"], cwd=folder, env=environment, check=True)
 
 
-def settings(build: Path, scratch: Path) -> list[str]:
+def is_under_ledger(subject: Subject, scratch: Path) -> bool:
+    return subject.reuses and library_of(subject.build, scratch).exists()
+
+
+def settings(subject: Subject, scratch: Path) -> list[str]:
     """A server may wait long for the next test, while stock leads the way."""
+    if not subject.reuses:
+        return ["abreast.parked_backends=0"]
     forced = ["abreast.force_parking=on", "abreast.parked_backend_idle_time=1h",
               "abreast.park_with_libraries=ledger,regress"]
-    library = library_of(build, scratch)
-    return [*forced, f"shared_preload_libraries={library}"] if library.exists() else forced
+    library = library_of(subject.build, scratch)
+    return [*forced, f"shared_preload_libraries={library}"] if is_under_ledger(subject, scratch) else forced

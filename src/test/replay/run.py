@@ -1,4 +1,4 @@
-"""Replays one suite with one seed: on stock, on each build of Abreast, and on stock again.
+"""Replays one suite with one seed: on stock, on each server of Abreast, and on stock again.
 
 Each server has a thread, and takes a test as soon as the one before it has finished that test.  The second run of
 stock comes last, so that a clock which has moved between stock and Abreast has also moved between the two of stock.
@@ -19,13 +19,15 @@ from . import report, reuse, visits, wire
 from .follow import Crash, Played, follow
 from .judge import Difference, Judge
 from .lead import Leader
+from .reuse import Subject
 from .rules import Rules
 from .script import Recording, Replies, Script, Test
 from .server import Server
 
 COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
             "plan_cache_entries partition_hits", "plan_cache_entries shortcuts",
-            "executor_reuse hits", "executor_reuse write_hits", "parked_backends reused")
+            "executor_reuse hits", "executor_reuse write_hits")
+REUSED = "parked_backends reused"
 # The hits in the test "visits", which come only from what earlier sessions have learned.
 CARRIED = {"plan_cache_entries hits": "plans from earlier sessions",
            "executor_reuse hits": "executors from earlier sessions"}
@@ -40,7 +42,7 @@ class Job:
     suite: str
     seed: int
     stock: Path
-    builds: list[Path]
+    subjects: list[Subject]
     names: list[str]  # of the tests to repeat, if not all
     share: int  # the percentage of the tests to repeat
     protocols: int  # by how many each statement is sent
@@ -83,7 +85,7 @@ def counters_of(server: Server) -> Counter[str]:
 def served_by(server: Server) -> Counter[str]:
     """This also says why other processes did not park."""
     return Counter({name: count for name, count in counters_of(server).items()
-                    if name in COUNTERS or count and name.startswith("parked_backends exited")})
+                    if name in (*COUNTERS, REUSED) or count and name.startswith("parked_backends exited")})
 
 
 def follow_leader(server: Server, test: Test, led: "Future[Led]", served: Counter[str]) -> Played:
@@ -96,18 +98,18 @@ def follow_leader(server: Server, test: Test, led: "Future[Led]", served: Counte
     return played
 
 
-def check_ledger(job: Job, build: Path, server: Server, outcome: Outcome) -> None:
+def check_ledger(job: Job, subject: Subject, server: Server, outcome: Outcome) -> None:
     verdict = judge_cluster(server.folder)
-    outcome.served[build.name]["reused sessions under the ledger"] = verdict.reused
+    outcome.served[subject.name]["reused sessions under the ledger"] = verdict.reused
     if complaints := verdict.complaints():
         outcome.failed += 1
-        print(f"not ok - the ledger on {build.name} with seed {job.seed}", *complaints, sep="\n    ", flush=True)
+        print(f"not ok - the ledger on {subject.name} with seed {job.seed}", *complaints, sep="\n    ", flush=True)
     else:
         outcome.passed += 1
-        print(f"ok {outcome.passed} - the ledger on {build.name} with seed {job.seed}", flush=True)
+        print(f"ok {outcome.passed} - the ledger on {subject.name} with seed {job.seed}", flush=True)
 
 
-def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures: list[Crash | Difference],
+def announce(job: Job, test: Test, subject: Subject, scripts: list[Script], failures: list[Crash | Difference],
              crashed: bool) -> None:
     path = job.output / f"{test.name.replace('/', '_')}.{job.seed}.sql"
     path.write_bytes(wire.encode(report.transcript(scripts)))
@@ -122,9 +124,9 @@ def announce(job: Job, test: Test, build: Path, scripts: list[Script], failures:
     if crashed:
         lines.append("The server crashed in an earlier test, which may have left its data different.")
     lines.append(f"All that was sent is in {path}.")
-    lines.append(f"To run it again: make check-replay SEED={job.seed} TESTS={test.name} BUILDS={build.name} "
-                 f"PROTOCOLS={job.protocols}")
-    text = f"not ok - {test.name} on {build.name} with seed {job.seed}\n" + textwrap.indent("\n".join(lines), "    ")
+    lines.append(f"To run it again: make check-replay SEED={job.seed} TESTS={test.name} BUILDS={subject.build.name} "
+                 f"REUSE={'yes' if subject.reuses else 'no'} PROTOCOLS={job.protocols}")
+    text = f"not ok - {test.name} on {subject.name} with seed {job.seed}\n" + textwrap.indent("\n".join(lines), "    ")
     print(wire.encode(text).decode(errors="backslashreplace"), flush=True)
 
 
@@ -132,15 +134,15 @@ def run(job: Job) -> Outcome:
     recording: Recording = pickle.loads(job.recording.read_bytes())
     tests = select(job, recording.suites[job.suite])
     rules = Rules(recording)
-    outcome = Outcome(compared={build.name: Counter() for build in job.builds},
-                      served={build.name: Counter() for build in job.builds})
+    outcome = Outcome(compared={subject.name: Counter() for subject in job.subjects},
+                      served={subject.name: Counter() for subject in job.subjects})
     if not tests:
         return outcome
     with ExitStack() as stack:
         servers, threads = [], []
-        for number, installation in enumerate((job.stock, *job.builds, job.stock)):
+        ours = [(subject.build, reuse.settings(subject, job.scratch)) for subject in job.subjects]
+        for number, (installation, settings) in enumerate(((job.stock, []), *ours, (job.stock, []))):
             threads.append(stack.enter_context(ThreadPoolExecutor(1)))
-            settings = reuse.settings(installation, job.scratch) if 0 < number <= len(job.builds) else []
             folder = job.scratch / f"{job.suite}.{job.seed}.{number}"
             servers.append(Server(installation, job.template, folder, settings))
             stack.callback(servers[-1].stop)
@@ -152,30 +154,32 @@ def run(job: Job) -> Outcome:
         pending = []
         for test, protocols in tests:
             led = threads[0].submit(leader.play, test, protocols)
-            pending.append((test, led, [thread.submit(follow_leader, server, test, led, outcome.served[build.name])
-                                        for build, server, thread in zip(job.builds, servers[1:], threads[1:])]))
+            following = [thread.submit(follow_leader, server, test, led, outcome.served[subject.name])
+                         for subject, server, thread in zip(job.subjects, servers[1:], threads[1:])]
+            pending.append((test, led, following))
 
-        crashed: set[Path] = set()
+        crashed: set[Subject] = set()
         while pending:
             test, led, following = pending.pop(0)
             judge = Judge(*led.result(), rules)
-            played = {build: future.result() for build, future in zip(job.builds, following)}
-            suspects = {build: judge.suspects(played[build].replies, outcome.compared[build.name]) for build in played}
+            played = {subject: future.result() for subject, future in zip(job.subjects, following)}
+            suspects = {subject: judge.suspects(played[subject].replies, outcome.compared[subject.name])
+                        for subject in played}
             judge.run_again(servers[-1], test.shared)
-            for build in job.builds:
+            for subject in job.subjects:
                 failures: list[Crash | Difference] = [
-                    *played[build].crashes, *judge.convict(suspects[build], outcome.compared[build.name])]
+                    *played[subject].crashes, *judge.convict(suspects[subject], outcome.compared[subject.name])]
                 if failures:
-                    announce(job, test, build, judge.scripts, failures, build in crashed)
-                if played[build].crashes:
-                    crashed.add(build)
+                    announce(job, test, subject, judge.scripts, failures, subject in crashed)
+                if played[subject].crashes:
+                    crashed.add(subject)
                 outcome.failed += bool(failures)
                 outcome.passed += not failures
                 if not failures:
-                    print(f"ok {outcome.passed} - {test.name} on {build.name} with seed {job.seed}", flush=True)
-        for build, server in zip(job.builds, servers[1:]):
-            outcome.served[build.name].update(served_by(server))
-            if reuse.library_of(build, job.scratch).exists():
-                check_ledger(job, build, server, outcome)
+                    print(f"ok {outcome.passed} - {test.name} on {subject.name} with seed {job.seed}", flush=True)
+        for subject, server in zip(job.subjects, servers[1:]):
+            outcome.served[subject.name].update(served_by(server))
+            if reuse.is_under_ledger(subject, job.scratch):
+                check_ledger(job, subject, server, outcome)
         outcome.sent = leader.counts
     return outcome

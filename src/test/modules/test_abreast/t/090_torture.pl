@@ -6,8 +6,9 @@
 # The readers check every answer as they go, and the visitors every session that
 # they get from a reused process.  Their scripts are in torture/.
 #
-# ABREAST_SECONDS is how long it goes on.  The seed fixes the rounds, the faults
-# and what each client sends, but not how they interleave.
+# It goes on for ABREAST_SECONDS, and for ABREAST_ROUNDS at least.  ABREAST_FAULT
+# may name the only fault to make.  The seed fixes the rounds, the faults and
+# what each client sends, but not how they interleave.
 
 use strict;
 use warnings FATAL => 'all';
@@ -15,7 +16,7 @@ use warnings FATAL => 'all';
 use SmallDisk '512M';
 
 use AbreastTest;
-use List::Util qw(shuffle);
+use List::Util qw(max shuffle);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep time);
@@ -358,16 +359,25 @@ sub round
 catch_up($primary, $standby);
 audit_logs('restart');
 
+my @chosen = $ENV{ABREAST_FAULT} || sort keys %faults;
+BAIL_OUT("there is no fault \"$chosen[0]\"; choose from: " . join ', ', sort keys %faults)
+  unless $faults{ $chosen[0] };
+
 # Every fault has its turn, in a new order each time.
 my $deadline = time + $seconds;
 my ($rounds, @due) = (0);
-while (time < $deadline || $rounds < keys %faults)
+while (time < $deadline || $rounds < max(scalar @chosen, $ENV{ABREAST_ROUNDS} // 0))
 {
-	@due = shuffle sort keys %faults unless @due;
+	@due = shuffle @chosen unless @due;
 	my $fault = shift @due;
 	$rounds++;
 	subtest("round $rounds: $fault", \&round, $fault);
-	next unless $broken;
+	last if $broken;
+}
+
+# The rounds of one fault need not reach everything.
+if ($broken || @chosen == 1)
+{
 	done_testing();
 	exit;
 }
