@@ -1,11 +1,19 @@
 """What the tests of the installed packages share."""
 
+import os
 import re
 
 from manual import SOURCE, WORK, ContainerCase, blocks
 
 PACKAGES = WORK / "dist"
 LOG = "/var/log/postgresql/postgresql-18-main.log"
+STOCK = os.environ["STOCK_INSTALL"]
+
+# Debian 12 has no PostgreSQL 18, so our stock build stands where that would.
+STAND_IN = f"""
+    cp -R {STOCK} /usr/lib/postgresql/18
+    mkdir -p /usr/share/postgresql/18/extension
+"""
 
 
 def released(release):

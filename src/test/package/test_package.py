@@ -1,17 +1,7 @@
 """The packages, under the commands of doc/switching.md."""
 
-import os
-
 from manual import blocks
-from packages import LOG, PACKAGES, DebianCase, PackageCase, released
-
-STOCK = os.environ["STOCK_INSTALL"]
-
-# Debian 12 has no PostgreSQL 18, so our stock build stands where that would.
-STAND_IN = f"""
-    cp -R {STOCK} /usr/lib/postgresql/18
-    mkdir -p /usr/share/postgresql/18/extension
-"""
+from packages import LOG, PACKAGES, STAND_IN, STOCK, DebianCase, PackageCase, released
 
 # An extension that no package owns. It is both where Debian would put it and where the stand-in looks.
 OUTSIDE = """

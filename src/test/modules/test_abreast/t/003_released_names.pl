@@ -14,10 +14,16 @@ use Text::ParseWords qw(shellwords);
 
 my $node = start_primary('main');
 
+sub version { return $node->safe_psql('postgres', "SELECT extversion FROM pg_extension WHERE extname = 'abreast'"); }
+
+# The names of a kind, without those that came after the installed extension.
 sub released
 {
 	my ($kind) = @_;
-	my @names = slurp_file('released_names.txt') =~ /^$kind (.*)/mg or die "no $kind has been released";
+	my ($text, %later) = split /^extension (.*)/m, slurp_file('released_names.txt');
+	my $version = version();
+	$text .= $later{$_} foreach grep { !$version || $_ le $version } sort keys %later;
+	my @names = $text =~ /^$kind (.*)/mg or die "no $kind has been released";
 	return @names;
 }
 
@@ -33,8 +39,7 @@ sub all_present
 sub check_extension
 {
 	my ($when) = @_;
-	my $old = $node->safe_psql('postgres', "SELECT extversion < '1.2' FROM pg_extension WHERE extname = 'abreast'") eq 't';
-	my %renamed = $old ? () : map { split } released('renamed');
+	my %renamed = version() lt '1.2' ? () : map { split } released('renamed');
 	my %present = map { $_ => 1 } split /\n/,
 	  $node->safe_psql('postgres', "SELECT mechanism || '/' || counter FROM abreast_counters");
 	my @counters = map { ($renamed{$_} // $_) =~ s{^(\w+/)}{$renamed{$1} // $1}er } released('counter');
