@@ -7,7 +7,7 @@ abreast_counter:
   metrics:
     - mechanism: {usage: LABEL, description: The mechanism that counts}
     - counter: {usage: LABEL, description: What it counts}
-    - total: {usage: COUNTER, description: A count over all processes since the server started}
+    - total: {usage: COUNTER, description: A count over all processes since the last start or reset}
 
 abreast_hits:
   master: true
@@ -25,7 +25,7 @@ abreast_declines:
   metrics:
     - mechanism: {usage: LABEL, description: The mechanism that declined}
     - reason: {usage: LABEL, description: Why it declined}
-    - total: {usage: COUNTER, description: Times that it left the work to PostgreSQL's own code}
+    - total: {usage: COUNTER, description: Times that it left the work to a slower path}
 
 abreast_hit:
   master: true
@@ -41,7 +41,7 @@ abreast_hit:
          ) AS caches (mechanism, hits, misses)
   metrics:
     - mechanism: {usage: LABEL, description: The mechanism}
-    - ratio: {usage: GAUGE, description: The share of its work that it has served since the server started}
+    - ratio: {usage: GAUGE, description: The share of its work that it has served since the last start or reset}
 
 abreast_mechanism:
   master: true
