@@ -3,55 +3,16 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from . import process
-from .model import Figure, Measure, Sizes, Turn
-from .pgbench import Load, Run
+from .model import Figure, Measure, Turn
+from .pgbench import Load
 from .server import Server
 from .tool_output import calls_of, parse_strace
 
 
 def clients_label(clients: int) -> str:
     return "1 client" if clients == 1 else f"{clients} clients"
-
-
-@dataclass
-class Throughput(Measure):
-    """Transactions a second, perhaps beside a second load from a quarter as many clients."""
-
-    clients: Literal["all", "most"] | tuple[int, ...] = "most"  # of the default counts, or these; --clients wins
-    beside: Load | None = None
-    least_scale: int = 1
-    name = "throughput"
-    noisy = True
-
-    def counts(self, sizes: Sizes) -> tuple[int, ...]:
-        """Of clients."""
-        if sizes.clients_chosen or self.clients == "all":
-            return sizes.clients
-        return self.clients if isinstance(self.clients, tuple) else sizes.clients[-1:]
-
-    def take(self, turn: Turn) -> list[Figure]:
-        sizes, load = turn.sizes, turn.workload.load
-        counts = self.counts(sizes)
-        scale = max(sizes.scale, self.least_scale)
-        with turn.warm(turn.server(scale, copy=bool(self.beside and self.beside.writes))) as server:
-            if warm_up := sizes.duration // 3:
-                server.pgbench(load, Run(counts[-1], seconds=warm_up, seed=0))
-            return [Figure(f"transactions a second, {clients_label(clients)}",
-                           self._run(server, load, clients, sizes.duration), clients, server.memory_detail())
-                    for clients in counts]
-
-    def _run(self, server: Server, load: Load, clients: int, seconds: int) -> float:
-        run = Run(clients, seconds, seed=clients)
-        if not self.beside:
-            return server.pgbench(load, run)
-        command = server.pgbench_command(self.beside, Run(max(clients // 4, 1), seconds, seed=0))
-        with process.started(command, server.writable.client_environment) as beside:
-            tps = server.pgbench(load, run)
-            beside.finish()
-        return tps
 
 
 @dataclass

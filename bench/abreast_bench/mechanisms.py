@@ -9,12 +9,13 @@ from .conflict_trace import Span
 from .connections import FORKED, REUSED
 from .costs import AllSystemCalls
 from .datasets import EVENTS, Dataset
-from .measures import Probe, SystemCalls, Throughput
+from .measures import Probe, SystemCalls
 from .meters import Instructions
 from .model import Figure, Measure, Turn, Workload
 from .notify import NOTIFIERS
 from .pgbench import Load
 from .shop import SHOP, TEXTS
+from .steady import Throughput
 
 GROUP = "mechanisms"
 
@@ -30,7 +31,7 @@ BRIEF = Span(5000, 100)
 # Large enough that the processor's caches hold few of its leaves and rows.
 UNCACHED_SCALE = 40
 
-# A write to a partitioned table keeps no executor, so each one needs its partition's constraints anew.
+# An insert is routed to its partition in each execution, and so needs that partition's constraints anew.
 READINGS = Dataset("readings", """
     CREATE TABLE reading (
         sensor int NOT NULL CHECK (sensor > 0),

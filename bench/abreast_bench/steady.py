@@ -12,10 +12,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from . import process
-from .measures import Throughput, clients_label
-from .model import Figure, Turn
+from .measures import clients_label
+from .model import Figure, Measure, Sizes, Turn
 from .pgbench import Load, Run
 from .process import BenchError
 from .server import Server
@@ -100,17 +101,42 @@ def rates(senders: Sequence[Sender], seconds: int) -> list[float]:
     return [sender.record.rate() for sender in senders]
 
 
-class SteadyThroughput(Throughput):
-    """Transactions a second, on the connections that the warm-up used."""
+@dataclass
+class Throughput(Measure):
+    """Transactions a second, perhaps beside a second load from a quarter as many clients."""
+
+    clients: Literal["all", "most"] | tuple[int, ...] = "most"  # of the default counts, or these; --clients wins
+    beside: Load | None = None
+    least_scale: int = 1
+    name = "throughput"
+    noisy = True
+
+    def counts(self, sizes: Sizes) -> tuple[int, ...]:
+        """Of clients."""
+        if sizes.clients_chosen or self.clients == "all":
+            return sizes.clients
+        return self.clients if isinstance(self.clients, tuple) else sizes.clients[-1:]
 
     def take(self, turn: Turn) -> list[Figure]:
         seconds, figures = turn.sizes.duration, []
-        with turn.warm(turn.server(turn.sizes.scale)) as server:
+        scale = max(turn.sizes.scale, self.least_scale)
+        with turn.warm(turn.server(scale, copy=bool(self.beside and self.beside.writes))) as server:
             for clients in self.counts(turn.sizes):
                 # Abreast takes more than a second to collapse even the smallest pool into huge pages.
-                with warm_senders(server, [turn.workload.load], clients, seconds, least=2) as senders:
+                with (warm_senders(server, [turn.workload.load], clients, seconds, least=2) as senders,
+                      self._other_load(server, clients, seconds)):
                     (rate,) = rates(senders, seconds)
                 server.await_idle(turn.workload.idle)
                 figures.append(Figure(f"transactions a second, {clients_label(clients)}", rate, clients,
                                       server.memory_detail()))
         return figures
+
+    @contextmanager
+    def _other_load(self, server: Server, clients: int, seconds: int) -> Iterator[None]:
+        if not self.beside:
+            yield
+            return
+        command = server.pgbench_command(self.beside, Run(max(clients // 4, 1), seconds, seed=0))
+        with process.started(command, server.writable.client_environment) as beside:
+            yield
+            beside.finish()

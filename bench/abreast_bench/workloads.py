@@ -14,7 +14,7 @@ from .empty_query import ShareOfEmptyQuery
 from .gitea import FORGE, Gitea
 from .losing import LOSING_WORKLOADS
 from .losing_plans import LOSING_PLAN_WORKLOADS
-from .measures import Probe, SystemCalls, Throughput, clients_label
+from .measures import Probe, SystemCalls, clients_label
 from .mechanisms import mechanism_workloads
 from .meters import Instructions, Levels, ProcessorTime
 from .model import WITH_STATEMENTS, Workload
@@ -28,7 +28,7 @@ from .shop import SHOP_READS, SHOP_WORKLOADS
 from .sites import SITE_WORKLOADS
 from .size import SIZE_WORKLOADS
 from .size_statements import STATEMENT_SIZE_WORKLOADS
-from .steady import SteadyThroughput
+from .steady import Throughput
 from .sysbench import Sysbench
 from .watched import WATCHED_WORKLOADS
 from .windows import NO_SCRIPT
@@ -102,7 +102,7 @@ PLAIN_WORKLOADS = (
     Workload(
         "pipeline", "32 prepared lookups to a pipeline",
         Load("\\startpipeline\n" + (UNIFORM_KEY + LOOKUP) * 32 + "\\endpipeline\n"),
-        (SteadyThroughput(),),
+        (Throughput(),),
     ),
     Workload(
         "select-declined", "a prepared lookup under an aggregate",

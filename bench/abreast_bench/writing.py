@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from . import disk
-from .measures import Throughput, clients_label
+from .measures import clients_label
 from .model import Figure, Turn
-from .steady import rates, warm_senders
+from .steady import Throughput, rates, warm_senders
 
 # How the labels end.
 DEFAULTS = "PostgreSQL's defaults"

@@ -66,6 +66,7 @@ extern bool AbreastCacheHasRoom(Size bytes);
 extern bool AbreastCacheMakeRoom(Size bytes, uint64 interval);
 extern bool AbreastCacheMayDisplace(const CacheItem *item, uint64 interval);
 extern Size AbreastCacheLargestItem(void);
+extern const char *AbreastCacheObstacle(void);
 extern void AbreastCacheItemAdd(CacheItem *item, Size bytes);
 extern void AbreastCacheItemResize(CacheItem *item, Size bytes);
 extern void AbreastCacheItemRemove(CacheItem *item);

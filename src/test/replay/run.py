@@ -140,8 +140,9 @@ def run(job: Job) -> Outcome:
         return outcome
     with ExitStack() as stack:
         servers, threads = [], []
+        stock: tuple[Path, list[str]] = (job.stock, [])
         ours = [(subject.build, reuse.settings(subject, job.scratch)) for subject in job.subjects]
-        for number, (installation, settings) in enumerate(((job.stock, []), *ours, (job.stock, []))):
+        for number, (installation, settings) in enumerate([stock, *ours, stock]):
             threads.append(stack.enter_context(ThreadPoolExecutor(1)))
             folder = job.scratch / f"{job.suite}.{job.seed}.{number}"
             servers.append(Server(installation, job.template, folder, settings))

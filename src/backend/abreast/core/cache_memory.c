@@ -539,6 +539,13 @@ AbreastCacheHoldStill(void)
 	holds++;
 }
 
+/* Why the mechanisms that keep items here can keep none, or NULL. */
+const char *
+AbreastCacheObstacle(void)
+{
+	return cache_size_kb == 0 ? _("the statement cache is off") : NULL;
+}
+
 static void
 AssignCacheSize(int new_kb, void *extra)
 {

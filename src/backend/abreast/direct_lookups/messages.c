@@ -16,6 +16,7 @@
  */
 #include "postgres.h"
 
+#include "abreast/cache_memory.h"
 #include "abreast/executor_reuse.h"
 #include "abreast/plancache.h"
 #include "access/xact.h"
@@ -187,7 +188,9 @@ DirectLookupsObstacle(void)
 {
 	if (strcmp(GetConfigOption("abreast.executor_reuse", false, false), "on") != 0)
 		return _("executors are not kept");
-	return NULL;
+	if (ExecutionIsHooked())
+		return _("a library hooks execution");
+	return AbreastCacheObstacle();
 }
 
 const AbreastDescriptor abreast_direct_lookups_descriptor = {

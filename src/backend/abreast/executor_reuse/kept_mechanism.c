@@ -25,7 +25,7 @@ static const char *
 KeptObstacle(void)
 {
 	return needs_fmgr_hook != NULL ?
-		_("an extension intercepts function calls") : NULL;
+		_("an extension intercepts function calls") : AbreastCacheObstacle();
 }
 
 const AbreastDescriptor abreast_executor_reuse_descriptor = {

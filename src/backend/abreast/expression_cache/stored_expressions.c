@@ -384,5 +384,6 @@ DefineSettings(void)
 
 const AbreastDescriptor abreast_expression_cache_descriptor = {
 	.define_settings = DefineSettings,
+	.obstacle = AbreastCacheObstacle,
 	.counters = {&StoredCounters},
 };

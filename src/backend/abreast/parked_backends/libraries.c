@@ -143,6 +143,24 @@ AbreastNoteLibrary(const char *path)
 		WatchFile(path);
 }
 
+/* This remembers nothing, so the postmaster may ask too. */
+bool
+HasUnknownLibrary(void)
+{
+	for (DynamicFileList *library = get_first_loaded_module(); library != NULL;
+		 library = get_next_loaded_module(library))
+	{
+		const char *path;
+		const char *name;
+		const char *version;
+
+		get_loaded_module_details(library, &path, &name, &version);
+		if (!WasRead(path) && !WasAdded(path))
+			return true;
+	}
+	return false;
+}
+
 /* Are all allowed?  *unread says if some is so only by the setting. */
 bool
 LibrariesAreAllowed(bool *unread)

@@ -19,7 +19,8 @@ static const char *
 ParkingObstacle(void)
 {
 #ifdef PARKING_IS_POSSIBLE
-	return NULL;
+	return HasUnknownLibrary() ?
+		_("a library may keep a session's state") : NULL;
 #else
 	return "needs Linux and fork()";
 #endif

@@ -119,6 +119,7 @@ extern ParkVerdict JudgeFrequency(TimestampTz now);
 
 /* libraries.c */
 extern void DefineLibrarySetting(void);
+extern bool HasUnknownLibrary(void);
 extern bool LibrariesAreAllowed(bool *unread);
 
 /* files.c */

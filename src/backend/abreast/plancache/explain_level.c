@@ -343,7 +343,7 @@ AbreastPlanCacheExplain(PlannedStmt *stmt, const char *string,
 		ExplainPropertyText("Plan Cache", "undecided", es);
 		AbreastExecutorReuseForesee(es, NULL, NULL);
 	}
-	else if (abreast_plan_cache_entries == 0)
+	else if (abreast_plan_cache_entries == 0 || AbreastCacheObstacle() != NULL)
 		ExplainPropertyText("Plan Cache", "off", es);
 	else if (source != NULL)
 		ExplainForecast(&forecast, ForeseeCustomPlans(&forecast, source), es);

@@ -75,6 +75,8 @@ PlanCacheShmemInit(void)
 static const char *
 PlanCacheObstacle(void)
 {
+	if (AbreastCacheObstacle() != NULL)
+		return AbreastCacheObstacle();
 	if (AnalysisIsHooked() && PlanningIsHooked())
 		return _("a library hooks both analysis and planning");
 	if (AnalysisIsHooked())

@@ -68,6 +68,22 @@ foreach my $name (sort keys %off)
 	is(join(' ', grep { $state->{$_} eq 'off' } sort keys %$state), '', 'and no other');
 }
 
+sub obstructed_with
+{
+	my $state = logged_with(shift);
+	return join ' ', grep { $state->{$_} ne $default->{$_} && $state->{$_} ne 'off' } sort keys %$state;
+}
+
+is( obstructed_with('abreast.statement_cache_size = 0'),
+	'direct_lookups executor_reuse expression_cache plan_cache_entries',
+	'the caches say that they have no memory');
+like($node->safe_psql('postgres', 'EXPLAIN (ABREAST) SELECT 1'), qr/^Plan Cache: off$/m, 'and so does EXPLAIN');
+is(obstructed_with('shared_preload_libraries = pg_stat_statements'), '', 'pg_stat_statements is in the way of none');
+is(obstructed_with('shared_preload_libraries = auto_explain'), 'direct_lookups', 'auto_explain needs an executor');
+is(obstructed_with('shared_preload_libraries = test_abreast'), 'parked_backends', 'an unknown library bars parking');
+is(obstructed_with("shared_preload_libraries = test_abreast\nabreast.park_with_libraries = test_abreast"),
+	'', 'unless it is listed');
+
 my @numeric = grep { $off{$_} ne 'off' } sort keys %off;
 my $numbers = "SELECT string_agg(current_setting('abreast.' || n), ' ') FROM unnest('{@{[ join ',', @numeric ]}}'::text[]) n";
 logged_with('');
