@@ -26,7 +26,7 @@ from .server import Server
 
 COUNTERS = ("plan_cache_entries bounded_hits", "plan_cache_entries estimate_hits", "plan_cache_entries analysis_hits",
             "plan_cache_entries partition_hits", "plan_cache_entries shortcuts",
-            "executor_reuse hits", "executor_reuse write_hits")
+            "executor_reuse hits", "executor_reuse write_hits", "direct_lookups hits")
 REUSED = "parked_backends reused"
 # The hits in the test "visits", which come only from what earlier sessions have learned.
 CARRIED = {"plan_cache_entries hits": "plans from earlier sessions",
