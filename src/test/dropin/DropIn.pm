@@ -26,6 +26,7 @@ our @EXPORT = qw(
   contents
   is_sound
   commands_in
+  queries_in
 );
 
 our @DIRECTIONS = ([qw(stock Abreast)], [qw(Abreast stock)]);
@@ -129,13 +130,16 @@ sub is_sound
 	return;
 }
 
-# The shell commands under one heading of a page of the manual.
-sub commands_in
+# The blocks of one language under one heading of a page of the manual.
+sub _blocks_in
 {
-	my ($page, $heading) = @_;
+	my ($language, $page, $heading) = @_;
 	my ($section) = slurp_file("$ENV{ABREAST_MANUAL}/$page") =~ /^#+ \Q$heading\E\n(.*?)(?=^##|\z)/ms;
-	my @blocks = ($section // '') =~ /^```sh\n(.*?)^```/msg or die "$page has no commands under \"$heading\"";
-	return join '', @blocks;
+	my @blocks = ($section // '') =~ /^```$language\n(.*?)^```/msg or die "$page has no $language under \"$heading\"";
+	return @blocks;
 }
+
+sub commands_in { return join '', _blocks_in('sh', @_); }
+sub queries_in { return _blocks_in('sql', @_); }
 
 1;
