@@ -14,7 +14,7 @@ class NamesTest(ProjectCase):
 
     def test_targets_have_a_recipe(self):
         for target in self.released("target"):
-            self.assertIn("config/", self.succeeds(f"make --dry-run {target}"), target)
+            self.assertIn("config/", self.succeeds(f"make --dry-run {target} MECHANISMS=all"), target)
 
     def test_options_are_taken_by_our_configure(self):
         for option in self.released("option"):

@@ -21,7 +21,7 @@
 #include "utils/memutils.h"
 
 /* What a lookup of a few columns takes, which we assume until we have one. */
-#define GUESSED_BYTES 2048
+#define GUESSED_BYTES 4096
 
 AbreastCounterGroup LookupCounters = {
 	.counter_names = {
