@@ -80,6 +80,14 @@ sub heard_by_now
 	return $self->heard;
 }
 
+# The same, after waiting for at least one without sending anything.
+sub heard_next
+{
+	my ($self) = @_;
+	$self->_next_message until $self->{heard};
+	return $self->heard;
+}
+
 # The same, after waiting for this payload without sending anything.
 sub heard_until
 {

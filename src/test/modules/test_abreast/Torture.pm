@@ -10,15 +10,19 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use List::Util qw(sum);
+use Notifications;
 use POSIX ();
 use PostgreSQL::Test::Utils;
 use Time::HiRes qw(sleep);
+use WireClient qw(Query error_of rows_of);
 
 our @EXPORT = qw(
   create_tables
   admit_visitors
   start_load
   start_visitor
+  start_speakers_and_listener
   is_running
   stop_load
   acknowledged
@@ -89,6 +93,63 @@ sub start_visitor
 
 	my $visitor = _launch($output, $^X, '-I.', 'torture/visitor.pl', $socket, $node->name, $number, int(rand(2**31)));
 	return { %$visitor, server => $node->name };
+}
+
+# Follow the speakers until the server fails.  The rows of each snapshot must be
+# those that the notifications give at some point, and not before the last that
+# had been heard.  That is so only if each comes once, in the order in which the
+# commits become visible, and no sooner.
+sub _follow_speakers
+{
+	my ($listener) = @_;
+	my (@said, @heard, $past_start);
+	while (1)
+	{
+		# Look as soon as something is heard, or else at any moment.
+		rand() < 0.5 ? push @heard, split ' ', $listener->heard_next : sleep rand 0.01;
+		my $heard_before = @heard;
+		my $reply = $listener->exchange(Query('SELECT said FROM speaker ORDER BY id'));
+		last if error_of($reply);
+		my @visible = split /\n/, rows_of($reply);
+		@said = @visible unless @said;
+
+		while ($heard_before-- > 0 || sum(@said) < sum(@visible))
+		{
+			push @heard, split ' ', $listener->heard_next unless @heard;
+			my ($speaker, $number) = split /:/, shift @heard;
+
+			# The first few may have committed between LISTEN and the first look.
+			next if !$past_start && $number <= $said[$speaker];
+			$past_start = 1;
+			die "speaker $speaker went from $said[$speaker] to $number\n" if $number != $said[$speaker] + 1;
+			$said[$speaker] = $number;
+		}
+		die "heard @said, and saw @visible\n" if "@said" ne "@visible";
+	}
+	return;
+}
+
+# Returns two loads, once the listener has heard something.  It reports a wrong
+# answer in the server's log, as the other readers do.
+sub start_speakers_and_listener
+{
+	my ($node) = @_;
+	my $listener = Notifications->new($node, application_name => 'load');
+	$listener->query_safe('LISTEN news');
+	my $speakers = start_load($node, ['speak'], '--client=3');
+	$listener->heard_next;
+
+	my $pid = fork // die "could not fork: $!";
+	if ($pid == 0)
+	{
+		# Commits may go out of turn once the postmaster has died, but then the
+		# sleep ends the session.
+		local $SIG{__DIE__} = 'DEFAULT';
+		my $complaint = eval { _follow_speakers($listener); 1 } ? '' : $@ =~ s/[\s']+/ /gr;
+		my $report = "SELECT pg_sleep(0.01); SELECT wrong('the notifications: $complaint')";
+		POSIX::_exit($complaint && eval { $listener->exchange(Query($report)) } ? 1 : 0);
+	}
+	return ($speakers, { pid => $pid, output => '/dev/null' });
 }
 
 sub is_running
@@ -169,13 +230,14 @@ sub crashes_in
 # killing their clients and terminating their sessions, workers and all.
 my $conflict = qr/ (40001|40P01) (FATAL|ERROR):|canceling autovacuum task/;
 my $stopped = qr/ 57P01 (FATAL|ERROR):| 08006 FATAL:  connection to client lost/;
+my $out_of_turn = qr/ WARNING:  no longer waiting for earlier transactions that notify/;
 my $lost_partner = qr/could not (map|attach to) dynamic shared| 55000 ERROR: .*parallel worker/;
 my $already_gone = qr/is not a PostgreSQL backend process|could not send signal to process/;
 
 # A visitor judges its own errors.  Autovacuum too may choose a database that is then dropped.
 my $of_visitor = qr/ visitor_\w+ \[\d+\] (28P01|3D000|53300|55000|57014|57P04) (FATAL|ERROR):/;
 my $dropped = qr/ 3D000 FATAL:  database (\d+|with OID \d+|"fair") does not exist/;
-my $by_loads = qr/$conflict|$stopped|$lost_partner|$already_gone|$of_visitor|$dropped/;
+my $by_loads = qr/$conflict|$stopped|$out_of_turn|$lost_partner|$already_gone|$of_visitor|$dropped/;
 
 # A server that goes away explains these.  Only a WAL receiver calls that a
 # violation of the protocol.

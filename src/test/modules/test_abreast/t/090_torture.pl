@@ -174,6 +174,7 @@ sub start_others
 		start_load($primary, [qw(stock@1 tick@4)]),
 		start_load($primary, [qw(overflow@1 hot_write@4)], '--rate=30'),
 		start_load($primary, ['maintain']),
+		start_speakers_and_listener($primary),
 		start_load($primary, [qw(atlas family listen)], '--connect', '--rate=30'),
 		map {
 			(   start_load($_, \@reads, '--protocol=prepared'),

@@ -9,6 +9,10 @@ CREATE TABLE clock (id int PRIMARY KEY, tick bigint);
 INSERT INTO clock VALUES (1, 1);
 CREATE SEQUENCE announced;
 
+-- How many notifications each client of speak.pgbench has committed.
+CREATE TABLE speaker (id int, said bigint);
+INSERT INTO speaker SELECT generate_series(0, 2), 0;
+
 -- This never changes, and is several times the size of the pool.
 CREATE TABLE atlas (id int PRIMARY KEY, code int, pad char(100) DEFAULT '') PARTITION BY HASH (id);
 CREATE TABLE atlas_0 PARTITION OF atlas FOR VALUES WITH (MODULUS 2, REMAINDER 0);
