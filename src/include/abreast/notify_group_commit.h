@@ -29,6 +29,9 @@ extern void AbreastNotifyLeaveLine(void);
 /* for syncrep.c */
 extern void AbreastNotifyNoteCancel(void);
 
+/* for postgres.c */
+extern void AbreastNotifyResumeCancel(void);
+
 /* For the end of any transaction.  Most have not notified, and save a call. */
 static inline void
 NotifyLeaveLineIfInIt(void)

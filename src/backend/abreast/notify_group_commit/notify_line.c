@@ -26,10 +26,12 @@
 #include "miscadmin.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
+#include "replication/walsender_private.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
+#include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/injection_point.h"
@@ -88,6 +90,9 @@ bool		abreast_notify_in_line = false;
 static bool joined_behind;		/* was anybody ahead when we joined? */
 static bool made_room;			/* have we waited because of a crowded queue? */
 static bool standby_wait_canceled;
+
+/* When the last message arrived whose wait for a turn was cancelled */
+static TimestampTz canceled_message;
 
 static void
 NotifyDefineSettings(void)
@@ -177,12 +182,23 @@ DrainLine(void)
 	pfree(xids);
 }
 
-/* Will this transaction's commit wait for a synchronous standby? */
+/*
+ * Will this transaction's commit wait for a synchronous standby?  That wait
+ * goes by what the checkpointer has published, since a process does not reload
+ * its own copy of the names during a statement.
+ */
 static bool
 NeedsStandby(void)
 {
-	return SyncRepRequested() && XactLastRecEnd != InvalidXLogRecPtr &&
-		SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0';
+	bits8		status;
+
+	if (!SyncRepRequested() || XactLastRecEnd == InvalidXLogRecPtr)
+		return false;
+
+	status = ((volatile WalSndCtlData *) WalSndCtl)->sync_standbys_status;
+	if (status & SYNC_STANDBY_INIT)
+		return (status & SYNC_STANDBY_DEFINED) != 0;
+	return SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0';
 }
 
 static bool
@@ -354,13 +370,39 @@ SleepUntilMyTurn(void)
 }
 
 /*
+ * A cancel came while we were behind another.  It must stop what was to follow
+ * the commit, but not make the commit look as if it had failed
+ * (NOTIFY_GROUP_COMMIT-8).
+ */
+static void
+PassCancelOn(void)
+{
+	/* Does the statement go on, as a procedure or a concurrent build does? */
+	if (ActivePortal != NULL || SPI_inside_nonatomic_context())
+		InterruptPending = QueryCancelPending = true;
+	else
+	{
+		QueryCancelPending = false;
+		canceled_message = GetCurrentStatementStartTimestamp();
+	}
+}
+
+/* The query string has more statements after the one that may have committed. */
+void
+AbreastNotifyResumeCancel(void)
+{
+	if (canceled_message == GetCurrentStatementStartTimestamp())
+		InterruptPending = QueryCancelPending = true;
+}
+
+/*
  * The commit is as durable as it asked to be.  Keep it from becoming visible
  * until all who were ahead have left the line (NOTIFY_GROUP_COMMIT-3).
  */
 void
 AbreastNotifyAwaitTurn(void)
 {
-	bool		in_procedure;
+	bool		in_turn;
 
 	if (!joined_behind)
 		return;
@@ -373,20 +415,12 @@ AbreastNotifyAwaitTurn(void)
 	Assert(InterruptHoldoffCount > 0);
 	AbreastCount(&NotifyCounters, NOTIFY_WAITED);
 
-	/*
-	 * A cancel must stop a procedure after this commit
-	 * (NOTIFY_GROUP_COMMIT-8).
-	 */
-	in_procedure = SPI_inside_nonatomic_context();
-	if (in_procedure && standby_wait_canceled)
-		InterruptPending = QueryCancelPending = true;
-
-	if (SleepUntilMyTurn())
+	in_turn = SleepUntilMyTurn();
+	if (QueryCancelPending || standby_wait_canceled)
+		PassCancelOn();
+	if (in_turn)
 		return;
 
-	/* Any other statement has succeeded, and must not report an error. */
-	if (!in_procedure)
-		QueryCancelPending = false;
 	AbreastCount(&NotifyCounters, NOTIFY_OUT_OF_TURN);
 	ereport(WARNING,
 			errmsg("no longer waiting for earlier transactions that notify"),

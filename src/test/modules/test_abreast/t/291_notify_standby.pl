@@ -97,6 +97,43 @@ wait_for_event($observer, $four->{pid}, 'SyncRep');
 cancel($four);
 like($four->finish, qr/went on/, 'the first in the line goes on, as in stock');
 
+# It also stops the rest of a query string, and a command that commits on its way.
+$observer->query_safe(
+	q{SET LOCAL synchronous_commit = local;
+	CREATE TABLE indexed (k int);
+	CREATE FUNCTION announce() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY p; END';
+	CREATE EVENT TRIGGER announce ON ddl_command_start EXECUTE FUNCTION announce()});
+commit_until($one, 'SyncRep', 'g1');
+foreach my $case ([ $three, $TURN, 'g2' ], [ $four, 'SyncRep', 'g3' ])
+{
+	my ($session, $event, $value) = @$case;
+	$session->start("BEGIN; INSERT INTO t VALUES ('$value'); NOTIFY p; COMMIT; SELECT 1 / 0");
+	wait_for_event($observer, $session->{pid}, $event);
+	cancel($session);
+	like($session->finish, qr/canceling statement due to user request/, "a cancel of $event stops a query string");
+	$session->start('BEGIN; COMMIT; SELECT');
+	is($session->finish, '', 'but not the next one');
+}
+is(visible('g'), 'g2 g3', 'its commit stands');
+$three->start('CREATE INDEX CONCURRENTLY ON indexed (k)');
+wait_for_event($observer, $three->{pid}, $TURN);
+cancel($three);
+$node->poll_query_until('postgres', "SELECT wait_event IS DISTINCT FROM '$TURN' FROM pg_stat_activity WHERE pid = $three->{pid}")
+  or die 'timed out waiting until the build leaves the line';
+cancel($one);
+$one->finish;
+like($three->finish, qr/canceling statement due to user request/, 'a cancel stops a concurrent build');
+
+# If the turn comes soon after the cancel, the commit is not reported as failed.
+# Logging the statement's duration would act on a cancel that was left pending.
+commit_until($one, 'SyncRep', 'h1');
+$three->query_safe('SET log_min_duration_statement = 0');
+commit_until($three, $TURN, 'h2');
+cancel($_) for $three, $one;
+$one->finish;
+unlike($three->finish, qr/canceling statement/, 'a commit gives no error when the whole line is cancelled');
+is(visible('h'), 'h1 h2', 'and it stands');
+
 # A commit that needs no standby does not lose its limits by waiting for one.
 commit_until($one, 'SyncRep', 'f1');
 foreach my $limit (qw(lock_timeout transaction_timeout client_connection_check_interval))
@@ -117,6 +154,32 @@ wait_for_event($observer, $four->{pid}, 'SyncRep');
 cancel($_) for $one, $four;
 $_->finish for $one, $four;
 is(visible('f'), 'f1 f3', 'a commit that needs the standby itself still shares the wait');
+
+# The limits also hold behind a statement that began before a standby was named.
+sub name_standbys
+{
+	my ($names) = @_;
+	$node->append_conf('postgresql.conf', "synchronous_standby_names = '$names'");
+	$node->reload;
+	$node->poll_query_until('postgres', "SELECT current_setting('synchronous_standby_names') = '$names'")
+	  or die 'timed out waiting for the reload';
+
+	# The checkpointer publishes the setting, at the latest after a checkpoint.
+	$observer->query_safe('CHECKPOINT') for 1 .. 2;
+	return;
+}
+
+name_standbys('');
+$observer->query_safe('SELECT pg_advisory_lock(1)');
+$one->start("SELECT pg_advisory_xact_lock(1); INSERT INTO t VALUES ('i1'); NOTIFY p");
+wait_for_event($observer, $one->{pid}, 'advisory');
+name_standbys('*');
+$observer->query_safe('SELECT pg_advisory_unlock(1)');
+wait_for_event($observer, $one->{pid}, 'SyncRep');
+$four->start("SET LOCAL lock_timeout = '10ms'; NOTIFY p");
+like($four->finish, qr/lock timeout/, 'a limit holds behind a session that has not reloaded the names');
+cancel($one);
+$one->finish;
 
 # A stuck line keeps neither a shutdown from ending nor a commit from lasting.
 commit_until($one, 'SyncRep', 'c1');
