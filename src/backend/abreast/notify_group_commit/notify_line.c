@@ -387,7 +387,7 @@ PassCancelOn(void)
 	}
 }
 
-/* The query string has more statements after the one that may have committed. */
+/* Called after a COMMIT or the like, if the query string goes on. */
 void
 AbreastNotifyResumeCancel(void)
 {
