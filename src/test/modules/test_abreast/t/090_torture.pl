@@ -386,12 +386,13 @@ if ($broken || @chosen == 1)
 ok($used{$_}, "the rounds exercised $_")
   foreach (
 	'primary lockfree_snapshots rebuilt', 'primary size_cache_entries evictions', 'primary executor_reuse write_hits',
-	'primary fast_path_lock_slots beside_strong_lock', 'standby lockfree_standby_snapshots rebuilt',
+	'primary notify_group_commit commits', 'primary fast_path_lock_slots beside_strong_lock',
+	'standby lockfree_standby_snapshots rebuilt',
 	map { ("primary $_", "standby $_") } 'lockfree_snapshots reused', 'size_cache_entries hits', 'lockfree_lookup lockfree',
 	'btree_cache_size hits', 'sweep_partitions claims', 'executor_reuse hits', 'plan_cache_entries hits', 'plan_cache_entries partition_hits',
 	'hot_pages announced_pins', 'hot_pages revoked', 'statement_slots counted_in_slot', 'lockfree_xid_lookups statuses',
 	'wait_before_read reads_skipped', 'lean_statements lock_entries_kept', 'parked_backends reused',
-	'parked_backends handed_back', 'wait_before_read reads_blocking');
+	'parked_backends handed_back', 'wait_before_read reads_blocking', 'direct_lookups hits');
 foreach my $server (qw(primary standby))
 {
 	ok($visits{$server}{$_}, "the $server had visits of the kind \"$_\"")
