@@ -23,11 +23,11 @@ OBJS = \
 	kept_parameters.o \
 	kept_privileges.o \
 	kept_pruning.o \
-	kept_row_types.o \
 	kept_scans.o \
 	kept_state.o \
 	kept_stores.o \
 	kept_subplans.o \
+	kept_types.o \
 	kept_windows.o \
 	kept_workspace.o \
 	kept_writes.o

@@ -145,7 +145,7 @@ KeptExecutor *
 KeptBuild(QueryDesc *queryDesc, int eflags)
 {
 	/* This comes before the build, so that a change during it is noticed. */
-	uint64		functions_version = abreast_catalog_versions.functions;
+	CatalogVersions versions = abreast_catalog_versions;
 	KeptExecutor *kept;
 	MemoryContext oldcontext;
 
@@ -160,7 +160,8 @@ KeptBuild(QueryDesc *queryDesc, int eflags)
 	kept->root = queryDesc->planstate;
 	kept->result_desc = queryDesc->tupDesc;
 	kept->function_oids = list_copy(recorded_oids);
-	kept->functions_version = functions_version;
+	kept->functions_version = versions.functions;
+	kept->types_version = versions.types;
 	kept->track_functions = pgstat_track_functions;
 	kept->eflags = eflags;
 	list_free(recorded_oids);

@@ -602,7 +602,8 @@ StartExecutor(QueryDesc *queryDesc, int eflags)
 
 	/* Reading the catalogs for that can bring news of a function. */
 	if (unlikely(!KeptMayCallFunctions(kept) ||
-				 (kept->row_types != NIL && !KeptRowTypesAreCurrent(kept)) ||
+				 ((kept->types != NIL || kept->row_types != NIL) &&
+				  !KeptTypesAreCurrent(kept)) ||
 				 !KeptFunctionsAreCurrent(kept)))
 	{
 		AbreastCount(&KeptCounters, KEPT_INVALIDATIONS);

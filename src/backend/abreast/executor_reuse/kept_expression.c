@@ -147,6 +147,7 @@ KeptCaptureExpression(KeptExecutor *kept, ExprState *expression)
 		return;
 	Assert(IsA(expression, ExprState));
 	KeptNotePart(kept, expression);
+	KeptDependOnExpression(kept, expression);
 
 	for (int i = 0; i < expression->steps_len; i++)
 	{

@@ -52,6 +52,7 @@ typedef struct KeptExecutor
 	TupleDesc	result_desc;
 	List	   *function_oids;	/* those whose EXECUTE was checked, in order */
 	uint64		functions_version;
+	uint64		types_version;	/* at which its types were last compared */
 	int			track_functions;
 	int			eflags;
 
@@ -65,6 +66,7 @@ typedef struct KeptExecutor
 	List	   *parameters;		/* references that the caller compiles */
 	List	   *descriptors;	/* TupleDescs whose references it has counted */
 	MemoryContextCallback release_descriptors;
+	List	   *types;			/* those of its values that are not built in */
 	List	   *row_types;		/* its copies of named types' TupleDescs */
 	int			nslots;
 	int			nexprcontexts;
@@ -236,9 +238,11 @@ extern void KeptCompileAgain(void (*compile) (PlanState *node),
 extern void KeptRenewSortSupport(SortSupport fresh, SortSupport built,
 								 Oid ordering_operator);
 
-/* kept_row_types.c */
+/* kept_types.c */
+extern void KeptDependOnExpression(KeptExecutor *kept, ExprState *expression);
+extern void KeptDependOnColumns(KeptExecutor *kept, TupleDesc desc);
 extern void KeptDependOnRowType(KeptExecutor *kept, TupleDesc copy);
-extern bool KeptRowTypesAreCurrent(KeptExecutor *kept);
+extern bool KeptTypesAreCurrent(KeptExecutor *kept);
 
 /* kept_instruments.c */
 extern void KeptInstrument(KeptExecutor *kept, int options);

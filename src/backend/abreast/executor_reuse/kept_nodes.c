@@ -175,6 +175,8 @@ CaptureNode(KeptExecutor *kept, PlanState *node)
 		   node->chgParam == NULL);
 
 	KeptNotePart(kept, node);
+	KeptDependOnColumns(kept, node->scandesc);
+	KeptDependOnColumns(kept, node->ps_ResultTupleDesc);
 	KeptCaptureExpression(kept, node->qual);
 	if (node->ps_ProjInfo != NULL)
 		KeptCaptureExpression(kept, &node->ps_ProjInfo->pi_state);

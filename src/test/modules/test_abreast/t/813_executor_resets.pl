@@ -152,6 +152,42 @@ $client->query_safe('CREATE TYPE brief AS (a int); PREPARE orphan AS SELECT * FR
 outcome('EXECUTE orphan') foreach 1 .. 5;
 like(outcome('DROP TYPE brief; EXECUTE orphan'), qr/unsupported return type/, "a dropped type gives stock's error");
 
+# A plan also outlives the types of its values, and changes to their storage.
+$client->query_safe(
+	q{CREATE TYPE side AS ENUM ('left', 'right');
+	CREATE TABLE words (a text, b text);
+	CREATE TYPE word;
+	CREATE FUNCTION word_in(cstring) RETURNS word STRICT IMMUTABLE LANGUAGE internal AS 'textin';
+	CREATE FUNCTION word_out(word) RETURNS cstring STRICT IMMUTABLE LANGUAGE internal AS 'textout';
+	CREATE TYPE word (INPUT = word_in, OUTPUT = word_out, STORAGE = plain)});
+my $side = q{CASE WHEN n > 1 THEN 'left'::side END};
+foreach my $case (
+	(   map { [ 'DROP TYPE side', $_ ] }
+		q{SELECT count(*) FROM (SELECT 'left'::side FROM few OFFSET 0) s WHERE s IS NOT NULL},
+		"SELECT count(*) FROM few WHERE $side = ANY ('{left,right}')",
+		'SELECT count(CASE WHEN n > 9 THEN n::text::side END) FROM few',
+		q{SELECT count(*) FROM json_to_recordset('[]') AS r (a side)},
+		"UPDATE few SET n = n WHERE cardinality(ARRAY[$side]) = 2"),
+	[ 'ALTER TABLE words ALTER a SET STORAGE PLAIN', q{SELECT pg_column_size(ROW(n::text, 'b')::words) FROM few} ],
+	[ 'ALTER TYPE word SET (STORAGE = extended)', 'SELECT pg_column_size(w) FROM (SELECT n::text::word w FROM few ORDER BY n) s' ])
+{
+	my ($change, $text) = @$case;
+	my (%after, $before, $hits);
+	foreach my $reuse (qw(off on))
+	{
+		$client->query_safe("SET abreast.executor_reuse = $reuse; DEALLOCATE ALL; PREPARE s AS $text");
+		$before = outcome('EXECUTE s') foreach 1 .. 5;
+		$client->query_safe('BEGIN; CREATE TYPE unrelated AS ENUM ()');
+		$hits = hits();
+		outcome('EXECUTE s');
+		$hits = hits() - $hits;
+		$after{$reuse} = outcome("$change; EXECUTE s");
+		outcome('ROLLBACK');
+	}
+	ok($hits >= 1 && $after{on} eq $after{off} && $after{on} ne $before, "$text follows $change")
+	  or diag explain [ $hits, $before, \%after ];
+}
+
 # Stock's executor never looks at the second row, so it needs no stack for it.
 $client = WireClient->new($node, jit => 'off');
 $client->query_safe('PREPARE deep AS VALUES (1), (random()' . ' + 1' x 2000 . ') LIMIT 1; EXECUTE deep');
