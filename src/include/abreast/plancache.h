@@ -130,6 +130,7 @@ extern void AbreastPlanCacheNoteIndex(struct PlannerInfo *root,
 									  struct IndexPath *path);
 extern void AbreastPlanCacheNoteRows(struct PlannerInfo *root, Node *expr);
 extern void AbreastPlanCacheNotePaths(struct PlannerInfo *root);
+extern void AbreastPlanCacheNoteFilters(struct PlannerInfo *root, List *clauses);
 extern List *AbreastPlanCacheIndexConditions(struct SupportRequestIndexCondition *request,
 											 List *conditions);
 extern Node *AbreastPlanCacheArrayHint(struct PlannerInfo *root, Node *array);

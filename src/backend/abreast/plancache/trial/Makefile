@@ -12,6 +12,7 @@ OBJS = \
 	counts.o \
 	equalities.o \
 	estimator.o \
+	filters.o \
 	folding.o \
 	index_ends.o \
 	inputs.o \

@@ -305,6 +305,57 @@ CanFailOrBeNull(Expr *expr)
 }
 
 /*
+ * The parameters of a call that its support function might rewrite it by, if
+ * they were constants.  That can change the result: "x <@ range" becomes false
+ * for an empty range, even if x is null, and x is not evaluated.
+ */
+List *
+ParamsForSupport(Node *node)
+{
+	List	   *args = IsA(node, FuncExpr) ? ((FuncExpr *) node)->args :
+		IsA(node, OpExpr) ? ((OpExpr *) node)->args : NIL;
+	List	   *params = NIL;
+
+	foreach_ptr(Node, arg, args)
+	{
+		if (BareParam(arg) != NULL)
+			params = lappend(params, arg);
+	}
+	if (params == NIL)
+		return NIL;
+
+	switch (get_func_support(IsA(node, FuncExpr) ? ((FuncExpr *) node)->funcid :
+							 get_opcode(((OpExpr *) node)->opno)))
+	{
+			/* these rewrite no call */
+		case InvalidOid:
+		case F_ARRAY_APPEND_SUPPORT:
+		case F_ARRAY_PREPEND_SUPPORT:
+		case F_ARRAY_UNNEST_SUPPORT:
+		case F_GENERATE_SERIES_INT4_SUPPORT:
+		case F_GENERATE_SERIES_INT8_SUPPORT:
+		case F_GENERATE_SERIES_NUMERIC_SUPPORT:
+		case F_GENERATE_SERIES_TIMESTAMP_SUPPORT:
+		case F_NETWORK_SUBSET_SUPPORT:
+		case F_TEXTICLIKE_SUPPORT:
+		case F_TEXTICREGEXEQ_SUPPORT:
+		case F_TEXTLIKE_SUPPORT:
+		case F_TEXTREGEXEQ_SUPPORT:
+		case F_TEXT_STARTS_WITH_SUPPORT:
+			return NIL;
+
+			/* these go by the range alone */
+		case F_ELEM_CONTAINED_BY_RANGE_SUPPORT:
+			return BareParam(llast(args)) != NULL ? params : NIL;
+		case F_RANGE_CONTAINS_ELEM_SUPPORT:
+			return BareParam(linitial(args)) != NULL ? params : NIL;
+
+		default:
+			return params;
+	}
+}
+
+/*
  * A function of only plain types has no way to name a catalog's row or a file.
  * Others are listed one by one, and any that is not is evaluated for each hit.
  */

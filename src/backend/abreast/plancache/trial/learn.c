@@ -231,10 +231,10 @@ CompleteClass(Learning *learning, PlannedStmt *stmt, List *small_tables)
 	class->rewrites = trial->rewrites;
 	foreach_ptr(Operand, operand, trial->operands)
 	{
-		Node	   *expr = (Node *) operand->expr;
+		Node	   *expr = (Node *) operand->recipe;
 
 		Assert(operand->needed && HowFoldable(expr) != FOLDS_NEVER);
-		class->operands = KeepOperand(class->operands, operand->expr,
+		class->operands = KeepOperand(class->operands, operand->recipe,
 									  operand->pinned, operand->prefix,
 									  IsSelfContained(expr));
 	}

@@ -77,6 +77,7 @@ AbreastPlanCacheAfterFolding(Node *node)
 
 	NoteTrialKey(AbreastPlanCacheTrial, node);
 	node = ReplaceOperand(AbreastPlanCacheTrial, node);
+	PinTrialInputs(AbreastPlanCacheTrial, (Node *) ParamsForSupport(node));
 	MemoryContextSwitchTo(oldcontext);
 	return node;
 }
@@ -244,6 +245,19 @@ AbreastPlanCacheNotePaths(PlannerInfo *root)
 	}
 }
 
+/* It is about to put a node's filters in the order of their costs. */
+void
+AbreastPlanCacheNoteFilters(PlannerInfo *root, List *clauses)
+{
+	if (InTrial(root))
+	{
+		MemoryContext oldcontext = EnterHook();
+
+		NoteTrialFilters(AbreastPlanCacheTrial, root, clauses);
+		MemoryContextSwitchTo(oldcontext);
+	}
+}
+
 /* It has asked a support function for the conditions on an index. */
 List *
 AbreastPlanCacheIndexConditions(SupportRequestIndexCondition *request,
@@ -282,6 +296,8 @@ AbreastPlanCacheArrayHint(PlannerInfo *root, Node *array)
 
 	if (list == NULL)
 		return array;
+	if (list->paramid == AbreastPlanCacheTrial->supposed_list)
+		return SupposedList(AbreastPlanCacheTrial, list);
 	oldcontext = EnterHook();
 	NoteTrialLength(AbreastPlanCacheTrial, (Node *) list);
 	MemoryContextSwitchTo(oldcontext);

@@ -40,9 +40,13 @@ typedef enum Foldability
 typedef struct Operand
 {
 	Expr	   *expr;			/* of inputs, constants and functions */
+	Expr	   *recipe;			/* the same, of earlier operands too */
+	int			nodes;			/* in expr */
 	int			uses;			/* less those within other operands */
 	bool		needed;			/* must it be evaluated for each execution? */
 	Const	   *pinned;			/* the value that it must have, or NULL */
+	int			readers;		/* how often a hit's other operands use it */
+	bool		shared;			/* do those take it from its parameter? */
 
 	/* If it is a bound made from a pattern, then expr is the pattern. */
 	PrefixRule *prefix;
@@ -90,6 +94,7 @@ typedef struct Trial
 	MemoryContext scratch;		/* for all that the hooks allocate */
 	ParamListInfo hints;		/* the values, and then the operands' */
 	List	   *operands;
+	int			operand_nodes;	/* in their recipes, all told */
 	int			stable_operands;	/* how often one has been met */
 	List	   *functions;		/* those that were folded or inlined */
 	List	   *body_locks;		/* those that reading functions' bodies took */
@@ -97,6 +102,8 @@ typedef struct Trial
 	List	   *notes;
 	List	   *doubtful;		/* to pin, if the plan is not stock's */
 	List	   *indexes;		/* RelationLocks of those that were costed */
+	int			supposed_list;	/* a parameter that is costed as if it */
+	int			supposed_length;	/* had this length, or 0 */
 	bool		needs_estimates;	/* could one of them raise an error? */
 	List	   *keys;			/* of the statistics that were read */
 	bool		pinned_more;	/* would another trial go differently? */
@@ -165,6 +172,14 @@ ComparedArguments(Node *clause)
 		((ScalarArrayOpExpr *) clause)->args : NIL;
 }
 
+/* The operator of such a clause. */
+static inline Oid
+OperatorOf(Node *clause)
+{
+	return IsA(clause, ScalarArrayOpExpr) ?
+		((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
+}
+
 /* The parameter that an expression is, whatever its label, or NULL. */
 static inline Param *
 BareParam(Node *expr)
@@ -198,6 +213,7 @@ extern Foldability HowFoldable(Node *expr);
 extern Const *TryFolding(Expr *expr, Oid type, int32 typmod, Oid collation);
 extern bool IsSelfContained(Node *expr);
 extern bool CanFailOrBeNull(Expr *expr);
+extern List *ParamsForSupport(Node *node);
 extern List *AddFunctions(List *functions, Node *expr);
 
 /* planner_hooks.c */
@@ -244,6 +260,10 @@ extern Estimate *MakeCountEstimate(const Note *note, MemoryContext context);
 /* contraries.c */
 extern void MarkContraries(Trial *trial, int n, PlannerInfo *root,
 						   bool negated);
+
+/* filters.c */
+extern void NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses);
+extern Node *SupposedList(Trial *trial, Param *list);
 
 /* keys.c */
 extern void NoteTrialKey(Trial *trial, Node *expr);

@@ -224,13 +224,6 @@ ColumnOf(Node *clause)
 	return list_nth(ComparedArguments(clause), 1 - ValueSide(clause));
 }
 
-static Oid
-OperatorOf(Node *clause)
-{
-	return IsA(clause, ScalarArrayOpExpr) ?
-		((ScalarArrayOpExpr *) clause)->opno : ((OpExpr *) clause)->opno;
-}
-
 /*
  * Copy a comparison, with a parameter for its value unless that is a constant.
  * May return NULL.

@@ -32,6 +32,28 @@
  */
 #define MAX_SHARED_OPERANDS 32
 
+/*
+ * An operand's expression has a copy of each operand within it, for each use.
+ * Nested calls of a function that repeats its argument would make that grow
+ * exponentially.  So it may have only so many nodes for each in the trial's
+ * recipes, and a few more.  Both figures are judgements.
+ */
+#define MAX_GROWTH		4
+#define SPARE_NODES		256
+
+typedef struct NodeCount
+{
+	Trial	   *trial;
+	int			own;
+	int64		inner;			/* of the operands within it */
+} NodeCount;
+
+typedef struct Reader
+{
+	Trial	   *trial;
+	int			evaluations;	/* for each hit */
+} Reader;
+
 typedef struct Renumbering
 {
 	Trial	   *trial;
@@ -79,7 +101,7 @@ OperandExpression(Param *param, void *arg)
 /*
  * Copy an expression, with the expressions that its parameters stand for.
  *
- * So an operand never refers to another, and any can be dropped or renumbered.
+ * So it shows all its inputs, and outlasts the renumbering of operands.
  */
 static Node *
 ExpandOperands(Trial *trial, Node *expr)
@@ -158,6 +180,38 @@ PinTrialValues(Trial *trial, Node *expr)
 	PinTrialInputs(trial, ExpandOperands(trial, expr));
 }
 
+static bool
+CountNodes(Node *node, NodeCount *count)
+{
+	if (node == NULL)
+		return false;
+	count->own++;
+	if (IsA(node, Param) && OperandOf(count->trial, node) != NULL)
+		count->inner += OperandOf(count->trial, node)->nodes;
+	return expression_tree_walker(node, CountNodes, count);
+}
+
+/* An operand that is not yet the trial's.  Returns NULL if the trial fails. */
+static Operand *
+MakeOperand(Trial *trial, Node *recipe)
+{
+	NodeCount	count = {trial};
+	Operand    *operand;
+
+	CountNodes(recipe, &count);
+	trial->operand_nodes += count.own;
+	if (count.inner > (int64) trial->operand_nodes * MAX_GROWTH + SPARE_NODES)
+	{
+		trial->failure = Because(REASON_EXPRESSION, "growth of an expression");
+		return NULL;
+	}
+	operand = palloc0_object(Operand);
+	operand->recipe = (Expr *) copyObject(recipe);
+	operand->expr = (Expr *) ExpandOperands(trial, recipe);
+	operand->nodes = count.own + (int) count.inner;
+	return operand;
+}
+
 /*
  * Find or make the operand for a foldable expression.  Returns -1 if the trial
  * fails.
@@ -174,8 +228,8 @@ AddOperand(Trial *trial, Expr *expr)
 	Assert(CurrentMemoryContext == trial->scratch &&
 		   BareParam((Node *) expr) == NULL);
 
-	operand = palloc0_object(Operand);
-	operand->expr = (Expr *) ExpandOperands(trial, (Node *) expr);
+	if ((operand = MakeOperand(trial, (Node *) expr)) == NULL)
+		return -1;
 	shared = HowFoldable((Node *) expr) == FOLDS_ALWAYS ?
 		Min(number, MAX_SHARED_OPERANDS) : number;
 	for (int i = 0; i < shared; i++)
@@ -218,9 +272,10 @@ AddPrefixOperand(Trial *trial, Node *pattern, const PrefixRule *rule,
 				 Const *bound)
 {
 	int			number = list_length(trial->operands);
-	Operand    *operand = palloc0_object(Operand);
+	Operand    *operand = MakeOperand(trial, pattern);
 
-	operand->expr = (Expr *) ExpandOperands(trial, pattern);
+	if (operand == NULL)
+		return NULL;
 	operand->needed = true;
 	operand->prefix = palloc_object(PrefixRule);
 	*operand->prefix = *rule;
@@ -370,10 +425,53 @@ Renumber(Param *param, void *arg)
 	return (Node *) param;
 }
 
+static bool
+AddReader(Node *node, Reader *reader)
+{
+	if (node != NULL && IsA(node, Param) &&
+		OperandOf(reader->trial, node) != NULL)
+		OperandOf(reader->trial, node)->readers += reader->evaluations;
+	return expression_tree_walker(node, AddReader, reader);
+}
+
+/*
+ * Stock works out a value once, however often a CASE or a function's body uses
+ * it.  So a hit keeps any that it would otherwise repeat (PLANCACHE-15).  An
+ * operand comes after those that are within it.
+ */
+static void
+ShareOperands(Trial *trial)
+{
+	for (int i = list_length(trial->operands) - 1; i >= 0; i--)
+	{
+		Operand    *operand = list_nth(trial->operands, i);
+		Reader		reader = {trial, operand->readers + operand->needed};
+
+		/* one that cannot fail does next to no work */
+		if (reader.evaluations > 1 && CanFailOrBeNull(operand->expr))
+		{
+			operand->shared = operand->needed = true;
+			reader.evaluations = 1;
+		}
+		AddReader((Node *) operand->recipe, &reader);
+	}
+}
+
+/* What a hit has in place of a recipe's parameter, whose own is finished. */
+static Node *
+Ingredient(Param *param, void *arg)
+{
+	Renumbering *renumbering = arg;
+	Operand    *operand = OperandOf(renumbering->trial, (Node *) param);
+
+	return operand == NULL || operand->shared ?
+		Renumber(param, renumbering) : (Node *) operand->recipe;
+}
+
 /*
  * Leave only the operands that each hit must evaluate: those that are pinned,
- * that stock could fail on, or that the plan or a note has.  Renumber them
- * everywhere.
+ * that stock could fail on, that the plan or a note has, or that are shared.
+ * Renumber them everywhere.  Their recipes are then what a hit evaluates.
  */
 void
 CompactOperands(Trial *trial, PlannedStmt *stmt)
@@ -400,6 +498,12 @@ CompactOperands(Trial *trial, PlannedStmt *stmt)
 		trial->functions = AddFunctions(trial->functions,
 										(Node *) operand->expr);
 		operand->needed |= operand->uses > 0 && CanFailOrBeNull(operand->expr);
+	}
+	ShareOperands(trial);
+	foreach_ptr(Operand, operand, trial->operands)
+	{
+		operand->recipe = (Expr *) ReplaceParams((Node *) operand->recipe,
+												 Ingredient, &renumbering);
 		if (!operand->needed)
 			continue;
 		hints[list_length(needed)] = hints[foreach_current_index(operand)];

@@ -28,6 +28,7 @@ $stock->query_safe(
 	ALTER TEXT SEARCH CONFIGURATION counting ADD MAPPING FOR asciiword, uint WITH counting;
 	CREATE TABLE keyword AS SELECT g AS id, to_tsvector('simple', g::text) AS w FROM generate_series(1, 200) g;
 	CREATE TABLE document (v tsvector);
+	CREATE FUNCTION thrice(n int) RETURNS int LANGUAGE sql AS 'SELECT n + n + n';
 	CREATE TABLE job AS SELECT g AS id, 0 AS status FROM generate_series(1, 10000) g;
 	CREATE INDEX ON job (status);
 	CREATE TABLE reading WITH (fillfactor = 10) AS SELECT g / 20 AS day, g AS v FROM generate_series(1, 20000) g;
@@ -65,6 +66,8 @@ foreach my $way (qw(simple unnamed))
 	foreach my $case (
 		[ 'in the select list', "SELECT id, ts_rank(w, websearch_to_tsquery('counting', \$1)) FROM keyword" ],
 		[ 'in a filter', "SELECT id FROM job WHERE status = 1 AND id > length(to_tsvector('counting', \$1))" ],
+		[ 'that a CASE compares', "SELECT CASE length(to_tsvector('counting', \$1)) WHEN 1 THEN 'a' WHEN 2 THEN 'b' END" ],
+		[ 'that a function repeats', "SELECT thrice(length(to_tsvector('counting', \$1)))" ],
 		[ 'that is inserted', "INSERT INTO document VALUES (to_tsvector('counting', \$1))" ])
 	{
 		my ($name, $text) = @$case;

@@ -178,6 +178,50 @@ my $exists = 'SELECT EXISTS (SELECT 1 / (id - id) FROM item WHERE id = 5 LIMIT n
 $client->warm('unnamed', $exists, [0], [-1], [0], [0]);
 like($client->served('unnamed', $exists, 1), qr/^t by/, 'a limit of EXISTS that comes from another query');
 
+# A support function rewrites these calls for some constants only, and that changes their results.
+$admin->query_safe(
+	q{CREATE TABLE entry (id int PRIMARY KEY, kind int, sort int, value text, at timestamp(3));
+	INSERT INTO entry VALUES (1, 1, 1, '5', '2020-01-01'), (2, 2, 2, 'x', NULL), (3, 3, 3, '7', NULL);
+	CREATE FUNCTION mix(x bigint) RETURNS bigint LANGUAGE sql AS 'SELECT (x * x + x / 7 + x) % 1000003';
+	ANALYZE entry});
+reconnect();
+foreach my $case (
+	[ 'SELECT (SELECT max(id) FROM entry WHERE id = 0) <@ int4range(5, $1)', sub { 5 + $_ }, 5 ],
+	[ 'SELECT $1::int4range @> (SELECT max(id) FROM entry WHERE id = 0)', sub { "'[0,$_)'" }, "'(,)'" ],
+	[ 'SELECT pg_catalog.timestamp(at, $1::int) FROM entry WHERE id = 1', sub { $_ % 3 }, 9 ])
+{
+	my ($text, $usual, $unusual) = @$case;
+	my ($different) = compare('unnamed', $text, (map { [ $usual->() ] } 1 .. 40), [$unusual]);
+	is($different, '', $text);
+}
+
+# A short list costs less than the cast, so it is tested first.  One row has a value that is no number.
+sub kinds { return "'{" . join(',', 1, map { 10 + id() } 2 .. shift) . "}'"; }
+foreach my $filters (
+	'kind = ANY ($1) AND value::int > 0',
+	'value::int > 0 AND kind = ANY ($1)',
+	'(kind = ANY ($1) OR sort = 0) AND value::int > 0',
+	'kind > ALL ($1) AND value::int > 0',
+	'kind = ANY ($1) AND sort = ANY ($2) AND value::int > 0',
+	'kind = ANY ($1) AND (value::int > 0 OR sort = ANY ($2))')
+{
+	foreach my $length (2, 8)
+	{
+		my $text = "SELECT id AS of_$length FROM entry WHERE id = \$3 AND \$2::int[] IS NOT NULL AND $filters";
+		my ($different, $hits) = compare('unnamed', $text, map { [ kinds($length), kinds(2), 1 + 2 * ($_ % 2) ] } 1 .. 30);
+		my ($surprising) = compare('unnamed', $text, map { [ kinds($_), kinds(2), 2 ] } 1 .. 12);
+		is($different . $surprising, '', "order of $filters, learned from $length elements");
+		cmp_ok($hits, '>', 5, 'and remembered plans served it');
+	}
+}
+
+# Written out in full, this would have 4 to the power of 6 copies of its argument.
+reconnect();
+my $nested = 'SELECT ' . 'mix(' x 6 . '$1' . ')' x 6;
+is((compare('unnamed', $nested, map { [$_] } 1 .. 30))[0], '', 'nested calls of a function that repeats its argument');
+is($client->query_safe(q{SELECT cause FROM abreast_session_statements WHERE query LIKE 'SELECT mix%'}),
+	'growth of an expression', 'are not written out');
+
 # Under row security the estimator may not try a pattern on the statistics, even kept ones.
 $admin->query_safe('ALTER TABLE item ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON item USING (id < 50)');
 $client->query_safe('SET ROLE alice');

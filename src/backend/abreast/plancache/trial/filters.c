@@ -1,0 +1,241 @@
+/*-------------------------------------------------------------------------
+ *
+ * filters.c
+ *	  Keeps a plan's filters in stock's order, however long its lists are.
+ *
+ * The planner puts the cheaper of two filters first, and a list that is not
+ * hashed costs by its length.  The order matters if either filter can fail or
+ * has an effect, as in "kind = ANY ($1) AND value::int > 0".  So a class holds
+ * only for lengths that leave each such pair as it is (PLANCACHE-7).
+ *
+ * Copyright (c) 2026, The Abreast Project
+ *
+ * IDENTIFICATION
+ *	  src/backend/abreast/plancache/trial/filters.c
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "private.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+
+#define LONGEST_LIST ((int) MaxArraySize)
+
+/*
+ * A leakproof filter that costs fewer operators than this need not wait for
+ * those of row security.  It is the number in order_qual_clauses().
+ */
+#define CHEAP_OPERATORS 10
+
+typedef struct Filter
+{
+	Node	   *clause;			/* a copy, and perhaps a RestrictInfo */
+	List	   *lists;			/* the Params whose lengths change its cost */
+	bool		harmless;
+} Filter;
+
+/* Two filters, in the order that they keep if they cost the same. */
+typedef struct FilterPair
+{
+	Trial	   *trial;
+	PlannerInfo *root;
+	Filter	   *first;
+	Filter	   *second;
+} FilterPair;
+
+/*
+ * Can it neither fail for some row nor have an effect?  A B-tree's comparison
+ * is taken not to fail.
+ */
+static bool
+IsHarmless(Node *clause)
+{
+	if (contain_volatile_functions(clause))
+		return false;
+	if (ComparedArguments(clause) != NIL &&
+		get_op_index_interpretation(OperatorOf(clause)) != NIL)
+		clause = (Node *) ComparedArguments(clause);
+	return !contain_leaked_vars(clause);
+}
+
+/* The planner remembers the cost of a filter, and of each arm of an OR. */
+static void
+ForgetCosts(Node *clause)
+{
+	if (clause == NULL)
+		return;
+	if (IsA(clause, RestrictInfo))
+	{
+		((RestrictInfo *) clause)->eval_cost.startup = -1;
+		ForgetCosts((Node *) ((RestrictInfo *) clause)->orclause);
+	}
+	else if (IsA(clause, BoolExpr))
+	{
+		foreach_ptr(Node, arm, ((BoolExpr *) clause)->args)
+			ForgetCosts(arm);
+	}
+}
+
+/* What a filter would cost for each row, if a list had this length. */
+static Cost
+CostWith(Trial *trial, PlannerInfo *root, Filter *filter, Param *list,
+		 int length)
+{
+	QualCost	cost;
+
+	ForgetCosts(filter->clause);
+	trial->supposed_list = list->paramid;
+	trial->supposed_length = length;
+	cost_qual_eval_node(&cost, filter->clause, root);
+	trial->supposed_list = 0;
+	return cost.per_tuple;
+}
+
+/*
+ * What the planner is shown of that list.  It reads only the dimensions, so
+ * there are no elements.
+ */
+Node *
+SupposedList(Trial *trial, Param *list)
+{
+	ArrayType  *array = palloc0(ARR_OVERHEAD_NONULLS(1));
+
+	SET_VARSIZE(array, ARR_OVERHEAD_NONULLS(1));
+	ARR_NDIM(array) = 1;
+	ARR_DIMS(array)[0] = trial->supposed_length;
+	return (Node *) makeConst(list->paramtype, -1, InvalidOid, -1,
+							  PointerGetDatum(array), false, false);
+}
+
+static Index
+SecurityLevel(Filter *filter, Cost cost)
+{
+	RestrictInfo *restriction = (RestrictInfo *) filter->clause;
+
+	if (!IsA(restriction, RestrictInfo) ||
+		(restriction->leakproof && cost < CHEAP_OPERATORS * cpu_operator_cost))
+		return 0;
+	return restriction->security_level;
+}
+
+/* Would the planner swap the two, if a list had this length? */
+static bool
+WouldSwap(FilterPair *pair, Param *list, int length)
+{
+	Cost		first = CostWith(pair->trial, pair->root, pair->first, list, length);
+	Cost		second = CostWith(pair->trial, pair->root, pair->second, list, length);
+	Index		first_level = SecurityLevel(pair->first, first);
+	Index		second_level = SecurityLevel(pair->second, second);
+
+	return first_level != second_level ?
+		second_level < first_level : second < first;
+}
+
+/*
+ * If the order changes between a list's present length and an extreme one,
+ * make the class hold only on this side of the change.
+ */
+static void
+PinTowards(FilterPair *pair, Param *list, int present, int extreme)
+{
+	bool		swapped = WouldSwap(pair, list, present);
+	int			same = present;
+	int			other = extreme;
+
+	if (WouldSwap(pair, list, other) == swapped)
+		return;
+	while (abs(other - same) > 1)
+	{
+		int			middle = same + (other - same) / 2;
+
+		if (WouldSwap(pair, list, middle) == swapped)
+			same = middle;
+		else
+			other = middle;
+	}
+	PinListSize(pair->trial, (Node *) list, Max(same, other));
+}
+
+static void
+PinOrder(FilterPair *pair)
+{
+	List	   *lists = list_union(pair->first->lists, pair->second->lists);
+
+	foreach_node(Param, list, lists)
+	{
+		Datum		hint = pair->trial->hints->params[list->paramid - 1].value;
+		AnyArrayType *array = DatumGetAnyArrayP(hint);
+		int			length = ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+
+		if (list_length(lists) == 1)
+		{
+			PinTowards(pair, list, length, 0);
+			PinTowards(pair, list, length, LONGEST_LIST);
+		}
+		else
+		{
+			/* where the order changes depends on the others, so none may vary */
+			PinListSize(pair->trial, (Node *) list, length);
+			PinListSize(pair->trial, (Node *) list, length + 1);
+		}
+	}
+}
+
+static bool
+FindArrayParams(Node *node, List **params)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && BareParam(node) != NULL &&
+		OidIsValid(get_base_element_type(exprType(node))))
+		*params = list_append_unique(*params, node);
+	return expression_tree_walker(node, FindArrayParams, params);
+}
+
+static Filter *
+MakeFilter(Trial *trial, PlannerInfo *root, Node *clause)
+{
+	Filter	   *filter = palloc0_object(Filter);
+	List	   *params = NIL;
+
+	filter->clause = copyObject(clause);
+	if (IsA(clause, RestrictInfo))
+		clause = (Node *) ((RestrictInfo *) clause)->clause;
+	filter->harmless = IsHarmless(clause);
+	FindArrayParams(clause, &params);
+	foreach_node(Param, list, params)
+	{
+		if (!HasFixedLength(trial, (Node *) list) &&
+			CostWith(trial, root, filter, list, 0) !=
+			CostWith(trial, root, filter, list, LONGEST_LIST))
+			filter->lists = lappend(filter->lists, list);
+	}
+	return filter;
+}
+
+/* The planner is about to put these filters of one node in order. */
+void
+NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses)
+{
+	List	   *filters = NIL;
+
+	foreach_ptr(Node, clause, clauses)
+	{
+		FilterPair	pair = {trial, root,.second = MakeFilter(trial, root, clause)};
+
+		foreach_ptr(Filter, earlier, filters)
+		{
+			pair.first = earlier;
+			if (!pair.first->harmless || !pair.second->harmless)
+				PinOrder(&pair);
+		}
+		filters = lappend(filters, pair.second);
+	}
+}
