@@ -161,6 +161,13 @@ GreetClient(const Arrival *arrival)
 	if (HandshakeFailed(MyProcPort))
 		proc_exit(0);
 
+	/* a socket reports an error once, so PostgreSQL's read saw only the end */
+	errno = arrival->receive_error;
+	if (errno != 0)
+		ereport(COMMERROR,
+				errcode_for_socket_access(),
+				errmsg("could not receive data from client: %m"));
+
 	MyBackendType = B_BACKEND;
 	whereToSendOutput = DestNone;
 	ClientAuthInProgress = false;

@@ -78,6 +78,7 @@ typedef struct Arrival
 	ClientSocket socket;
 	TimestampTz accepted;		/* when the postmaster accepted it */
 	bool		is_session;		/* false for a cancel request, or no packet */
+	int			receive_error;	/* an errno that our peek has used up, or 0 */
 } Arrival;
 
 /* settings.c */

@@ -179,10 +179,11 @@ Admit(Ticket *ticket, bool over_tls, bool *obsolete)
 
 /*
  * Watch a client until we know what it wants.  Nothing is read from its socket
- * but the requests that we refuse.  *obsolete is set if we can serve nobody.
+ * but the requests that we refuse.  *obsolete is set if we can serve nobody,
+ * and *error if the connection has failed.
  */
 static Decision
-Examine(pgsocket sock, Ticket *ticket, bool *obsolete)
+Examine(pgsocket sock, Ticket *ticket, bool *obsolete, int *error)
 {
 	char		data[MAX_FIRST_PACKET];
 	TimestampTz wait_start = 0;
@@ -195,7 +196,10 @@ Examine(pgsocket sock, Ticket *ticket, bool *obsolete)
 		if (size > 0)
 			kind = ClassifyPacket(data, size, ticket);
 		else if (size == 0 || errno != EAGAIN)
+		{
+			*error = size < 0 ? errno : 0;
 			return TAKE_CLOSED;
+		}
 
 		switch (kind)
 		{
@@ -269,13 +273,14 @@ WaitForArrival(Arrival *arrival)
 	Decision	decision;
 	SlotState	state = SLOT_RESERVED;
 
+	arrival->receive_error = 0;
 	for (;;)
 	{
 		bool		obsolete = false;
 
 		sock = AwaitOffer(&ticket);
 		INJECTION_POINT("abreast-parked-offered", NULL);
-		decision = Examine(sock, &ticket, &obsolete);
+		decision = Examine(sock, &ticket, &obsolete, &arrival->receive_error);
 		if (decision != HAND_BACK)
 			break;
 		HandBack(sock, &ticket, obsolete);

@@ -263,6 +263,14 @@ reload('abreast.parked_backends = -1');
 		'cancel_requests', 'a cancel request is served in place');
 	like(error_of($sleeper->read_reply), qr/user request/, 'and cancels');
 	is(counted(sub { converse('') }), '', 'so is a client that just closes');
+
+	my $offset = -s $node->logfile;
+	my $socket = IO::Socket::INET->new('127.0.0.1:' . $node->port) or die $!;
+	$socket->sockopt(SO_LINGER, pack('ii', 1, 0)) or die $!;
+	close($socket);
+	ok($node->wait_for_log(qr/\[$pid\].*could not receive data from client/, $offset),
+		'and one that resets its connection, which is logged');
+	wait_until("$pid had parked", sub { grep { $_ == $pid } parked_pids($admin) });
 	is(park(@ann), $pid, 'the process is still there');
 	ok(wait_for_exit($sleeper->leave), 'a cancelled session does not park');
 
