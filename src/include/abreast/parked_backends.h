@@ -34,6 +34,7 @@ extern void AbreastServeNextClient(void);
 
 /* login.c */
 extern void AbreastFreshenCaches(void);
+extern void AbreastDropLoginSnapshot(void);
 extern void AbreastAfterAuthentication(void);
 extern void AbreastCheckLogin(void);
 extern bool AbreastRejoinDatabase(void);

@@ -32,6 +32,7 @@
 #include "utils/memutils.h"
 #include "utils/pg_locale.h"
 #include "utils/pgstat_internal.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 bool		abreast_process_is_reused = false;
@@ -211,6 +212,18 @@ AbreastFreshenCaches(void)
 {
 	if (abreast_between_sessions)
 		AcceptInvalidationMessages();
+}
+
+/*
+ * Authentication may be about to wait, for the client or for another server.
+ * A new process is in no database by then, so its snapshot of the catalogs
+ * holds up no command such as CREATE INDEX CONCURRENTLY.  Ours would.
+ */
+void
+AbreastDropLoginSnapshot(void)
+{
+	if (abreast_between_sessions)
+		InvalidateCatalogSnapshotConditionally();
 }
 
 static void

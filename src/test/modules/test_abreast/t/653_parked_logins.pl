@@ -214,6 +214,28 @@ $logins->park;
 $logins->sql(sprintf($set_locale, 'POSIX'));
 $logins->check_not_reused('a database with another locale', '', qr/^welcome$/);
 
+note 'a client that keeps a reused process waiting';
+in_app('CREATE TABLE indexed (x int)');
+my $builder = ParkedClient->login($node, database => 'app');
+$builder->query_safe("SET lock_timeout = '1s'");
+foreach my $method (qw(password scram-sha-256))
+{
+	$logins->rules("local all all $method");
+	my $pid = $logins->park;
+
+	# So the process must read the role's row again.
+	$logins->sql("ALTER ROLE app PASSWORD 'right'");
+	my $client = ParkedClient->dial($node)->start(user => 'app', database => 'app');
+	$client->read_reply;
+	is($logins->latest_pid, $pid, "$method: the process is reused");
+	ok( !error_of($builder->exchange(Query('CREATE INDEX CONCURRENTLY ON indexed (x)'))),
+		'... and an index is built meanwhile');
+	close($client->{socket});
+	wait_for_exit($pid);
+}
+end_for_good($builder);
+$logins->rules('local all all password');
+
 note 'nothing of the last client decides anything';
 my $pid = $logins->park;
 my $client = ParkedClient->login($node, @app);
