@@ -22,6 +22,7 @@
 struct CachedFunction;
 struct CachedPlanSource;
 struct RelationData;
+struct Tuplestorestate;
 
 /* exported from guc.c */
 #define guc_hashtab			abreast_guc_hashtab
@@ -70,6 +71,7 @@ extern bool AbreastReportListed(void (*report) (struct config_generic *));
 /* obstacles.c */
 extern void AbreastNoteOtherCommand(Node *statement);
 extern void AbreastNoteLastingState(void);
+extern void AbreastNoteHeldCursor(struct Tuplestorestate *rows);
 extern void AbreastNotePidRead(void);
 extern void AbreastNoteConfigFileRead(void);
 extern void AbreastNoteCollationVersion(const char *actual,
@@ -104,6 +106,8 @@ extern void AbreastNoteIndexExpression(struct RelationData *index,
 extern void AbreastNotePartitionKey(Node *expressions);
 extern void AbreastNotePartitionConstraint(struct RelationData *partition,
 										   struct RelationData *parent);
+extern void AbreastNoteTableMoved(struct RelationData *table, Oid old_schema,
+								  Oid new_schema);
 extern void AbreastNoteFieldProperties(SyscacheCallbackFunction forget);
 
 /* traces.c */

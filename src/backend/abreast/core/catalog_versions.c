@@ -28,6 +28,7 @@ AbreastNoteCatalogChange(int cacheid)
 	{
 		case AMPROCNUM:
 		case CASTSOURCETARGET:
+		case COLLOID:
 		case LANGOID:
 		case OPEROID:
 		case PROCOID:

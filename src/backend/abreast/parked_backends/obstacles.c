@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "parked_internal.h"
+#include "utils/tuplestore.h"
 
 /* A bit for each ParkVerdict. */
 static uint32 obstacles;
@@ -92,6 +93,17 @@ void
 AbreastNoteLastingState(void)
 {
 	NoteObstacle(PARK_NOT_SESSION_STATE);
+}
+
+/*
+ * An exit removes a cursor's file, and counts and logs that as the session's.
+ * To drop the cursor would first write the rest of the file, which can fail.
+ */
+void
+AbreastNoteHeldCursor(Tuplestorestate *rows)
+{
+	if (!tuplestore_in_memory(rows))
+		NoteObstacle(PARK_NOT_SESSION_STATE);
 }
 
 /* Applications key their own state by that number. */

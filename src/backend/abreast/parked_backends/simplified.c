@@ -22,8 +22,11 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parked_internal.h"
@@ -56,6 +59,37 @@ HasInput(Node *node, void *context)
 }
 
 /*
+ * Some of PostgreSQL's functions are in SQL, and cast an argument of any type
+ * to text, as || and quote_literal() do.  Once such a function is inlined, the
+ * cast of a constant is run.
+ */
+static bool
+OutputsConstant(Node *call, Form_pg_proc form)
+{
+	List	   *arguments = IsA(call, FuncExpr) ? ((FuncExpr *) call)->args :
+		IsA(call, OpExpr) ? ((OpExpr *) call)->args : NIL;
+
+	if (form->prolang != SQLlanguageId)
+		return false;
+	for (int i = 0; i < Min(list_length(arguments), form->pronargs); i++)
+	{
+		if (IsPolymorphicType(form->proargtypes.values[i]) &&
+			!HasInput(list_nth(arguments, i), NULL))
+			return true;
+	}
+	return false;
+}
+
+static bool
+IsOperatorOrCastFunction(Node *call)
+{
+	if (!IsA(call, FuncExpr))
+		return !IsA(call, CoerceViaIO);
+	return ((FuncExpr *) call)->funcformat == COERCE_EXPLICIT_CAST ||
+		((FuncExpr *) call)->funcformat == COERCE_IMPLICIT_CAST;
+}
+
+/*
  * A call with no input is run, and even PostgreSQL's immutable functions can
  * read a setting, as quote_ident() and the output of bytea do.  Its operators
  * and its cast functions do not.  A function in C is not inlined, but the
@@ -70,19 +104,15 @@ CallIsSuspect(Oid function, void *context)
 	HeapTuple	tuple;
 	Form_pg_proc form;
 
-	if (is_builtin && !IsA(call, CoerceViaIO) &&
-		(!IsA(call, FuncExpr) ||
-		 ((FuncExpr *) call)->funcformat == COERCE_EXPLICIT_CAST ||
-		 ((FuncExpr *) call)->funcformat == COERCE_IMPLICIT_CAST))
-		return false;
-
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	if (!HeapTupleIsValid(tuple))
 		return true;
 	form = (Form_pg_proc) GETSTRUCT(tuple);
 	is_suspect = form->provolatile == PROVOLATILE_IMMUTABLE &&
-		!HasInput(call, NULL);
-	if (!is_builtin)
+		!(is_builtin && IsOperatorOrCastFunction(call)) && !HasInput(call, NULL);
+	if (is_builtin)
+		is_suspect |= OutputsConstant(call, form);
+	else
 		is_suspect |= form->pronargdefaults > 0 ||
 			(form->prolang != ClanguageId && form->prolang != INTERNALlanguageId);
 	ReleaseSysCache(tuple);
@@ -166,6 +196,31 @@ AbreastNotePartitionConstraint(Relation partition, Relation parent)
 		child = ancestor;
 	}
 	list_free(ancestors);
+}
+
+/*
+ * A table has moved to another schema.  Each of its partitions caches what the
+ * publications of its ancestors' schemas demand, and PostgreSQL tells none of
+ * them.  So we do, in every process.  They are not locked, and one may be gone.
+ */
+void
+AbreastNoteTableMoved(Relation table, Oid old_schema, Oid new_schema)
+{
+	if (max_parked_backends == 0 ||
+		table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE ||
+		(GetSchemaPublications(old_schema) == NIL &&
+		 GetSchemaPublications(new_schema) == NIL))
+		return;
+
+	foreach_oid(member, find_all_inheritors(RelationGetRelid(table), NoLock, NULL))
+	{
+		HeapTuple	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(member));
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		CacheInvalidateRelcacheByTuple(tuple);
+		ReleaseSysCache(tuple);
+	}
 }
 
 /*

@@ -69,8 +69,8 @@ PrepareVerdicts(void)
 /*
  * No invalidation reaches a function that has been inlined into a domain's
  * check or an index's expression, nor the operator classes and casts that
- * indexes and foreign keys have looked up.  A new process would see a change
- * to those (PARKED_BACKENDS-19).
+ * indexes and foreign keys have looked up, nor a collation that has been used.
+ * A new process would see a change to those (PARKED_BACKENDS-19).
  */
 static inline bool
 FunctionsHaveChanged(void)

@@ -171,6 +171,8 @@ judged('exited_session_state', $_, split /; /)
   . "(template = thesaurus, dictfile = thesaurus_sample, "
   . "dictionary = english_stem)",
   'INSERT INTO spans VALUES (span(900, 901))', 'INSERT INTO parts VALUES (1)';
+judged('exited_session_state', 'a held cursor in a file', 'SET work_mem = 64',
+	'DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, 9999)');
 judged('exited_session_state', 'hundreds of placeholders',
 	"SELECT set_config('app.v' || i, '', false) FROM generate_series(1, 300) i");
 
@@ -236,6 +238,17 @@ judged('parked', 'not forced');
 ($pid) = parked_pids($observer);
 $observer->query_safe('ALTER FUNCTION run COST 2');
 isnt(ParkedClient->login($node)->leave, $pid, 'a function changed meanwhile');
+
+# So does one to a collation, which a process sets up only once.
+$observer->query_safe('ALTER COLLATION outdated REFRESH VERSION');
+my $comparison = "SELECT 'a' < 'b' COLLATE outdated";
+judged('parked', 'a collation that is up to date', $comparison);
+$observer->query_safe(
+	"UPDATE pg_collation SET collversion = '0' WHERE collname = 'outdated'");
+$client = ParkedClient->login($node);
+like($client->exchange(Query($comparison)),
+	qr/has version mismatch/, 'a collation changed meanwhile');
+$client->leave;
 
 $node->append_conf('postgresql.conf',
 	    "abreast.force_parking = on\n"

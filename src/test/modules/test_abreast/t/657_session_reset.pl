@@ -73,6 +73,8 @@ CREATE FUNCTION setting(text, bool) RETURNS text IMMUTABLE LANGUAGE internal
 CREATE DOMAIN by_wrapper AS text CHECK (VALUE = setting('app.tenant', true));
 CREATE DOMAIN by_output AS text CHECK (VALUE = 'a'::bytea::text);
 CREATE DOMAIN by_builtin AS text CHECK (VALUE = quote_ident('a'));
+CREATE DOMAIN by_operator AS text CHECK (VALUE || 1 / 3::float8 LIKE 'a0.333%');
+CREATE DOMAIN by_inlining AS text CHECK (VALUE || quote_literal('a'::bytea) LIKE '%61_');
 CREATE DOMAIN unchecked AS int;
 CREATE TABLE by_cast (x int);
 CREATE INDEX ON by_cast ((x::unchecked));
@@ -81,6 +83,8 @@ CREATE TABLE rest PARTITION OF tree DEFAULT PARTITION BY RANGE (x);
 CREATE TABLE twig PARTITION OF rest FOR VALUES FROM (0) TO (9) PARTITION BY LIST (x);
 CREATE TABLE leaf PARTITION OF twig FOR VALUES IN (1, 2);
 CREATE TYPE fields AS (x int, j json);
+CREATE SCHEMA published;
+CREATE PUBLICATION of_schema FOR TABLES IN SCHEMA published;
 SQL
 
 my %seen;
@@ -256,16 +260,9 @@ leaves_nothing(
 	first => ['PREPARE p AS SELECT 1'],
 	probe => [ 'EXECUTE p', 'SELECT name FROM pg_prepared_statements' ]);
 leaves_nothing(
-	'held cursors, one of them in a file',
-	first => [
-		'SET work_mem = 64',
-		'DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, 9999)'
-	],
-	probe => [
-		'FETCH c',
-		'SELECT name FROM pg_cursors',
-		'SELECT count(*) FROM pg_ls_tmpdir()'
-	]);
+	'held cursors',
+	first => ['DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, 99)'],
+	probe => [ 'FETCH c', 'SELECT name FROM pg_cursors' ]);
 
 # These load PL/pgSQL.
 my $quiet = 'SET client_min_messages = error';
@@ -307,6 +304,8 @@ leaves_nothing(
 	probe => ["SELECT 'a'::$_->[0]"])
   for [ by_output => 'bytea_output = escape' ],
   [ by_builtin => 'quote_all_identifiers = on' ],
+  [ by_operator => 'extra_float_digits = -14' ],
+  [ by_inlining => 'bytea_output = escape' ],
   [ by_wrapper => 'app.tenant = b' ];
 
 # No invalidation brings these changes to a process of PostgreSQL's.
@@ -320,6 +319,11 @@ leaves_nothing(
 	first => ['INSERT INTO leaf VALUES (1)'],
 	between => 'DELETE FROM leaf; CREATE TABLE two PARTITION OF tree FOR VALUES IN (2)',
 	probe => ['INSERT INTO leaf VALUES (2)']);
+leaves_nothing(
+	"a partitioned table that moves from schema $_->[0] to $_->[1]",
+	between => "ALTER TABLE $_->[0].tree SET SCHEMA $_->[1]",
+	probe => ['DELETE FROM leaf'])
+  for [qw(public published)], [qw(published public)];
 leaves_nothing(
 	"a change to the fields of an array's elements",
 	between => 'ALTER TYPE fields DROP ATTRIBUTE j',
