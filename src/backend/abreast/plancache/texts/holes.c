@@ -354,13 +354,14 @@ MakeTemplate(Template *template, const char *text, Query *query,
 		.rewritten = rewritten,
 	};
 	bool		compared = false;
-	bool		dropped = false;
+	bool		dropped;
 
 	Assert(query->commandType != CMD_UTILITY);
 
 	search.text = text;
 
-	if ((search.nholes = FindTokens(text, holes)) < 0)
+	/* a string that we do not follow may have been dropped, for all we know */
+	if ((search.nholes = FindTokens(text, holes, &dropped)) < 0)
 		return Because(REASON_LITERAL, search.nholes == TOO_MANY_TOKENS ?
 					   "number of literals" : "form of a quote or comment");
 	ExamineNode((Node *) query, &search);

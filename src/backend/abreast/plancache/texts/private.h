@@ -77,7 +77,7 @@ HoleIsInput(const Hole *hole)
 #define TOO_MANY_TOKENS (-2)
 
 extern bool HashText(const char *text, int *length, uint32 *hash);
-extern int	FindTokens(const char *text, Hole *holes);
+extern int	FindTokens(const char *text, Hole *holes, bool *other_strings);
 extern bool MatchText(const Template *template, const char *text, int length,
 					  TextMatch *match);
 extern bool ReadLiteral(const Hole *hole, const char *token, int length,

@@ -186,14 +186,16 @@ HashText(const char *text, int *length, uint32 *hash)
 
 /*
  * Find all that could become holes.  Returns how many, or TOO_MANY_TOKENS, or
- * -1 if the text is of a kind that we do not follow.
+ * -1 if the text is of a kind that we do not follow.  *other_strings says
+ * whether the text also has a string that could not become one.
  */
 int
-FindTokens(const char *text, Hole *holes)
+FindTokens(const char *text, Hole *holes, bool *other_strings)
 {
 	const char *p = text;
 	int			count = 0;
 
+	*other_strings = false;
 	while (*p != '\0')
 	{
 		if (IsLetter(*p))
@@ -216,6 +218,7 @@ FindTokens(const char *text, Hole *holes)
 				if (*p == '\0')
 					return -1;
 				p++;
+				*other_strings = true;
 
 				/* it could continue in another string, with escapes too */
 				word = p + strspn(p, " \t\n\r\f\v");
@@ -247,6 +250,8 @@ FindTokens(const char *text, Hole *holes)
 				 *next != '\'' && (next[0] != '-' || next[1] != '-') :
 				 !IsLetter(*next) && *next != '.'))
 				holes[count++] = hole;
+			else if (kind == HOLE_STRING)
+				*other_strings = true;
 			p += length;
 		}
 		else if (*p == '"')

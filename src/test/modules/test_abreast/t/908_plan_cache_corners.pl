@@ -86,6 +86,18 @@ stays_stock(
 	[], 'ALTER TABLE ignored DROP b');
 stays_stock('a cast to a grandparent', 'SELECT child::grand FROM child', [], 'ALTER TABLE middle NO INHERIT grand');
 
+# Analysis keeps one of two literals that are equal only in this transaction.
+foreach my $now ("'now'", "E'now'", "'now' -- as a comment follows")
+{
+	my $session = $sessions[0];
+	$session->query_safe('BEGIN');
+	my $start = $session->query_safe('SELECT now()');
+	my $grouped = "SELECT d > timestamptz '$start' FROM t WHERE id = 1 GROUP BY d > timestamptz $now";
+	$session->warm('simple', $grouped);
+	$session->query_safe('COMMIT');
+	like(error_of($session->send_as('simple', $grouped)), qr/must appear in the GROUP BY/, "a dropped $now is read anew");
+}
+
 my @notices = map {
 	my $session = $_;
 	join '', map { $session->exchange(Parse('', 'SELECT loud()'), (Bind('', []), Execute()) x 2, Sync()) } 1 .. 12;
