@@ -172,8 +172,9 @@ PlanCacheTakesLock(Oid relation, int mode)
 		AbreastPlanCacheTakeLock(relation, mode);
 }
 
-/* guard.c, for the places where a user's code begins */
+/* guard.c, for elog.c and for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;
+extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 pg_noreturn extern void AbreastPlanCacheRefuseUserCode(void);
 
 static inline void
@@ -192,7 +193,6 @@ extern void AbreastPlanCacheDiscard(void);
 
 /* environment.c */
 extern void AbreastPlanCacheNoteSetting(struct config_generic *setting);
-extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 extern bool AbreastPlanCacheExecutionIsOnlyCounted(void);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 

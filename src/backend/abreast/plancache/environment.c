@@ -79,7 +79,6 @@ static const char *const harmless_settings[] = {
 	"transaction_timeout",
 };
 
-uint64		MessageCount;
 bool		ExecutionIsLogged;
 
 static Hooks trusted;
@@ -341,18 +340,4 @@ AbreastPlanCacheInitLibrary(const char *path, void (*init) (void))
 		trusted.finish = ExecutorFinish_hook;
 		trusted.end = ExecutorEnd_hook;
 	}
-}
-
-/*
- * A message is about to be reported.  Work that reported one is not
- * remembered, and work that stock would not have done reports none
- * (PLANCACHE-4).
- */
-void
-AbreastPlanCacheNoteMessage(ErrorData *message)
-{
-	MessageCount++;
-	if (AbreastPlanCacheIsGuarding && message->elevel >= INFO &&
-		message->elevel < ERROR)
-		message->output_to_client = message->output_to_server = false;
 }

@@ -25,6 +25,7 @@
 
 bool		AbreastPlanCacheIsGuarding;
 Reason	   *GuardRefusal;
+uint64		MessageCount;
 
 /*
  * Guarded work has reached a function in SQL or a procedural language, or one
@@ -57,6 +58,28 @@ IsOwnError(int code)
 		code == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
 		code == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE ||
 		code == ERRCODE_INTERNAL_ERROR;
+}
+
+/*
+ * A message is about to be reported.  Work that reported one is not
+ * remembered, and work that stock would not have done reports none
+ * (PLANCACHE-4).
+ *
+ * errstart() does not apply exit_on_error to guarded work, since only now is
+ * it known whether the client will hear of the error.
+ */
+void
+AbreastPlanCacheNoteMessage(ErrorData *message)
+{
+	MessageCount++;
+	if (!AbreastPlanCacheIsGuarding)
+		return;
+
+	if (message->elevel >= INFO && message->elevel < ERROR)
+		message->output_to_client = message->output_to_server = false;
+	else if (message->elevel == ERROR && ExitOnAnyError &&
+			 !IsOwnError(message->sqlerrcode))
+		message->elevel = FATAL;
 }
 
 /*

@@ -95,8 +95,6 @@ typedef struct Environment
 	Oid			user;
 } Environment;
 
-extern uint64 MessageCount;
-
 /* Is a library loaded that logs executions' parameters, or their plans? */
 extern bool ExecutionIsLogged;
 
@@ -118,6 +116,9 @@ typedef bool (*GuardedWork) (void *arg);
 
 /* If not NULL, this is set when the guard refuses a user's code. */
 extern Reason *GuardRefusal;
+
+/* Counts the messages that this process has reported, or has muted. */
+extern uint64 MessageCount;
 
 extern bool RunQuietly(GuardedWork work, void *arg);
 extern bool RunGuarded(GuardedWork work, void *arg, bool keep_locks);

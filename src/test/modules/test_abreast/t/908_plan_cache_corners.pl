@@ -27,6 +27,8 @@ $admin->query_safe(
 	CREATE TYPE s.c AS ();
 	CREATE FUNCTION s.f(text) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''function''; END';
 	CREATE FUNCTION loud() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''loud''; RETURN 1; END';
+	CREATE FUNCTION same(int, int) RETURNS bool STABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 = $2; END';
+	CREATE OPERATOR === (LEFTARG = int, RIGHTARG = int, FUNCTION = same, RESTRICT = eqsel);
 	CREATE TABLE ignored (b int);
 	CREATE TABLE numbered (a int, b int GENERATED ALWAYS AS IDENTITY);
 	CREATE TABLE grand (a int);
@@ -97,6 +99,12 @@ foreach my $now ("'now'", "E'now'", "'now' -- as a comment follows")
 	$session->query_safe('COMMIT');
 	like(error_of($session->send_as('simple', $grouped)), qr/must appear in the GROUP BY/, "a dropped $now is read anew");
 }
+
+# The guard stops the trial of this statement with an error.
+my $strict = PlanCacheClient->new($node, exit_on_error => 'on');
+is( join(' ', map { rows_of($strict->send_as('simple', 'SELECT id FROM t WHERE id = $1 AND a === $1', $_)) } 1 .. 24),
+	join(' ', 1 .. 24),
+	'an error that the guard catches does not end the session under exit_on_error');
 
 my @notices = map {
 	my $session = $_;
