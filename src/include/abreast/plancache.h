@@ -108,6 +108,7 @@ extern bool AbreastPlanCachePrintBinding(struct ExplainState *es,
 extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
 									 List *search_path);
 extern void AbreastPlanCacheNoteType(List *names, Oid type);
+extern void AbreastPlanCacheNoteCoercion(Oid from, Oid to);
 extern void AbreastPlanCacheNoteLiteral(const struct Const *literal,
 										const struct Const *string);
 extern void AbreastPlanCacheNoteAnalysed(struct Query *query);

@@ -450,7 +450,10 @@ void
 AbreastPlanCacheNoteRelation(Oid relid)
 {
 	if (OidIsValid(relid))
+	{
 		InvalidateKey(MakeKey(RELATION_KEYS, relid));
+		InvalidateKey(MakeKey(RELATION_KEYS, ANY_RELATION));
+	}
 	else
 		InvalidateEverything();
 }

@@ -146,6 +146,9 @@ typedef struct RelationLock
 /* Counts the changes of the catalogs that this process has heard of. */
 extern uint64 CatalogChanges;
 
+/* For DependOnRelation(): a change to any relation counts. */
+#define ANY_RELATION	InvalidOid
+
 extern List *DependOnRow(List *keys, int cacheid, uint32 hashvalue);
 extern List *DependOnRelation(List *keys, Oid relid);
 extern List *DependOnType(List *keys, Oid type);

@@ -18,6 +18,7 @@
 #include "postgres.h"
 
 #include "internal.h"
+#include "parser/parse_type.h"
 #include "utils/syscache.h"
 
 Lookups    *WatchedLookups;
@@ -68,6 +69,23 @@ AbreastPlanCacheNoteType(List *names, Oid type)
 		AbreastPlanCacheNoteName(TYPENAMENSP, strVal(llast(names)),
 								 list_make1_oid(LookupNamespaceNoError(schema)));
 	}
+	MemoryContextSwitchTo(oldcontext);
+}
+
+/*
+ * Analysis is about to ask whether one type inherits from another, as it does
+ * in choosing among functions.  For two row types, the answer can change with
+ * tables that the query does not name.
+ */
+void
+AbreastPlanCacheNoteCoercion(Oid from, Oid to)
+{
+	MemoryContext oldcontext;
+
+	if (likely(WatchedLookups == NULL) || !ISCOMPLEX(from) || !ISCOMPLEX(to))
+		return;
+	oldcontext = MemoryContextSwitchTo(WatchedLookups->context);
+	WatchedLookups->keys = DependOnRelation(WatchedLookups->keys, ANY_RELATION);
 	MemoryContextSwitchTo(oldcontext);
 }
 

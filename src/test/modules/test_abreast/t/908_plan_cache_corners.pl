@@ -35,6 +35,9 @@ $admin->query_safe(
 	CREATE TABLE middle () INHERITS (grand);
 	CREATE TABLE child () INHERITS (middle);
 	INSERT INTO child VALUES (1);
+	CREATE TABLE marker ();
+	CREATE FUNCTION kind(record, numeric) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''any''; END';
+	CREATE FUNCTION kind(marker, int) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''marked''; END';
 	ANALYZE});
 
 my @sessions = map { PlanCacheClient->new($node, 'abreast.plan_cache_entries' => $_) } 256, 0;
@@ -86,6 +89,7 @@ stays_stock(
 	'a subquery that the rewriter drops',
 	'WITH x AS (INSERT INTO numbered OVERRIDING USER VALUE VALUES (1, (SELECT b FROM ignored)) RETURNING a) TABLE x',
 	[], 'ALTER TABLE ignored DROP b');
+stays_stock('a function of a new grandparent', 'SELECT kind(child, 1) FROM child', [], 'ALTER TABLE middle INHERIT marker');
 stays_stock('a cast to a grandparent', 'SELECT child::grand FROM child', [], 'ALTER TABLE middle NO INHERIT grand');
 
 # Analysis keeps one of two literals that are equal only in this transaction.
