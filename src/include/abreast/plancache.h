@@ -108,6 +108,7 @@ extern bool AbreastPlanCachePrintBinding(struct ExplainState *es,
 extern void AbreastPlanCacheNoteName(int cacheid, const char *name,
 									 List *search_path);
 extern void AbreastPlanCacheNoteType(List *names, Oid type);
+extern void AbreastPlanCacheNoteCoercion(Oid from, Oid to);
 extern void AbreastPlanCacheNoteLiteral(const struct Const *literal,
 										const struct Const *string);
 extern void AbreastPlanCacheNoteAnalysed(struct Query *query);
@@ -173,8 +174,9 @@ PlanCacheTakesLock(Oid relation, int mode)
 		AbreastPlanCacheTakeLock(relation, mode);
 }
 
-/* guard.c, for the places where a user's code begins */
+/* guard.c, for elog.c and for the places where a user's code begins */
 extern PGDLLIMPORT bool AbreastPlanCacheIsGuarding;
+extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 pg_noreturn extern void AbreastPlanCacheRefuseUserCode(void);
 
 static inline void
@@ -193,7 +195,6 @@ extern void AbreastPlanCacheDiscard(void);
 
 /* environment.c */
 extern void AbreastPlanCacheNoteSetting(struct config_generic *setting);
-extern void AbreastPlanCacheNoteMessage(ErrorData *message);
 extern bool AbreastPlanCacheExecutionIsOnlyCounted(void);
 extern void AbreastPlanCacheInitLibrary(const char *path, void (*init) (void));
 

@@ -27,12 +27,17 @@ $admin->query_safe(
 	CREATE TYPE s.c AS ();
 	CREATE FUNCTION s.f(text) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''function''; END';
 	CREATE FUNCTION loud() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''loud''; RETURN 1; END';
+	CREATE FUNCTION same(int, int) RETURNS bool STABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 = $2; END';
+	CREATE OPERATOR === (LEFTARG = int, RIGHTARG = int, FUNCTION = same, RESTRICT = eqsel);
 	CREATE TABLE ignored (b int);
 	CREATE TABLE numbered (a int, b int GENERATED ALWAYS AS IDENTITY);
 	CREATE TABLE grand (a int);
 	CREATE TABLE middle () INHERITS (grand);
 	CREATE TABLE child () INHERITS (middle);
 	INSERT INTO child VALUES (1);
+	CREATE TABLE marker ();
+	CREATE FUNCTION kind(record, numeric) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''any''; END';
+	CREATE FUNCTION kind(marker, int) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''marked''; END';
 	ANALYZE});
 
 my @sessions = map { PlanCacheClient->new($node, 'abreast.plan_cache_entries' => $_) } 256, 0;
@@ -84,7 +89,26 @@ stays_stock(
 	'a subquery that the rewriter drops',
 	'WITH x AS (INSERT INTO numbered OVERRIDING USER VALUE VALUES (1, (SELECT b FROM ignored)) RETURNING a) TABLE x',
 	[], 'ALTER TABLE ignored DROP b');
+stays_stock('a function of a new grandparent', 'SELECT kind(child, 1) FROM child', [], 'ALTER TABLE middle INHERIT marker');
 stays_stock('a cast to a grandparent', 'SELECT child::grand FROM child', [], 'ALTER TABLE middle NO INHERIT grand');
+
+# Analysis keeps one of two literals that are equal only in this transaction.
+foreach my $now ("'now'", "E'now'", "'now' -- as a comment follows")
+{
+	my $session = $sessions[0];
+	$session->query_safe('BEGIN');
+	my $start = $session->query_safe('SELECT now()');
+	my $grouped = "SELECT d > timestamptz '$start' FROM t WHERE id = 1 GROUP BY d > timestamptz $now";
+	$session->warm('simple', $grouped);
+	$session->query_safe('COMMIT');
+	like(error_of($session->send_as('simple', $grouped)), qr/must appear in the GROUP BY/, "a dropped $now is read anew");
+}
+
+# The guard stops the trial of this statement with an error.
+my $strict = PlanCacheClient->new($node, exit_on_error => 'on');
+is( join(' ', map { rows_of($strict->send_as('simple', 'SELECT id FROM t WHERE id = $1 AND a === $1', $_)) } 1 .. 24),
+	join(' ', 1 .. 24),
+	'an error that the guard catches does not end the session under exit_on_error');
 
 my @notices = map {
 	my $session = $_;
