@@ -24,7 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-/* The storage of a type that does not exist. */
+/* The storage of a type that does not exist, or that we cannot vouch for. */
 #define NO_STORAGE	'\0'
 
 typedef struct KeptType
@@ -61,6 +61,10 @@ DependOnType(KeptExecutor *kept, Oid oid)
 	type = palloc_object(KeptType);
 	type->oid = oid;
 	type->storage = StorageOf(oid);
+
+	/* The build may have read the type before a change that it heard of. */
+	if (kept->types_version != abreast_catalog_versions.types)
+		type->storage = NO_STORAGE;
 	kept->types = lappend(kept->types, type);
 }
 
@@ -94,12 +98,17 @@ KeptDependOnColumns(KeptExecutor *kept, TupleDesc desc)
 		DependOnType(kept, TupleDescAttr(desc, i)->atttypid);
 }
 
-/* The build has made this descriptor, which may be a copy of a type's. */
+/*
+ * The build has made this descriptor.  It is a copy of a named type's, or else
+ * each column has the default storage of its own type.
+ */
 void
 KeptDependOnRowType(KeptExecutor *kept, TupleDesc copy)
 {
 	if (copy->tdtypeid != RECORDOID)
 		kept->row_types = lappend(kept->row_types, copy);
+	else
+		KeptDependOnColumns(kept, copy);
 }
 
 static bool

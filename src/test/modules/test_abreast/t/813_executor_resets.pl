@@ -159,7 +159,9 @@ $client->query_safe(
 	CREATE TYPE word;
 	CREATE FUNCTION word_in(cstring) RETURNS word STRICT IMMUTABLE LANGUAGE internal AS 'textin';
 	CREATE FUNCTION word_out(word) RETURNS cstring STRICT IMMUTABLE LANGUAGE internal AS 'textout';
-	CREATE TYPE word (INPUT = word_in, OUTPUT = word_out, STORAGE = plain)});
+	CREATE TYPE word (INPUT = word_in, OUTPUT = word_out, STORAGE = plain);
+	CREATE FUNCTION two_words() RETURNS TABLE (a word, b word) LANGUAGE plpgsql
+	  AS $$BEGIN a = 'a'; b = 'b'; RETURN NEXT; END$$});
 my $side = q{CASE WHEN n > 1 THEN 'left'::side END};
 foreach my $case (
 	(   map { [ 'DROP TYPE side', $_ ] }
@@ -169,7 +171,9 @@ foreach my $case (
 		q{SELECT count(*) FROM json_to_recordset('[]') AS r (a side)},
 		"UPDATE few SET n = n WHERE cardinality(ARRAY[$side]) = 2"),
 	[ 'ALTER TABLE words ALTER a SET STORAGE PLAIN', q{SELECT pg_column_size(ROW(n::text, 'b')::words) FROM few} ],
-	[ 'ALTER TYPE word SET (STORAGE = extended)', 'SELECT pg_column_size(w) FROM (SELECT n::text::word w FROM few ORDER BY n) s' ])
+	(   map { [ 'ALTER TYPE word SET (STORAGE = extended)', $_ ] }
+		'SELECT pg_column_size(w) FROM (SELECT n::text::word w FROM few ORDER BY n) s',
+		'SELECT pg_column_size(two_words())'))
 {
 	my ($change, $text) = @$case;
 	my (%after, $before, $hits);
@@ -186,6 +190,20 @@ foreach my $case (
 	}
 	ok($hits >= 1 && $after{on} eq $after{off} && $after{on} ne $before, "$text follows $change")
 	  or diag explain [ $hits, $before, \%after ];
+}
+
+# A build waits for an index after it has read the type, and then hears of the change.
+{
+	my $writer = WireClient->new($node);
+	$client->query_safe('PREPARE late AS SELECT pg_column_size(ROW(n::text::word)) FROM t WHERE id = 1');
+	my $before = outcome('EXECUTE late');
+	outcome('EXECUTE late');
+	$writer->query_safe('BEGIN; ALTER INDEX t_pkey SET TABLESPACE pg_default; ALTER TYPE word SET (STORAGE = extended)');
+	print { $client->{socket} } Query('EXECUTE late');
+	$node->poll_query_until('postgres', 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted') or die 'the build did not wait';
+	$writer->query_safe('COMMIT');
+	is(rows_of($client->exchange()), $before, 'a build that began before a change has the old storage');
+	cmp_ok(outcome('EXECUTE late'), '<', $before, 'and the next execution has the new one');
 }
 
 # Stock's executor never looks at the second row, so it needs no stack for it.
