@@ -15,12 +15,15 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_attribute.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "private.h"
+#include "utils/syscache.h"
 
 /* Enough for each row of the table below. */
 #define MAX_FIELDS 5
@@ -247,6 +250,42 @@ JudgeNode(Plan *plan, void *reason)
 	}
 }
 
+/* Has a table any column that is not dropped?  It need not be locked. */
+static bool
+HasColumns(Oid table)
+{
+	bool		found = false;
+
+	for (AttrNumber column = 1; !found; column++)
+	{
+		HeapTuple	tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(table),
+											Int16GetDatum(column));
+
+		if (tuple == NULL)
+			break;
+		found = !((Form_pg_attribute) GETSTRUCT(tuple))->attisdropped;
+		ReleaseSysCache(tuple);
+	}
+	return found;
+}
+
+/*
+ * Could a table cease to be one of a plan's children without our hearing of
+ * it?  NO INHERIT sends no invalidation of its own.  We hear of it only because
+ * it updates the columns that were inherited, and there may be none
+ * (PLANCACHE-1).
+ */
+static bool
+CanLoseChildSilently(PlannedStmt *stmt)
+{
+	foreach_node(RangeTblEntry, rte, stmt->rtable)
+	{
+		if (rte->rtekind == RTE_RELATION && rte->inh && !HasColumns(rte->relid))
+			return true;
+	}
+	return false;
+}
+
 /* Why can a plan not be remembered? */
 Reason
 JudgePlan(PlannedStmt *stmt)
@@ -265,6 +304,8 @@ JudgePlan(PlannedStmt *stmt)
 		return Because(REASON_PLAN, "parallel plan");
 	if (stmt->transientPlan)
 		return Because(REASON_PLAN, "new index");
+	if (CanLoseChildSilently(stmt))
+		return Because(REASON_PLAN, "parent with no columns");
 	VisitPlans(stmt, JudgeNode, &reason);
 	return reason;
 }

@@ -86,6 +86,19 @@ stays_stock(
 	[], 'ALTER TABLE ignored DROP b');
 stays_stock('a cast to a grandparent', 'SELECT child::grand FROM child', [], 'ALTER TABLE middle NO INHERIT grand');
 
+# NO INHERIT invalidates a child only by way of the columns that it inherited.
+$admin->query_safe(
+	q{CREATE TABLE bare ();
+	CREATE TABLE stripped (a int);
+	ALTER TABLE stripped DROP a;
+	CREATE TABLE stays (a int) INHERITS (bare, stripped, grand);
+	CREATE TABLE leaves (a int) INHERITS (bare, stripped, grand);
+	INSERT INTO stays VALUES (1);
+	INSERT INTO leaves VALUES (2)});
+stays_stock("a child that leaves the parent $_", "SELECT tableoid::regclass FROM $_ FOR UPDATE",
+	[], "ALTER TABLE leaves NO INHERIT $_")
+  foreach qw(bare stripped grand);
+
 my @notices = map {
 	my $session = $_;
 	join '', map { $session->exchange(Parse('', 'SELECT loud()'), (Bind('', []), Execute()) x 2, Sync()) } 1 .. 12;
