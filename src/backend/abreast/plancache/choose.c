@@ -20,6 +20,8 @@
 
 #include "serve.h"
 #include "tcop/tcopprot.h"
+#include "utils/expandedrecord.h"
+#include "utils/lsyscache.h"
 
 /*
  * Credit is in tenths of a planning.  Each miss earns one, so trials add about
@@ -67,6 +69,15 @@
  * statement that has many sets of partitions to learn should not rest.
  */
 #define MAX_CHEAP_STEPS	8
+
+/*
+ * We flatten and hash all of a statement's values, and stock's planner reads
+ * only those that it comes to.  For so many bytes that costs about a planning.
+ * Beyond that, one execution passes without a test for each so many bytes that
+ * may have been needless.
+ */
+#define MAX_NEEDLESS_BYTES	32768
+#define BYTES_PER_REST		4096
 
 /*
  * A miss that collides with another's looks like a first one, which may
@@ -138,7 +149,7 @@ Miss(Shape *shape, Choice *choice)
 		if (shape->waste < MAX_WASTE + MISSES_PER_HIT)
 			shape->waste++;
 		if (shape->waste > MAX_WASTE)
-			shape->rest = REST;
+			shape->rest = Max(shape->rest, REST);
 	}
 
 	/* the text's hits in other environments may pay for a first class */
@@ -149,6 +160,64 @@ Miss(Shape *shape, Choice *choice)
 
 	choice->learn = abreast_force_caches ||
 		shape->credit >= TRIAL_PRICE << shape->failures;
+}
+
+/*
+ * Is any of the client's parameters, or a field of one, in a TOAST table?
+ *
+ * Only stock may fetch that.  It does not if the parameter is in a branch that
+ * the planner drops, and by then the table can be gone (PLANCACHE-15).
+ */
+bool
+HasToastedValue(Shape *shape, ParamListInfo values)
+{
+	for (Input *input = shape->inputs;
+		 input < shape->inputs + shape->nparam_inputs; input++)
+	{
+		ParamExternData *value = &values->params[input->id - 1];
+
+		if (input->typlen != -1 || value->isnull)
+			continue;
+		if (VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value->value)))
+			return true;
+		if (VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value->value)) &&
+			type_is_rowtype(input->type) &&
+			(((ExpandedRecordHeader *) DatumGetEOHP(value->value))->flags &
+			 ER_FLAG_HAVE_EXTERNAL))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The classes have been tested.  Rest for the values that stock may have had no
+ * use for, which is any that is not a parameter of the chosen plan.
+ */
+static void
+PayForValues(Shape *shape, Choice *choice)
+{
+	PlanClass  *class = choice->class;
+	Bitmapset  *needed = class != NULL ? class->params : NULL;
+	uint64		bytes = 0;
+
+	/* a bounded class hashes none */
+	if (class != NULL && class->level == LEVEL_BOUNDED && !choice->flattened)
+		return;
+
+	for (Input *input = shape->inputs;
+		 input < shape->inputs + shape->nparam_inputs; input++)
+	{
+		ParamExternData *value = &choice->values->params[input->id - 1];
+
+		if (input->typlen == -1 && !value->isnull &&
+			!bms_is_member(input->id, needed))
+			bytes += VARSIZE(DatumGetPointer(value->value));
+	}
+	if (bytes <= MAX_NEEDLESS_BYTES || abreast_force_caches)
+		return;
+	shape->rest = (int) (bytes / BYTES_PER_REST);
+	if (shape->reason == REASON_NONE)
+		shape->reason = REASON_VALUES;
 }
 
 /*
@@ -173,10 +242,16 @@ ChoosePlan(Shape *shape, Choice *choice)
 		return shape->reason != REASON_NONE ?
 			shape->reason : REASON_NEW_ESTIMATES;
 	}
+
+	/* a text's values have just been read from its message, on stock too */
+	if (!shape->has_template && HasToastedValue(shape, choice->values))
+		return Because(REASON_VALUES, "value in a TOAST table");
 	choice->flattened = shape->nparam_inputs > 0 &&
 		FlattenValues(shape, choice->values);
 
 	reason = FindClass(shape, choice);
+	if (!shape->has_template)
+		PayForValues(shape, choice);
 	if (reason == REASON_NONE)
 		Serve(shape, choice->class);
 

@@ -201,6 +201,8 @@ TryPlan(Forecast *forecast)
 
 	if (!FetchParams(shape, forecast->params, values))
 		return REASON_UNSUPPORTED;
+	if (HasToastedValue(shape, values))
+		return Because(REASON_VALUES, "value in a TOAST table");
 	FlattenValues(shape, values);
 	if ((reason = GetPlanningEnvironment(&environment)) != REASON_NONE ||
 		(reason = ExamineShape(shape)) != REASON_NONE)

@@ -319,7 +319,8 @@ BeginChoice(CachedPlanSource *source, ParamListInfo params, Choice *choice)
 	if (shape == NULL || shape->ninputs == 0)
 		return NULL;
 	choice->values = makeParamList(shape->nvalues);
-	if (!FetchParams(shape, params, choice->values))
+	if (!FetchParams(shape, params, choice->values) ||
+		HasToastedValue(shape, choice->values))
 		return NULL;
 	for (Input *input = shape->inputs; input < shape->inputs + shape->ninputs;
 		 input++)
@@ -327,8 +328,7 @@ BeginChoice(CachedPlanSource *source, ParamListInfo params, Choice *choice)
 		ParamExternData *value = &choice->values->params[input->id - 1];
 
 		if (input->typlen == -1 && !value->isnull &&
-			(VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value->value)) ||
-			 toast_raw_datum_size(value->value) > MAX_VALUE_SIZE))
+			toast_raw_datum_size(value->value) > MAX_VALUE_SIZE)
 			return NULL;
 	}
 	return shape;

@@ -21,6 +21,7 @@
 #pragma GCC visibility push(hidden)
 
 /* choose.c */
+extern bool HasToastedValue(Shape *shape, ParamListInfo values);
 extern Reason ChoosePlan(Shape *shape, Choice *choice);
 extern Reason LearnFromPlan(Shape *shape, Choice *choice, PlannedStmt *stock,
 							uint64 changes);

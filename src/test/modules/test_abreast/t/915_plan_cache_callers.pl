@@ -23,6 +23,7 @@ $stock->query_safe(
 	ANALYZE w;
 	CREATE TABLE lists AS SELECT i, string_to_array('k0 k1 k2 k3 k4 k5 k6 k7 k8 z' || i, ' ') AS a FROM generate_series(1, 40) i;
 	CREATE TABLE docs AS SELECT 'k1' || string_agg(md5(i::text), ' ') AS body FROM generate_series(1, 3000) i;
+	CREATE TABLE notes AS SELECT 'k1' || repeat('x', 20000) AS body;
 	CREATE FUNCTION expanded(n int, a text[]) RETURNS bigint LANGUAGE plpgsql AS
 	  'BEGIN RETURN count(*) FROM w WHERE g = n AND s = ANY (a) AND upper(s) || repeat(s, 20) <> ''x''; END';
 	CREATE FUNCTION packed(n int, a text[]) RETURNS bigint LANGUAGE sql AS
@@ -40,13 +41,59 @@ foreach my $function (qw(expanded packed))
 }
 
 $client->query_safe("SELECT finder(1 + i % 2, 'abc' || i) FROM generate_series(1, 40) i");
-$client->query_safe('BEGIN');
-my $cursor;
-is($client->plans_reused(sub { $cursor = $client->query_safe('SELECT finder(1, body) FROM docs') }),
-	1, 'a cursor gets a remembered plan for a toasted value');
-$client->query_safe('TRUNCATE docs');
-is($client->query_safe(qq{FETCH 1 FROM "$cursor"}), 1, 'which outlasts its table');
-$client->query_safe('ROLLBACK');
+foreach my $case ([ 'notes', 1, 'a remembered plan for a compressed value' ],
+	[ 'docs', 0, "stock's plan for a value in a TOAST table" ])
+{
+	my ($table, $reused, $name) = @$case;
+	my $cursor;
+	$client->query_safe('BEGIN');
+	is($client->plans_reused(sub { $cursor = $client->query_safe("SELECT finder(1, body) FROM $table") }),
+		$reused, "a cursor gets $name");
+	$client->query_safe("TRUNCATE $table");
+	is($client->query_safe(qq{FETCH 1 FROM "$cursor"}), 1, 'which outlasts its table');
+	$client->query_safe('ROLLBACK');
+}
+
+# The planner does not read a variable in a branch that it drops.  The partitions keep these on custom plans.
+$stock->query_safe(
+	q{CREATE TABLE parts (k int PRIMARY KEY) PARTITION BY HASH (k);
+	DO $$ BEGIN FOR i IN 0..63 LOOP
+	  EXECUTE format('CREATE TABLE part_%s PARTITION OF parts FOR VALUES WITH (MODULUS 64, REMAINDER %1$s)', i);
+	END LOOP; END $$;
+	INSERT INTO parts SELECT generate_series(1, 2000);
+	ANALYZE parts;
+	CREATE FUNCTION unread_list(wanted bool, n int) RETURNS void LANGUAGE plpgsql AS
+	  $$ DECLARE a int[] := array_fill(0, ARRAY[n]); BEGIN FOR i IN 1..100 LOOP
+	    a[1] := i;
+	    PERFORM CASE WHEN wanted THEN a END FROM parts WHERE k = 1 + i % 2;
+	  END LOOP; END $$;
+	CREATE FUNCTION unread_text(wanted bool, n int) RETURNS void LANGUAGE plpgsql AS
+	  $$ DECLARE d text; BEGIN FOR i IN 1..100 LOOP
+	    d := repeat('x', n + i);
+	    PERFORM CASE WHEN wanted THEN d END FROM parts WHERE k = 1 + i % 2;
+	  END LOOP; END $$});
+foreach my $variable ('d text', 'd docs')
+{
+	# Outside a transaction block, the assignment would fetch the value.
+	my $text = qq{BEGIN; DO \$\$ DECLARE $variable; wanted bool := false; BEGIN
+		CREATE TEMP TABLE gone AS SELECT body || '' AS body FROM docs;
+		SELECT body INTO d FROM gone;
+		DROP TABLE gone;
+		FOR i IN 1..30 LOOP PERFORM CASE WHEN wanted THEN d END FROM parts WHERE k = i; END LOOP; END \$\$};
+	is(error_of($client->exchange(Query($text))), error_of($stock->exchange(Query($text))),
+		"the variable $variable is not fetched from a TOAST table for a branch that is dropped");
+	$_->query_safe('ROLLBACK') foreach $client, $stock;
+}
+foreach my $function (qw(unread_list unread_text))
+{
+	foreach my $case ([ 400_000, '<', 5, 'seldom looked up with a large value' ], [ 10, '>', 40, 'served with a small one' ])
+	{
+		my ($size, $comparison, $limit, $name) = @$case;
+		my $session = MeteredClient->new($node);
+		cmp_ok($session->plans_reused(sub { $session->query_safe("SELECT $function(false, $size)") }),
+			$comparison, $limit, "$function() is $name");
+	}
+}
 
 # Owner 0 has half of the rows, and the generic plan searches the index for any owner.
 $stock->query_safe(
