@@ -19,14 +19,23 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "private.h"
+#include "rewrite/rewriteHandler.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
 
 /* What we have seen of the analysis in progress. */
 typedef struct Recording
@@ -135,6 +144,68 @@ NoteAnalysed(Lookups *lookups, Query *query)
 	/* a hit must tell pg_stat_statements where the constants are */
 	if (IsQueryIdEnabled())
 		recording->jumble = JumbleQuery(query);
+}
+
+/*
+ * A base type keeps its default as a string, which the rewriter reads each
+ * time.  Can that give another value, as 'now' does (PLANCACHE-6)?
+ */
+static bool
+DefaultCanChange(Oid type)
+{
+	HeapTuple	tuple;
+	bool		result;
+
+	if (type < FirstUnpinnedObjectId)
+		return false;
+	tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", type);
+	result = !heap_attisnull(tuple, Anum_pg_type_typdefault, NULL) &&
+		heap_attisnull(tuple, Anum_pg_type_typdefaultbin, NULL) &&
+		func_volatile(((Form_pg_type) GETSTRUCT(tuple))->typinput) !=
+		PROVOLATILE_IMMUTABLE;
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+/*
+ * Record what the rewriter did for a query's writes that the result does not
+ * show.  Returns false if a hit could not do the same.
+ */
+static bool
+ExamineWrites(Recording *seen, Query *query)
+{
+	bool		repeatable = true;
+
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		Relation	relation;
+		TupleDesc	columns;
+
+		if (rte->rtekind != RTE_RELATION || rte->rellockmode != RowExclusiveLock)
+			continue;
+		relation = relation_open(rte->relid, NoLock);
+		columns = RelationGetDescr(relation);
+		for (int i = 0; i < columns->natts; i++)
+			repeatable &= !DefaultCanChange(TupleDescAttr(columns, i)->atttypid);
+
+		/* a write through a view locks for all its sublinks, used or not */
+		if (rte->relkind == RELKIND_VIEW &&
+			foreach_current_index(rte) + 1 != query->resultRelation)
+		{
+			Query		expressions = *get_view_query(relation);
+
+			expressions.rtable = NIL;
+			seen->locks = AddQueryLocks(seen->locks, &expressions);
+		}
+		relation_close(relation, NoLock);
+	}
+
+	/* only the outermost WITH can write */
+	foreach_node(CommonTableExpr, cte, query->cteList)
+		repeatable &= ExamineWrites(seen, castNode(Query, cte->ctequery));
+	return repeatable;
 }
 
 static void *
@@ -256,6 +327,8 @@ Learn(const Request *request, Recording *seen, NodeTag raw_type, List *queries,
 					   raw_type == T_MergeStmt ? "MERGE" : "rule");
 	if (MessageCount != request->messages)
 		return REASON_MESSAGE;
+	if (!ExamineWrites(seen, query))
+		return Because(REASON_LITERAL, "literal that can change its meaning");
 
 	seen->locks = AddQueryLocks(seen->locks, query);
 	seen->lookups.keys = DependOnQuery(seen->lookups.keys, query);

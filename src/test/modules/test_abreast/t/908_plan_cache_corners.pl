@@ -38,6 +38,13 @@ $admin->query_safe(
 	CREATE TABLE marker ();
 	CREATE FUNCTION kind(record, numeric) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''any''; END';
 	CREATE FUNCTION kind(marker, int) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN ''marked''; END';
+	CREATE TYPE stamp;
+	CREATE FUNCTION stamp_in(cstring, oid, int) RETURNS stamp STABLE STRICT LANGUAGE internal AS 'timestamptz_in';
+	CREATE FUNCTION stamp_out(stamp) RETURNS cstring STABLE STRICT LANGUAGE internal AS 'timestamptz_out';
+	CREATE TYPE stamp (INPUT = stamp_in, OUTPUT = stamp_out, LIKE = timestamptz, DEFAULT = 'now');
+	CREATE CAST (stamp AS timestamptz) WITHOUT FUNCTION;
+	CREATE TABLE stamped (a int, made stamp);
+	CREATE VIEW filtered AS SELECT a FROM numbered WHERE a IN (SELECT id FROM u);
 	ANALYZE});
 
 my @sessions = map { PlanCacheClient->new($node, 'abreast.plan_cache_entries' => $_) } 256, 0;
@@ -91,6 +98,14 @@ stays_stock(
 	[], 'ALTER TABLE ignored DROP b');
 stays_stock('a function of a new grandparent', 'SELECT kind(child, 1) FROM child', [], 'ALTER TABLE middle INHERIT marker');
 stays_stock('a cast to a grandparent', 'SELECT child::grand FROM child', [], 'ALTER TABLE middle NO INHERIT grand');
+stays_stock('a default that a base type reads anew', 'INSERT INTO stamped DEFAULT VALUES RETURNING made::timestamptz = now()', []);
+stays_stock(
+	'the same in WITH',
+	'WITH x AS (INSERT INTO stamped DEFAULT VALUES RETURNING made) SELECT made::timestamptz = now() FROM x', []);
+stays_stock(
+	'a lock for a condition of a view that an INSERT ignores',
+	"INSERT INTO filtered VALUES (\$1) RETURNING (SELECT count(*) FROM pg_locks WHERE relation::regclass::text = 'u' AND pid = pg_backend_pid())",
+	[1]);
 
 # Analysis keeps one of two literals that are equal only in this transaction.
 foreach my $now ("'now'", "E'now'", "'now' -- as a comment follows")
