@@ -7,6 +7,7 @@ include $(top_builddir)/src/Makefile.global
 OBJS = \
 	bodies.o \
 	bounds.o \
+	coincidences.o \
 	containment.o \
 	contraries.o \
 	counts.o \

@@ -17,6 +17,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -51,13 +52,39 @@ typedef struct FilterPair
 } FilterPair;
 
 /*
+ * Does it use a value from another query?  A subquery runs when its value is
+ * first wanted, and contain_leaked_vars() overlooks calls on such values.
+ */
+static bool
+UsesAnotherQuery(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind != PARAM_EXTERN;
+	if (IsA(node, Var))
+		return ((Var *) node)->varlevelsup > 0;
+	return expression_tree_walker(node, UsesAnotherQuery, context);
+}
+
+/*
  * Can it neither fail for some row nor have an effect?  A B-tree's comparison
  * is taken not to fail.
  */
-static bool
+bool
 IsHarmless(Node *clause)
 {
-	if (contain_volatile_functions(clause))
+	check_stack_depth();
+	if (IsA(clause, BoolExpr))
+	{
+		foreach_ptr(Node, arg, ((BoolExpr *) clause)->args)
+		{
+			if (!IsHarmless(arg))
+				return false;
+		}
+		return true;
+	}
+	if (contain_volatile_functions(clause) || UsesAnotherQuery(clause, NULL))
 		return false;
 	if (ComparedArguments(clause) != NIL &&
 		get_op_index_interpretation(OperatorOf(clause)) != NIL)
@@ -163,27 +190,45 @@ PinTowards(FilterPair *pair, Param *list, int present, int extreme)
 	PinListSize(pair->trial, (Node *) list, Max(same, other));
 }
 
+static int
+PresentLength(Trial *trial, Param *list)
+{
+	AnyArrayType *array =
+		DatumGetAnyArrayP(trial->hints->params[list->paramid - 1].value);
+
+	return ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+}
+
+/*
+ * Where the order changes for one list depends on the lengths of the others, so
+ * only one may vary.  The longest is the likeliest to.
+ */
 static void
 PinOrder(FilterPair *pair)
 {
+	Trial	   *trial = pair->trial;
 	List	   *lists = list_union(pair->first->lists, pair->second->lists);
+	Param	   *longest = NULL;
 
 	foreach_node(Param, list, lists)
 	{
-		Datum		hint = pair->trial->hints->params[list->paramid - 1].value;
-		AnyArrayType *array = DatumGetAnyArrayP(hint);
-		int			length = ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+		if (longest == NULL ||
+			PresentLength(trial, list) > PresentLength(trial, longest))
+			longest = list;
+	}
+	foreach_node(Param, list, lists)
+	{
+		int			length = PresentLength(trial, list);
 
-		if (list_length(lists) == 1)
+		if (list == longest)
 		{
 			PinTowards(pair, list, length, 0);
 			PinTowards(pair, list, length, LONGEST_LIST);
 		}
 		else
 		{
-			/* where the order changes depends on the others, so none may vary */
-			PinListSize(pair->trial, (Node *) list, length);
-			PinListSize(pair->trial, (Node *) list, length + 1);
+			PinListSize(trial, (Node *) list, length);
+			PinListSize(trial, (Node *) list, length + 1);
 		}
 	}
 }

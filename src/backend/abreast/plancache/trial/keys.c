@@ -18,12 +18,13 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "private.h"
 
 typedef struct KeySearch
 {
 	Trial	   *trial;
-	List	   *stored;			/* the expressions of indexes and statistics */
+	List	   *stored;			/* the expressions that might be matched */
 } KeySearch;
 
 /* Might the two be equal for some values?  This looks only at their tops. */
@@ -80,4 +81,16 @@ PinMatchingKeys(Trial *trial, PlannerInfo *root)
 	}
 	if (search.stored != NIL)
 		PinMatches((Node *) trial->doubtful, &search);
+
+	/*
+	 * An expression that equals a key of grouping sets is read from that key,
+	 * and so is null in the sets that lack it.
+	 */
+	if (root->parse->groupingSets != NIL)
+	{
+		search.stored = get_sortgrouplist_exprs(root->parse->groupClause,
+												root->processed_tlist);
+		PinMatches((Node *) root->processed_tlist, &search);
+		PinMatches(root->parse->havingQual, &search);
+	}
 }

@@ -78,6 +78,7 @@ AbreastPlanCacheAfterFolding(Node *node)
 	NoteTrialKey(AbreastPlanCacheTrial, node);
 	node = ReplaceOperand(AbreastPlanCacheTrial, node);
 	PinTrialInputs(AbreastPlanCacheTrial, (Node *) ParamsForSupport(node));
+	NoteTrialAlternatives(AbreastPlanCacheTrial, node);
 	MemoryContextSwitchTo(oldcontext);
 	return node;
 }
@@ -239,6 +240,7 @@ AbreastPlanCacheNotePaths(PlannerInfo *root)
 		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		PinMatchingKeys(AbreastPlanCacheTrial, root);
+		KeepVolatilesApart(AbreastPlanCacheTrial, root);
 		NoteTrialLimit(AbreastPlanCacheTrial, root->parse);
 		MarkContraries(AbreastPlanCacheTrial, known, root, false);
 		MemoryContextSwitchTo(oldcontext);

@@ -261,7 +261,12 @@ extern Estimate *MakeCountEstimate(const Note *note, MemoryContext context);
 extern void MarkContraries(Trial *trial, int n, PlannerInfo *root,
 						   bool negated);
 
+/* coincidences.c */
+extern void NoteTrialAlternatives(Trial *trial, Node *expr);
+extern void KeepVolatilesApart(Trial *trial, PlannerInfo *root);
+
 /* filters.c */
+extern bool IsHarmless(Node *clause);
 extern void NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses);
 extern Node *SupposedList(Trial *trial, Param *list);
 

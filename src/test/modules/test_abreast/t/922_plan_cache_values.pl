@@ -215,6 +215,31 @@ foreach my $filters (
 	}
 }
 
+# Each of the last values would have stock evaluate less than the plan for the usual ones does.
+foreach my $case (
+	[ 'id = $2 AND kind = ANY ($1) AND sort = (SELECT 1 / ($2 - sign(random() + 1)::int))', sub { "'{7,8,9$_}'", 2 + $_ % 2 }, "'{9}'", 1 ],
+	[ '(kind = $1 AND value::int > 0) OR kind = $2', sub { 1 + 2 * ($_ % 2), 50 + $_ }, 2, 2 ],
+	[ 'id = $3 AND ((value::int > 0 AND kind = $1) OR (sort = 7 AND kind = $2))', sub { $_, 50 + $_, 1 + 2 * ($_ % 2) }, 1, 1, 2 ],
+	[ "id = \$2 AND ((value::int > 0 AND value = \$1) OR (sort = 7 AND value = '5'))", sub { "'v$_'", 1 + 2 * ($_ % 2) }, "'5'", 2 ])
+{
+	my ($filters, $usual, @unusual) = @$case;
+	my $text = "SELECT id FROM entry WHERE $filters";
+	my ($different, $hits) = compare('unnamed', $text, (map { [ $usual->() ] } 1 .. 30), \@unusual);
+	is($different, '', $filters);
+	cmp_ok($hits, '>', 5, 'and remembered plans served it');
+}
+
+# Stock computes a volatile sort key once, if another column is the same expression.
+$_->query_safe('CREATE TEMPORARY SEQUENCE counter') foreach $client, $stock;
+my $counted = q{SELECT nextval('counter') + $1 AS a, nextval('counter') + $2 FROM entry ORDER BY a};
+my ($miscounted, $served) = compare('unnamed', $counted, (map { [ $_, 50 + $_ ] } 1 .. 30), [ 3, 3 ]);
+is($miscounted, '', 'volatile expressions that equal values make the same');
+cmp_ok($served, '>', 5, 'and remembered plans served it');
+
+# With a 1, the column is the second key, which is null in the sets that lack it.
+my $rolled = 'SELECT kind + $1, count(*) FROM entry GROUP BY ROLLUP (kind, kind + 1)';
+is((compare('unnamed', $rolled, (map { [$_] } 2 .. 30), [1]))[0], '', 'an expression that a value makes a key of grouping sets');
+
 # Written out in full, this would have 4 to the power of 6 copies of its argument.
 reconnect();
 my $nested = 'SELECT ' . 'mix(' x 6 . '$1' . ')' x 6;
