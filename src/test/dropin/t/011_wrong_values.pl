@@ -53,6 +53,8 @@ my %statements = (
 	s5 => q{jsonb_set_lax('{}', '{a}', NULL)},
 	s6 => q{(SELECT 1 FROM LATERAL (SELECT) AS one)},
 	s7 => q{pg_partition_root('public.part')},
+	s8 => q{(SELECT 1 GROUP BY ROLLUP (1) LIMIT 1)},
+	s9 => q{(SELECT 1) <@ int4range(1, 1)},
 	r1 => q{INTERVAL '30 days'},
 	r2 => q{jsonb_set('{}', '{a}', 'null')});
 sql('SELECT pg_stat_statements_reset()');
