@@ -76,7 +76,9 @@ Compare(Trial *trial, Form *a, Form *b, List **differing)
 {
 	Likeness	likeness = EQUAL_ALWAYS;
 
-	if (!equal(a->outline, b->outline))
+	/* equal() does not look into a PlaceHolderVar, and Outline() does */
+	if (list_length(a->values) != list_length(b->values) ||
+		!equal(a->outline, b->outline))
 		return EQUAL_NEVER;
 	foreach_ptr(Node, value, a->values)
 	{

@@ -35,10 +35,19 @@
  */
 #define CHEAP_OPERATORS 10
 
+/* The lengths of a list that keep the order of the filters seen so far. */
+typedef struct Lengths
+{
+	Param	   *list;
+	int			present;
+	int			least;
+	int			most;
+} Lengths;
+
 typedef struct Filter
 {
 	Node	   *clause;			/* a copy, and perhaps a RestrictInfo */
-	List	   *lists;			/* the Params whose lengths change its cost */
+	List	   *lists;			/* the Lengths that change its cost */
 	bool		harmless;
 } Filter;
 
@@ -165,38 +174,29 @@ WouldSwap(FilterPair *pair, Param *list, int length)
 		second_level < first_level : second < first;
 }
 
-/*
- * If the order changes between a list's present length and an extreme one,
- * make the class hold only on this side of the change.
- */
-static void
-PinTowards(FilterPair *pair, Param *list, int present, int extreme)
+/* How far a list can go towards a length without changing the order. */
+static int
+FurthestLength(FilterPair *pair, Lengths *lengths, int extreme)
 {
-	bool		swapped = WouldSwap(pair, list, present);
-	int			same = present;
+	int			same = lengths->present;
 	int			other = extreme;
+	bool		swapped;
 
-	if (WouldSwap(pair, list, other) == swapped)
-		return;
+	if (other == same)
+		return extreme;
+	swapped = WouldSwap(pair, lengths->list, same);
+	if (WouldSwap(pair, lengths->list, other) == swapped)
+		return extreme;
 	while (abs(other - same) > 1)
 	{
 		int			middle = same + (other - same) / 2;
 
-		if (WouldSwap(pair, list, middle) == swapped)
+		if (WouldSwap(pair, lengths->list, middle) == swapped)
 			same = middle;
 		else
 			other = middle;
 	}
-	PinListSize(pair->trial, (Node *) list, Max(same, other));
-}
-
-static int
-PresentLength(Trial *trial, Param *list)
-{
-	AnyArrayType *array =
-		DatumGetAnyArrayP(trial->hints->params[list->paramid - 1].value);
-
-	return ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+	return same;
 }
 
 /*
@@ -204,33 +204,48 @@ PresentLength(Trial *trial, Param *list)
  * only one may vary.  The longest is the likeliest to.
  */
 static void
-PinOrder(FilterPair *pair)
+KeepOrder(FilterPair *pair)
 {
-	Trial	   *trial = pair->trial;
-	List	   *lists = list_union(pair->first->lists, pair->second->lists);
-	Param	   *longest = NULL;
+	List	   *lists = list_union_ptr(pair->first->lists, pair->second->lists);
+	Lengths    *longest = NULL;
 
-	foreach_node(Param, list, lists)
+	foreach_ptr(Lengths, lengths, lists)
 	{
-		if (longest == NULL ||
-			PresentLength(trial, list) > PresentLength(trial, longest))
-			longest = list;
+		if (longest == NULL || lengths->present > longest->present)
+			longest = lengths;
 	}
-	foreach_node(Param, list, lists)
+	foreach_ptr(Lengths, lengths, lists)
 	{
-		int			length = PresentLength(trial, list);
-
-		if (list == longest)
+		if (lengths == longest)
 		{
-			PinTowards(pair, list, length, 0);
-			PinTowards(pair, list, length, LONGEST_LIST);
+			lengths->least = FurthestLength(pair, lengths, lengths->least);
+			lengths->most = FurthestLength(pair, lengths, lengths->most);
 		}
 		else
-		{
-			PinListSize(trial, (Node *) list, length);
-			PinListSize(trial, (Node *) list, length + 1);
-		}
+			lengths->least = lengths->most = lengths->present;
 	}
+	list_free(lists);
+}
+
+/* Find a list among those of the node's filters, or add it. */
+static Lengths *
+LengthsOf(Trial *trial, Param *list, List **all)
+{
+	Lengths    *lengths;
+	AnyArrayType *array;
+
+	foreach_ptr(Lengths, known, *all)
+	{
+		if (equal(known->list, list))
+			return known;
+	}
+	array = DatumGetAnyArrayP(trial->hints->params[list->paramid - 1].value);
+	lengths = palloc0_object(Lengths);
+	lengths->list = list;
+	lengths->present = ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array));
+	lengths->most = LONGEST_LIST;
+	*all = lappend(*all, lengths);
+	return lengths;
 }
 
 static bool
@@ -245,7 +260,7 @@ FindArrayParams(Node *node, List **params)
 }
 
 static Filter *
-MakeFilter(Trial *trial, PlannerInfo *root, Node *clause)
+MakeFilter(Trial *trial, PlannerInfo *root, Node *clause, List **lists)
 {
 	Filter	   *filter = palloc0_object(Filter);
 	List	   *params = NIL;
@@ -260,7 +275,7 @@ MakeFilter(Trial *trial, PlannerInfo *root, Node *clause)
 		if (!HasFixedLength(trial, (Node *) list) &&
 			CostWith(trial, root, filter, list, 0) !=
 			CostWith(trial, root, filter, list, LONGEST_LIST))
-			filter->lists = lappend(filter->lists, list);
+			filter->lists = lappend(filter->lists, LengthsOf(trial, list, lists));
 	}
 	return filter;
 }
@@ -270,17 +285,26 @@ void
 NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses)
 {
 	List	   *filters = NIL;
+	List	   *lists = NIL;
 
 	foreach_ptr(Node, clause, clauses)
 	{
-		FilterPair	pair = {trial, root,.second = MakeFilter(trial, root, clause)};
+		FilterPair	pair = {trial, root};
 
+		pair.second = MakeFilter(trial, root, clause, &lists);
 		foreach_ptr(Filter, earlier, filters)
 		{
 			pair.first = earlier;
 			if (!pair.first->harmless || !pair.second->harmless)
-				PinOrder(&pair);
+				KeepOrder(&pair);
 		}
 		filters = lappend(filters, pair.second);
+	}
+	foreach_ptr(Lengths, lengths, lists)
+	{
+		if (lengths->least > 0)
+			PinListSize(trial, (Node *) lengths->list, lengths->least);
+		if (lengths->most < LONGEST_LIST)
+			PinListSize(trial, (Node *) lengths->list, lengths->most + 1);
 	}
 }

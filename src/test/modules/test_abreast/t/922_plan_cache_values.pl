@@ -215,6 +215,12 @@ foreach my $filters (
 	}
 }
 
+# Each list is in many pairs of filters, and needs its bounds only once.
+my $many = 'SELECT id FROM entry WHERE ' . join ' AND ', map { "kind + sort <> ALL (\$$_)" } 1 .. 40;
+my ($disordered, $served_many) = compare('unnamed', $many, map { [ map { kinds(2) } 1 .. 40 ] } 1 .. 30);
+is($disordered, '', 'forty lists in filters that can fail');
+cmp_ok($served_many, '>', 5, 'and remembered plans served it');
+
 # Each of the last values would have stock evaluate less than the plan for the usual ones does.
 foreach my $case (
 	[ 'id = $2 AND kind = ANY ($1) AND sort = (SELECT 1 / ($2 - sign(random() + 1)::int))', sub { "'{7,8,9$_}'", 2 + $_ % 2 }, "'{9}'", 1 ],
