@@ -14,7 +14,7 @@ class DistTest(ProjectCase):
 
     def setUp(self):
         super().setUp()
-        for name in ("bench", "contrib", "debian", "doc", "src/__pycache__"):
+        for name in (".ci", "bench", "contrib", "debian", "doc", "src/__pycache__"):
             (self.repo / name).mkdir()
         for name in (".clang-tidy", "COPYRIGHT", "Containerfile", "README.md", "src/ours.c", "src/__pycache__/litter"):
             (self.repo / name).touch()
