@@ -3,6 +3,7 @@
 A reply that is not that of the first run of stock is only a suspect.  It is cleared if the second run of stock does not
 repeat the first, or if stock gives it too when it is made to choose another plan.
 """
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,6 +23,8 @@ OTHER_PLANS = [
                + "".join(f"; SET LOCAL enable_{method} = {method not in methods.split()}" for method in METHODS))
     for methods in ("indexscan indexonlyscan bitmapscan", "seqscan bitmapscan", "seqscan indexscan indexonlyscan",
                     "sort incremental_sort", "hashagg hashjoin", "nestloop mergejoin", "hashjoin mergejoin")]
+
+CATALOG = re.compile(r"\b(from|join)\s+pg_", re.I)
 
 Place = tuple[int, int, int]  # the numbers of a script, of a step and of an execution
 
@@ -111,10 +114,26 @@ class Judge:
                 return "the same as stock's by another plan"
         return "different"
 
-    def convict(self, suspects: list[Difference], counts: Counter[str]) -> list[Difference]:
+    def follows_placement(self, suspect: Difference) -> bool:
+        """A reused process goes on inserting into the page that it last used, where a new one looks for room.
+
+        All sessions add rows to the catalogs, so there that changes the order of ties, and which row fails first.
+        """
+        text = self.scripts[suspect.script].steps[suspect.step].executions[suspect.execution].text
+        return bool(CATALOG.search(text)) and same_but_for_order(*map(without_toast_numbers, suspect[3:]))
+
+    def convict(self, suspects: list[Difference], counts: Counter[str], reuses: bool = False) -> list[Difference]:
         verdicts = [self.verdict(suspect) for suspect in suspects]
+        for i, suspect in enumerate(suspects):
+            if verdicts[i] == "different" and reuses and self.follows_placement(suspect):
+                verdicts[i] = "the same but for the places of rows in the catalogs"
         counts.update(verdicts)
         return [suspect for suspect, verdict in zip(suspects, verdicts) if verdict == "different"]
+
+
+def without_toast_numbers(reply: Answer) -> Answer:
+    return [(kind, re.sub(r"pg_toast_\d+", "pg_toast", repr(content)) if kind == b"E" else content)
+            for kind, content in reply]
 
 
 def same_but_for_order(one: Answer, other: Answer) -> bool:

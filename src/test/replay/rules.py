@@ -35,6 +35,9 @@ RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*'\d{5,}'|(?:oid|relid)\s
 # psql has put in the name of the temporary schema that its session had in the recording.
 RECORDED_SCHEMA = re.compile(r"\bpg_(toast_)?temp_\d+")
 
+# With a varied pattern, the number of a temporary schema is left where we do not recognise it.
+RENAMED_SCHEMA = re.compile(r"regexp_replace\(.*'pg_te", re.S)
+
 # A library stays loaded in a reused process, and one test shows whether PL/pgSQL is.
 LOADED = re.compile(r"LOAD 'plpgsql'|plpgsql\.extra_foo_warnings")
 
@@ -52,7 +55,8 @@ class Rules:
 
     def may_compare(self, text: str) -> bool:
         return (self.uncompared.isdisjoint(CALL.findall(text.lower()))
-                and not any(rule.search(text) for rule in (OWN_STATE, UNSEEDED, RECORDED_OID, LOADED)))
+                and not any(rule.search(text)
+                            for rule in (OWN_STATE, UNSEEDED, RECORDED_OID, RENAMED_SCHEMA, LOADED)))
 
 
 def may_grow(text: str) -> bool:

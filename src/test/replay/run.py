@@ -168,8 +168,8 @@ def run(job: Job) -> Outcome:
                         for subject in played}
             judge.run_again(servers[-1], test.shared)
             for subject in job.subjects:
-                failures: list[Crash | Difference] = [
-                    *played[subject].crashes, *judge.convict(suspects[subject], outcome.compared[subject.name])]
+                convicted = judge.convict(suspects[subject], outcome.compared[subject.name], subject.reuses)
+                failures: list[Crash | Difference] = [*played[subject].crashes, *convicted]
                 if failures:
                     announce(job, test, subject, judge.scripts, failures, subject in crashed)
                 if played[subject].crashes:

@@ -50,7 +50,7 @@ class AnswerTest(unittest.TestCase):
 
 
 class JudgeTest(unittest.TestCase):
-    def wrong(self, text, first, second, ours, other_plan=None):
+    def wrong(self, text, first, second, ours, other_plan=None, reuses=False):
         """Which executions are wrong, when the second of three gets these replies."""
         step = batch.wrap([Execution(wire.query(text), text)] * 3, batch.WITH_SAVEPOINT)
         first, second, ours = ([[batch.join([rows("x"), reply, rows("y")])]] for reply in (first, second, ours))
@@ -58,7 +58,7 @@ class JudgeTest(unittest.TestCase):
         suspects = judge.suspects(ours, Counter())
         judge.second = second
         judge.by_other_plans[0, 0, 1] = [other_plan] if other_plan else []
-        return [difference.execution for difference in judge.convict(suspects, Counter())]
+        return [difference.execution for difference in judge.convict(suspects, Counter(), reuses)]
 
     def test_what_stock_leaves_to_chance_is_no_difference(self):
         for chance, certain in (("SELECT c FROM t ORDER BY c~>(-5) LIMIT 5", "SELECT c~>1 FROM t ORDER BY c LIMIT 5"),
@@ -76,7 +76,16 @@ class JudgeTest(unittest.TestCase):
         self.assertEqual(self.wrong(text, stock, stock, rows("3", "2", "1"), other_plan=tied), [])
         self.assertEqual(self.wrong(text, stock, stock, rows("1", "2", "4"), other_plan=tied), [1])
 
+    def test_reuse_excuses_only_the_order_of_a_catalog(self):
+        text, stock, tied = "SELECT a FROM pg_class ORDER BY b", rows("1", "2"), rows("2", "1")
+        self.assertEqual(self.wrong(text, stock, stock, tied, reuses=True), [])
+        self.assertEqual(self.wrong(text, stock, stock, tied), [1])
+        self.assertEqual(self.wrong(text, stock, stock, rows("1", "3"), reuses=True), [1])
+        self.assertEqual(self.wrong("SELECT a FROM t ORDER BY b", stock, stock, tied, reuses=True), [1])
+
     def test_the_state_of_the_server_is_not_compared(self):
+        self.assertEqual(self.wrong("SELECT regexp_replace(a, 'pg_temp_[0-0]*', 'x')", rows("1"), rows("1"), rows("2")),
+                         [])
         self.assertEqual(self.wrong("TABLE pg_locks", rows("1"), rows("1"), rows("2")), [])
         self.assertEqual(self.wrong("SELECT nextval('s')", rows("1"), rows("1"), rows("2")), [1])
 
