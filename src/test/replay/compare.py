@@ -8,6 +8,7 @@ FIRST_USER_OID = 16384
 TEMPORARY = re.compile(rb"(?<=_temp_)\d+")  # the name of a temporary schema has the number of its backend
 IN_WORKER = re.compile(rb"(?:\0W|\n)parallel worker(?=[\0\n])")  # which process meets an error first is chance
 TIME_TAKEN = re.compile(rb"CPU: user: [\d.]+ s, system: [\d.]+ s, elapsed: [\d.]+ s")
+EXISTING_KEY = re.compile(rb"(?<= conflicts with existing key )[^\0]*")  # an index orders those at random
 NEGATIVE_NAN, NAN = b"\0\0\0\x08\xff\xf8" + bytes(6), b"\0\0\0\x08\x7f\xf8" + bytes(6)  # binary float8 columns
 Answer = list[tuple[bytes, object]]
 
@@ -35,6 +36,7 @@ def answer(reply: bytes, ordered: bool) -> Answer:
             body = body[:2] + wire.counted(values)
         elif kind in b"EN":
             body = TIME_TAKEN.sub(b"", IN_WORKER.sub(b"", TEMPORARY.sub(b"0", body)))
+            body = EXISTING_KEY.sub(b"", body)
         if kind == b"D":
             body = body.replace(NEGATIVE_NAN, NAN)  # the compiler's options decide the sign of a NaN
         if kind in b"Dd":

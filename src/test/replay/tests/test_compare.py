@@ -38,6 +38,12 @@ class AnswerTest(unittest.TestCase):
                          answer(rows("pg_temp_10.t") + error(s="pg_temp_10"), True))
         self.assertNotEqual(answer(rows("pg_temp_9.t"), True), answer(rows("pg_temp_9.u"), True))
 
+    def test_which_key_an_exclusion_constraint_meets_is_not_compared(self):
+        met = "Key (c)=(%d) conflicts with existing key (c)=(%d)."
+        self.assertEqual(answer(error(D=met % (1, 2), t="a"), True), answer(error(D=met % (1, 3), t="a"), True))
+        self.assertNotEqual(answer(error(D=met % (1, 2), t="a"), True), answer(error(D=met % (4, 2), t="a"), True))
+        self.assertNotEqual(answer(error(D=met % (1, 2), t="a"), True), answer(error(D=met % (1, 2), t="b"), True))
+
     def test_the_time_that_a_command_took_is_not_compared(self):
         took = "CPU: user: 0.00 s, system: 0.00 s, elapsed: %s s"
         self.assertEqual(answer(error(M="a", D=took % "0.00"), True), answer(error(M="a", D=took % "0.01"), True))
