@@ -38,6 +38,9 @@ RECORDED_SCHEMA = re.compile(r"\bpg_(toast_)?temp_\d+")
 # With a varied pattern, the number of a temporary schema is left where we do not recognise it.
 RENAMED_SCHEMA = re.compile(r"regexp_replace\(.*'pg_te", re.S)
 
+# These return what memcmp() does, whose size depends on where in a page its arguments lie.
+RAW_COMPARISON = re.compile(r"pattern_cmp\(")
+
 # A library stays loaded in a reused process, and one test shows whether PL/pgSQL is.
 LOADED = re.compile(r"LOAD 'plpgsql'|plpgsql\.extra_foo_warnings")
 
@@ -56,7 +59,7 @@ class Rules:
     def may_compare(self, text: str) -> bool:
         return (self.uncompared.isdisjoint(CALL.findall(text.lower()))
                 and not any(rule.search(text)
-                            for rule in (OWN_STATE, UNSEEDED, RECORDED_OID, RENAMED_SCHEMA, LOADED)))
+                            for rule in (OWN_STATE, UNSEEDED, RECORDED_OID, RENAMED_SCHEMA, RAW_COMPARISON, LOADED)))
 
 
 def may_grow(text: str) -> bool:

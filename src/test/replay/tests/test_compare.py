@@ -68,6 +68,7 @@ class JudgeTest(unittest.TestCase):
 
     def test_what_stock_leaves_to_chance_is_no_difference(self):
         for chance, certain in (("SELECT c FROM t ORDER BY c~>(-5) LIMIT 5", "SELECT c~>1 FROM t ORDER BY c LIMIT 5"),
+                                ("SELECT citext_pattern_cmp('a', 'c')", "SELECT citext_pattern_lt('a', 'c')"),
                                 ("SELECT d = timestamp(1) with time zone 'now '", "SELECT d = timestamp 'now'")):
             self.assertEqual(self.wrong(chance, rows("1"), rows("1"), rows("2")), [])
             self.assertEqual(self.wrong(certain, rows("1"), rows("1"), rows("2")), [1])
