@@ -115,7 +115,7 @@ class Judge:
         return "different"
 
     def follows_placement(self, suspect: Difference) -> bool:
-        """A reused process goes on inserting into the page that it last used, where a new one looks for room.
+        """A reused process may put a row elsewhere than a new one would.
 
         All sessions add rows to the catalogs, so there that changes the order of ties, and which row fails first.
         """
