@@ -26,6 +26,8 @@ OTHER_PLANS = [
 
 CATALOG = re.compile(r"\b(from|join)\s+pg_", re.I)
 
+UNORDERED_AGGREGATE = re.compile(r"^(?!.*order\s+by).*_agg\(", re.I | re.S)
+
 Place = tuple[int, int, int]  # the numbers of a script, of a step and of an execution
 
 
@@ -112,6 +114,9 @@ class Judge:
             if other == suspect.found or (other != again and same_but_for_order(other, again)
                                           and same_but_for_order(suspect.found, again)):
                 return "the same as stock's by another plan"
+        # No setting makes stock swap the sides of a join, as a remembered plan may.
+        if UNORDERED_AGGREGATE.search(step.executions[suspect.execution].text) and are_anagrams(again, suspect.found):
+            return "the same but for the order within an aggregate"
         return "different"
 
     def follows_placement(self, suspect: Difference) -> bool:
@@ -129,6 +134,13 @@ class Judge:
                 verdicts[i] = "the same but for the places of rows in the catalogs"
         counts.update(verdicts)
         return [suspect for suspect, verdict in zip(suspects, verdicts) if verdict == "different"]
+
+
+def are_anagrams(one: Answer, other: Answer) -> bool:
+    """Whether they differ only in the order of the bytes within each row."""
+    first, second = ([(kind, sorted(content) if kind == b"D" and isinstance(content, bytes) else content)
+                      for kind, content in reply] for reply in (one, other))
+    return first == second
 
 
 def without_toast_numbers(reply: Answer) -> Answer:

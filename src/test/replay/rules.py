@@ -15,6 +15,7 @@ FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7
 # Which of equally near rows are within a limit depends on where an index happened to place them.
 # Whether two roundings of the present time are equal depends on the time.
 UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes|normal_rand"
+                      r"|regexp_replace\(rolpassword"
                       rf"|order\s+by.*({DISTANCE}).*\blimit\b|\(\d+\)[\w\s]*'\s*now\s*'", re.I | re.S)
 
 # A function of the suites might run a string with one of these as a command.
@@ -39,7 +40,7 @@ RECORDED_SCHEMA = re.compile(r"\bpg_(toast_)?temp_\d+")
 RENAMED_SCHEMA = re.compile(r"regexp_replace\(.*'pg_te", re.S)
 
 # These return what memcmp() does, whose size depends on where in a page its arguments lie.
-RAW_COMPARISON = re.compile(r"pattern_cmp\(")
+RAW_COMPARISON = re.compile(r"(citext|pattern)_cmp\(")
 
 # A library stays loaded in a reused process, and one test shows whether PL/pgSQL is.
 LOADED = re.compile(r"LOAD 'plpgsql'|plpgsql\.extra_foo_warnings")

@@ -69,6 +69,7 @@ class JudgeTest(unittest.TestCase):
     def test_what_stock_leaves_to_chance_is_no_difference(self):
         for chance, certain in (("SELECT c FROM t ORDER BY c~>(-5) LIMIT 5", "SELECT c~>1 FROM t ORDER BY c LIMIT 5"),
                                 ("SELECT citext_pattern_cmp('a', 'c')", "SELECT citext_pattern_lt('a', 'c')"),
+                                ("SELECT regexp_replace(rolpassword, a, b)", "SELECT regexp_replace(rolname, a, b)"),
                                 ("SELECT d = timestamp(1) with time zone 'now '", "SELECT d = timestamp 'now'")):
             self.assertEqual(self.wrong(chance, rows("1"), rows("1"), rows("2")), [])
             self.assertEqual(self.wrong(certain, rows("1"), rows("1"), rows("2")), [1])
@@ -82,6 +83,13 @@ class JudgeTest(unittest.TestCase):
         self.assertEqual(self.wrong(text, stock, stock, tied, other_plan=stock), [1])
         self.assertEqual(self.wrong(text, stock, stock, rows("3", "2", "1"), other_plan=tied), [])
         self.assertEqual(self.wrong(text, stock, stock, rows("1", "2", "4"), other_plan=tied), [1])
+
+    def test_an_aggregate_that_asks_for_no_order_may_have_another(self):
+        text, stock = "SELECT array_agg(a) FROM t, u", rows("{1,2}")
+        self.assertEqual(self.wrong(text, stock, stock, rows("{2,1}")), [])
+        self.assertEqual(self.wrong(text, stock, stock, rows("{2,2}")), [1])
+        for other in ("SELECT array_agg(a ORDER BY a) FROM t, u", "SELECT ARRAY[a, b] FROM t, u"):
+            self.assertEqual(self.wrong(other, stock, stock, rows("{2,1}")), [1])
 
     def test_reuse_excuses_only_the_order_of_a_catalog(self):
         text, stock, tied = "SELECT a FROM pg_class ORDER BY b", rows("1", "2"), rows("2", "1")
