@@ -293,6 +293,13 @@ sub complaints_in
 	my @panicked = $log =~ /\[(\d+)\] \w+ PANIC:/g;
 	$log =~ s/^.*\(PID $_\) was terminated by signal 6.*//m foreach @panicked;
 
+	# PostgreSQL truncates the queue of notifications after a commit.  That writes
+	# the dirty pages first, and a failure then is a panic.
+	foreach my $pid ($kind eq 'fill' ? $log =~ /\[(\d+)\] 53100 DETAIL:  Could not write to file "pg_notify/g : ())
+	{
+		$log =~ s/^.*\[$pid\] \w+ (WARNING:  AbortTransaction while in COMMIT|PANIC:  cannot abort transaction).*//mg;
+	}
+
 	# Whatever else an assertion's text may hold, nothing explains it.
 	return grep { /TRAP:/ || !/$by_loads|$explained/ } crashes_in($log),
 	  grep { / (WARNING|ERROR|FATAL):/ } split /\n/, $log;

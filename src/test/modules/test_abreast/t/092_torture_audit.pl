@@ -44,6 +44,12 @@ is(excused_in(line('53100 PANIC:  could not write to file: No space left on devi
 	'fill', 'a panic for want of room');
 is(excused_in($aborted), '', 'an abort with no panic');
 
+my $too_late = line('01000 WARNING:  AbortTransaction while in COMMIT state')
+  . line('XX000 PANIC:  cannot abort transaction 9, it was already committed') . $aborted;
+is(excused_in(line('53100 DETAIL:  Could not write to file "pg_notify/07"') . $too_late),
+	'fill', 'no room for the queue of notifications, after a commit');
+is(excused_in(line('53100 DETAIL:  Could not write to file "pg_xact/07"') . $too_late), '', 'any other error then');
+
 foreach my $case (
 	[ '', '08P01 ERROR:  invalid message format' ],
 	[ '', '08P01 FATAL:  terminating connection because protocol synchronization was lost' ],
