@@ -31,6 +31,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parked_internal.h"
 #include "storage/sinval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -119,12 +120,44 @@ CallIsSuspect(Oid function, void *context)
 	return is_suspect;
 }
 
-/* A cast to a domain is dropped if the domain has no check at that moment. */
+/* Is this a user's row type, or a domain, an array or a range over one? */
+static bool
+HoldsUsersRows(Oid type)
+{
+	while (type >= FirstNormalObjectId)
+	{
+		switch (get_typtype(type))
+		{
+			case TYPTYPE_COMPOSITE:
+				return true;
+			case TYPTYPE_DOMAIN:
+				type = getBaseType(type);
+				break;
+			case TYPTYPE_MULTIRANGE:
+				type = get_multirange_range(type);
+				break;
+			case TYPTYPE_RANGE:
+				type = get_range_subtype(type);
+				break;
+			default:
+				type = get_element_type(type);
+				break;
+		}
+	}
+	return false;
+}
+
+/*
+ * A cast to a domain is dropped if the domain has no check at that moment.
+ * Constant rows are compared by the fields that their type has at that moment.
+ */
 static bool
 IsSuspect(Node *node, void *context)
 {
 	return node != NULL &&
 		(IsA(node, CoerceToDomain) ||
+		 ((IsA(node, Const) || IsA(node, RowExpr)) &&
+		  !HasInput(node, NULL) && HoldsUsersRows(exprType(node))) ||
 		 check_functions_in_node(node, CallIsSuspect, node) ||
 		 expression_tree_walker(node, IsSuspect, NULL));
 }

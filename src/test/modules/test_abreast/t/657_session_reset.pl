@@ -83,6 +83,16 @@ CREATE TABLE rest PARTITION OF tree DEFAULT PARTITION BY RANGE (x);
 CREATE TABLE twig PARTITION OF rest FOR VALUES FROM (0) TO (9) PARTITION BY LIST (x);
 CREATE TABLE leaf PARTITION OF twig FOR VALUES IN (1, 2);
 CREATE TYPE fields AS (x int, j json);
+CREATE TYPE pair AS (x int, y int);
+CREATE DOMAIN by_rows AS int CHECK (VALUE > 1 OR '(1,2)'::pair = '(1,3)'::pair);
+CREATE TYPE element AS (x int, y int);
+CREATE DOMAIN by_arrays AS int CHECK (VALUE > 1 OR '{"(1,2)"}'::element[] = '{"(1,3)"}');
+CREATE TYPE bound AS (x int, y int);
+CREATE TYPE bounds AS RANGE (subtype = bound);
+CREATE DOMAIN by_ranges AS int
+  CHECK (VALUE > 1 OR '{["(1,2)",)}'::bounds_multirange = '{["(1,3)",)}');
+CREATE TYPE built AS (x int, y int);
+CREATE DOMAIN by_constructors AS int CHECK (VALUE > 1 OR GREATEST((1, 2)::built) = GREATEST((1, 3)::built));
 CREATE SCHEMA published;
 CREATE PUBLICATION of_schema FOR TABLES IN SCHEMA published;
 SQL
@@ -328,6 +338,12 @@ leaves_nothing(
 	"a change to the fields of an array's elements",
 	between => 'ALTER TYPE fields DROP ATTRIBUTE j',
 	probe => ['SELECT DISTINCT NULL::fields[]']);
+leaves_nothing(
+	"a change to the fields of the constants in the check of $_->[0]",
+	between => "ALTER TYPE $_->[1] DROP ATTRIBUTE y",
+	probe => ["SELECT 1::$_->[0]"])
+  for [qw(by_rows pair)], [qw(by_arrays element)], [qw(by_ranges bound)],
+  [qw(by_constructors built)];
 
 # Each of these statements has been sent often enough to be remembered.
 for my $table (qw(by_predicate by_domain by_check by_default by_policy))
