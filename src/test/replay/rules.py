@@ -15,7 +15,7 @@ FLEETING = {"clock_timestamp", "timeofday", "gen_random_uuid", "uuidv4", "uuidv7
 # Which of equally near rows are within a limit depends on where an index happened to place them.
 # Whether two roundings of the present time are equal depends on the time.
 UNSEEDED = re.compile(r"tablesample(?!.*repeatable)|pgp_\w+_encrypt|gen_salt|gen_random_bytes|normal_rand"
-                      r"|regexp_replace\(rolpassword"
+                      r"|regexp_replace\(rolpassword|[=(]\s*(current_|local)time(stamp)?\(\d+\)"
                       rf"|order\s+by.*({DISTANCE}).*\blimit\b|\(\d+\)[\w\s]*'\s*now\s*'", re.I | re.S)
 
 # A function of the suites might run a string with one of these as a command.
