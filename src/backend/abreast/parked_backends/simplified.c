@@ -22,6 +22,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/partition.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
@@ -29,6 +30,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parked_internal.h"
 #include "storage/sinval.h"
 #include "utils/lsyscache.h"
@@ -52,11 +54,22 @@ static int	num_simplified;
 static SyscacheCallbackFunction forget_operators;
 
 static bool
-HasInput(Node *node, void *context)
+CountInputsWalker(Node *node, int *count)
 {
-	return node != NULL &&
-		(IsA(node, Var) || IsA(node, CoerceToDomainValue) ||
-		 expression_tree_walker(node, HasInput, NULL));
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) || IsA(node, CoerceToDomainValue))
+		(*count)++;
+	return expression_tree_walker(node, CountInputsWalker, count);
+}
+
+static int
+CountInputs(Node *node)
+{
+	int			count = 0;
+
+	CountInputsWalker(node, &count);
+	return count;
 }
 
 /*
@@ -75,19 +88,36 @@ OutputsConstant(Node *call, Form_pg_proc form)
 	for (int i = 0; i < Min(list_length(arguments), form->pronargs); i++)
 	{
 		if (IsPolymorphicType(form->proargtypes.values[i]) &&
-			!HasInput(list_nth(arguments, i), NULL))
+			CountInputs(list_nth(arguments, i)) == 0)
 			return true;
 	}
 	return false;
 }
 
+/* A user can make an operator or a cast of any function, and it is neither. */
 static bool
-IsOperatorOrCastFunction(Node *call)
+IsBuiltinOperatorOrCast(Node *call, Form_pg_proc form)
 {
-	if (!IsA(call, FuncExpr))
-		return !IsA(call, CoerceViaIO);
-	return ((FuncExpr *) call)->funcformat == COERCE_EXPLICIT_CAST ||
-		((FuncExpr *) call)->funcformat == COERCE_IMPLICIT_CAST;
+	HeapTuple	tuple;
+	Form_pg_cast cast;
+	bool		result;
+
+	if (IsA(call, OpExpr) || IsA(call, DistinctExpr) || IsA(call, NullIfExpr))
+		return ((OpExpr *) call)->opno < FirstNormalObjectId;
+	if (IsA(call, ScalarArrayOpExpr))
+		return ((ScalarArrayOpExpr *) call)->opno < FirstNormalObjectId;
+	if (!IsA(call, FuncExpr) || form->pronargs == 0)
+		return false;
+
+	tuple = SearchSysCache2(CASTSOURCETARGET,
+							ObjectIdGetDatum(form->proargtypes.values[0]),
+							ObjectIdGetDatum(form->prorettype));
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	cast = (Form_pg_cast) GETSTRUCT(tuple);
+	result = cast->oid < FirstNormalObjectId && cast->castfunc == form->oid;
+	ReleaseSysCache(tuple);
+	return result;
 }
 
 /*
@@ -110,7 +140,7 @@ CallIsSuspect(Oid function, void *context)
 		return true;
 	form = (Form_pg_proc) GETSTRUCT(tuple);
 	is_suspect = form->provolatile == PROVOLATILE_IMMUTABLE &&
-		!(is_builtin && IsOperatorOrCastFunction(call)) && !HasInput(call, NULL);
+		CountInputs(call) == 0 && !IsBuiltinOperatorOrCast(call, form);
 	if (is_builtin)
 		is_suspect |= OutputsConstant(call, form);
 	else
@@ -157,9 +187,23 @@ IsSuspect(Node *node, void *context)
 	return node != NULL &&
 		(IsA(node, CoerceToDomain) ||
 		 ((IsA(node, Const) || IsA(node, RowExpr)) &&
-		  !HasInput(node, NULL) && HoldsUsersRows(exprType(node))) ||
+		  CountInputs(node) == 0 && HoldsUsersRows(exprType(node))) ||
 		 check_functions_in_node(node, CallIsSuspect, node) ||
 		 expression_tree_walker(node, IsSuspect, NULL));
+}
+
+/*
+ * A call can also be left with no input, as in f(COALESCE('a', VALUE)).  Only
+ * simplifying shows that.  Our caller is about to do the same, so any error is
+ * the one that it would get, and no user's function is run twice.
+ */
+static bool
+MustBeForgotten(Node *expression)
+{
+	return MayEverPark() &&
+		(IsSuspect(expression, NULL) ||
+		 CountInputs(eval_const_expressions(NULL, expression)) !=
+		 CountInputs(expression));
 }
 
 static void
@@ -184,7 +228,7 @@ AbreastNoteDomainCheck(Expr *check, int *flags, int loaded)
 
 	item.flags = flags;
 	item.loaded = loaded;
-	if (MayEverPark() && IsSuspect((Node *) check, NULL))
+	if (MustBeForgotten((Node *) check))
 		NoteSimplified(item);
 }
 
@@ -195,7 +239,7 @@ AbreastNoteIndexExpression(Relation index, List *expressions)
 
 	item.relation = RelationGetRelid(index);
 	item.table = index->rd_index->indrelid;
-	if (MayEverPark() && IsSuspect((Node *) expressions, NULL))
+	if (MustBeForgotten((Node *) expressions))
 		NoteSimplified(item);
 }
 
@@ -203,7 +247,7 @@ AbreastNoteIndexExpression(Relation index, List *expressions)
 void
 AbreastNotePartitionKey(Node *expressions)
 {
-	if (MayEverPark() && IsSuspect(expressions, NULL))
+	if (MustBeForgotten(expressions))
 		NoteObstacle(PARK_NOT_SESSION_STATE);
 }
 

@@ -73,6 +73,9 @@ CREATE FUNCTION setting(text, bool) RETURNS text IMMUTABLE LANGUAGE internal
 CREATE DOMAIN by_wrapper AS text CHECK (VALUE = setting('app.tenant', true));
 CREATE DOMAIN by_output AS text CHECK (VALUE = 'a'::bytea::text);
 CREATE DOMAIN by_builtin AS text CHECK (VALUE = quote_ident('a'));
+CREATE OPERATOR @@! (rightarg = text, function = quote_ident);
+CREATE DOMAIN by_own_operator AS text CHECK (VALUE = @@! 'a');
+CREATE DOMAIN by_lost_input AS text CHECK (VALUE = quote_ident(COALESCE('a', VALUE)));
 CREATE DOMAIN by_operator AS text CHECK (VALUE || 1 / 3::float8 LIKE 'a0.333%');
 CREATE DOMAIN by_inlining AS text CHECK (VALUE || quote_literal('a'::bytea) LIKE '%61_');
 CREATE DOMAIN unchecked AS int;
@@ -314,6 +317,8 @@ leaves_nothing(
 	probe => ["SELECT 'a'::$_->[0]"])
   for [ by_output => 'bytea_output = escape' ],
   [ by_builtin => 'quote_all_identifiers = on' ],
+  [ by_own_operator => 'quote_all_identifiers = on' ],
+  [ by_lost_input => 'quote_all_identifiers = on' ],
   [ by_operator => 'extra_float_digits = -14' ],
   [ by_inlining => 'bytea_output = escape' ],
   [ by_wrapper => 'app.tenant = b' ];
