@@ -5,8 +5,9 @@
  *
  * The planner takes a condition out of an OR if every arm has it, and evaluates
  * an expression once if a sort key or a window function repeats it.  That
- * changes what fails, and how often a volatile function runs.  So where it
- * could, a class holds only for values that keep the two apart (PLANCACHE-7).
+ * changes what fails, how often a volatile function runs, and how many rows a
+ * set gives.  So where it could, a class holds only for values that keep the
+ * two apart (PLANCACHE-7).
  *
  * Copyright (c) 2026, The Abreast Project
  *
@@ -42,11 +43,12 @@ typedef enum Likeness
 	EQUAL_ALWAYS,
 } Likeness;
 
-typedef struct VolatileParts
+/* The parts of a query for which one evaluation is not as good as two. */
+typedef struct Parts
 {
 	List	   *all;			/* their forms */
 	List	   *reusable;		/* those that a node may compute for another */
-} VolatileParts;
+} Parts;
 
 static Node *
 Outline(Node *node, List **values)
@@ -182,7 +184,8 @@ KeepUncommon(Trial *trial, Form *condition, List *arms)
 	}
 }
 
-static void
+/* Keep the arms of each OR in a canonical clause from sharing a condition. */
+void
 KeepArmsApart(Trial *trial, Expr *clause)
 {
 	List	   *arms = NIL;
@@ -193,11 +196,9 @@ KeepArmsApart(Trial *trial, Expr *clause)
 	{
 		List	   *forms = NIL;
 
+		KeepArmsApart(trial, arg);
 		if (is_andclause(clause))
-		{
-			KeepArmsApart(trial, arg);
 			continue;
-		}
 		foreach_ptr(Node, condition, make_ands_implicit(arg))
 			forms = lappend(forms, FormOf(condition));
 		arms = lappend(arms, forms);
@@ -206,49 +207,54 @@ KeepArmsApart(Trial *trial, Expr *clause)
 		KeepUncommon(trial, condition, list_copy_tail(arms, 1));
 }
 
-/* The planner has simplified an expression, which may be an OR. */
+/* The planner has simplified an expression.  A NOT may have made ORs in it. */
 void
 NoteTrialAlternatives(Trial *trial, Node *expr)
 {
 	/* first take out what the arms have in common for any values */
-	if (is_orclause(expr) && !IsHarmless(expr))
+	if ((is_orclause(expr) || is_andclause(expr)) && !IsHarmless(expr))
 		KeepArmsApart(trial, canonicalize_qual(copyObject((Expr *) expr), false));
 }
 
 static bool
-FindVolatileParts(Node *node, VolatileParts *parts)
+FindParts(Node *node, Parts *parts)
 {
 	bool		is_key = false;
+	bool		is_volatile;
 
 	if (node != NULL && IsA(node, TargetEntry))
 	{
 		is_key = ((TargetEntry *) node)->ressortgroupref != 0;
 		node = (Node *) ((TargetEntry *) node)->expr;
 	}
-	if (node == NULL || !contain_volatile_functions(node))
+	is_volatile = contain_volatile_functions(node);
+	if (!is_volatile && !expression_returns_set(node))
 		return false;
 	if (!IsA(node, List))
 	{
 		parts->all = lappend(parts->all, FormOf(node));
-		if (is_key || IsA(node, WindowFunc) || expression_returns_set(node))
+
+		/* equal sets that are no keys run in step, so merging changes nothing */
+		if (is_key ||
+			(is_volatile && (IsA(node, WindowFunc) || expression_returns_set(node))))
 			parts->reusable = lappend(parts->reusable, llast(parts->all));
 	}
-	return expression_tree_walker(node, FindVolatileParts, parts);
+	return expression_tree_walker(node, FindParts, parts);
 }
 
 /* It has made the paths of a query, whose nodes may reuse expressions. */
 void
-KeepVolatilesApart(Trial *trial, PlannerInfo *root)
+KeepRepeatsApart(Trial *trial, PlannerInfo *root)
 {
 	Query	   *query = root->parse;
-	VolatileParts parts = {NIL};
+	Parts		parts = {NIL};
 
 	if (query->sortClause == NIL && query->distinctClause == NIL &&
 		query->groupClause == NIL && !query->hasWindowFuncs &&
 		!query->hasTargetSRFs)
 		return;
-	FindVolatileParts((Node *) root->processed_tlist, &parts);
-	FindVolatileParts(query->havingQual, &parts);
+	FindParts((Node *) root->processed_tlist, &parts);
+	FindParts(query->havingQual, &parts);
 	foreach_ptr(Form, reusable, parts.reusable)
 	{
 		foreach_ptr(Form, part, parts.all)

@@ -240,7 +240,7 @@ AbreastPlanCacheNotePaths(PlannerInfo *root)
 		int			known = list_length(AbreastPlanCacheTrial->notes);
 
 		PinMatchingKeys(AbreastPlanCacheTrial, root);
-		KeepVolatilesApart(AbreastPlanCacheTrial, root);
+		KeepRepeatsApart(AbreastPlanCacheTrial, root);
 		NoteTrialLimit(AbreastPlanCacheTrial, root->parse);
 		MarkContraries(AbreastPlanCacheTrial, known, root, false);
 		MemoryContextSwitchTo(oldcontext);

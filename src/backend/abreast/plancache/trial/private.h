@@ -262,8 +262,9 @@ extern void MarkContraries(Trial *trial, int n, PlannerInfo *root,
 						   bool negated);
 
 /* coincidences.c */
+extern void KeepArmsApart(Trial *trial, Expr *clause);
 extern void NoteTrialAlternatives(Trial *trial, Node *expr);
-extern void KeepVolatilesApart(Trial *trial, PlannerInfo *root);
+extern void KeepRepeatsApart(Trial *trial, PlannerInfo *root);
 
 /* filters.c */
 extern bool IsHarmless(Node *clause);

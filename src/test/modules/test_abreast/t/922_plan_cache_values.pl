@@ -242,6 +242,31 @@ my ($miscounted, $served) = compare('unnamed', $counted, (map { [ $_, 50 + $_ ] 
 is($miscounted, '', 'volatile expressions that equal values make the same');
 cmp_ok($served, '>', 5, 'and remembered plans served it');
 
+# With equal values, stock tests a condition that both arms have before the one that fails.
+$client->query_safe(q{CREATE TABLE arms AS SELECT k, 1 AS y, '1' AS v, k > 0 AS a FROM generate_series(0, 2) k; ANALYZE arms});
+foreach my $rest (
+	'arms WHERE ((k = $1 AND y > 0) OR (k = $2 AND y < -5)) AND v::int > 0',
+	'(SELECT * FROM arms WHERE v::int > 0) s WHERE (k = $1 AND y > 0) OR (k = $2 AND y < -5)',
+	'arms WHERE NOT (y < 0 OR ((v::int <= $1 OR NOT a) AND (v::int <= $2 OR k < 1)))')
+{
+	my $text = "SELECT count(*) FROM $rest";
+	$client->query_safe(q{UPDATE arms SET v = '1'});
+	my (undef, $hits) = compare('unnamed', $text, map { [ 10 + $_, 500 + $_ ] } 1 .. 30);
+	cmp_ok($hits, '>', 5, "remembered plans served $rest");
+	$client->query_safe(q{UPDATE arms SET v = 'z' WHERE k = 0});
+	is((compare('unnamed', $text, [ 20, 20 ]))[0], '', 'and equal values fail or not as on stock');
+}
+
+# A set that equals a key is read from that key, and so multiplies no rows.
+foreach my $text (
+	'SELECT unnest(ARRAY[$1::int, 0]) x, unnest(ARRAY[$2::int, 0]) FROM arms GROUP BY x ORDER BY 1, 2',
+	'SELECT count(*) OVER (PARTITION BY unnest(ARRAY[$1::int, 0])), unnest(ARRAY[$2::int, 0]) FROM arms ORDER BY 1, 2')
+{
+	my ($different, $hits) = compare('unnamed', $text, (map { [ $_, 50 + $_ ] } 1 .. 30), [ 4, 4 ]);
+	is($different, '', $text);
+	cmp_ok($hits, '>', 5, 'and remembered plans served it');
+}
+
 # With a 1, the column is the second key, which is null in the sets that lack it.
 my $rolled = 'SELECT kind + $1, count(*) FROM entry GROUP BY ROLLUP (kind, kind + 1)';
 is((compare('unnamed', $rolled, (map { [$_] } 2 .. 30), [1]))[0], '', 'an expression that a value makes a key of grouping sets');
