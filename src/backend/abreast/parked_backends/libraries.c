@@ -143,6 +143,17 @@ AbreastNoteLibrary(const char *path)
 		WatchFile(path);
 }
 
+static const char *
+PathOf(DynamicFileList *library)
+{
+	const char *path;
+	const char *name;
+	const char *version;
+
+	get_loaded_module_details(library, &path, &name, &version);
+	return path;
+}
+
 /* This remembers nothing, so the postmaster may ask too. */
 bool
 HasUnknownLibrary(void)
@@ -150,11 +161,8 @@ HasUnknownLibrary(void)
 	for (DynamicFileList *library = get_first_loaded_module(); library != NULL;
 		 library = get_next_loaded_module(library))
 	{
-		const char *path;
-		const char *name;
-		const char *version;
+		const char *path = PathOf(library);
 
-		get_loaded_module_details(library, &path, &name, &version);
 		if (!WasRead(path) && !WasAdded(path))
 			return true;
 	}
@@ -174,11 +182,8 @@ LibrariesAreAllowed(bool *unread)
 	for (DynamicFileList *library = get_first_loaded_module(); library != NULL;
 		 library = get_next_loaded_module(library))
 	{
-		const char *path;
-		const char *name;
-		const char *version;
+		const char *path = PathOf(library);
 
-		get_loaded_module_details(library, &path, &name, &version);
 		if (count++ < num_allowed || WasRead(path))
 			continue;
 		if (!WasAdded(path))
