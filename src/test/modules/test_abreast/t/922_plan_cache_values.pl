@@ -259,7 +259,7 @@ foreach my $rest (
 
 # A set that equals a key is read from that key, and so multiplies no rows.
 foreach my $text (
-	'SELECT unnest(ARRAY[$1::int, 0]) x, unnest(ARRAY[$2::int, 0]) FROM arms GROUP BY x',
+	'SELECT unnest(ARRAY[4, 0]) x, unnest(ARRAY[$2::int, 0]), $1::int FROM arms GROUP BY x',
 	'SELECT count(*) OVER (PARTITION BY unnest(ARRAY[$1::int, 0])), unnest(ARRAY[$2::int, 0]) FROM arms ORDER BY 1, 2')
 {
 	my ($different, $hits) = compare('unnamed', $text, (map { [ $_, 50 + $_ ] } 1 .. 30), [ 4, 4 ]);
