@@ -185,7 +185,7 @@ KeepUncommon(Trial *trial, Form *condition, List *arms)
 }
 
 /* Keep the arms of each OR in a canonical clause from sharing a condition. */
-void
+static void
 KeepArmsApart(Trial *trial, Expr *clause)
 {
 	List	   *arms = NIL;
@@ -216,6 +216,24 @@ NoteTrialAlternatives(Trial *trial, Node *expr)
 		KeepArmsApart(trial, canonicalize_qual(copyObject((Expr *) expr), false));
 }
 
+/*
+ * It is about to put a node's filters in order.  What it takes out of an OR is
+ * one more, which could go before a filter that can fail.
+ */
+void
+KeepFiltersWhole(Trial *trial, List *filters)
+{
+	List	   *clauses = NIL;
+	Expr	   *all;
+
+	foreach_ptr(Expr, filter, filters)
+		clauses = lappend(clauses, IsA(filter, RestrictInfo) ?
+						  ((RestrictInfo *) filter)->clause : filter);
+	all = make_andclause(clauses);
+	if (!IsHarmless((Node *) all))
+		KeepArmsApart(trial, all);
+}
+
 static bool
 FindParts(Node *node, Parts *parts)
 {
@@ -227,6 +245,8 @@ FindParts(Node *node, Parts *parts)
 		is_key = ((TargetEntry *) node)->ressortgroupref != 0;
 		node = (Node *) ((TargetEntry *) node)->expr;
 	}
+	if (node == NULL)
+		return false;
 	is_volatile = contain_volatile_functions(node);
 	if (!is_volatile && !expression_returns_set(node))
 		return false;

@@ -286,7 +286,6 @@ NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses)
 {
 	List	   *filters = NIL;
 	List	   *lists = NIL;
-	bool		all_harmless = true;
 
 	foreach_ptr(Node, clause, clauses)
 	{
@@ -300,13 +299,7 @@ NoteTrialFilters(Trial *trial, PlannerInfo *root, List *clauses)
 				KeepOrder(&pair);
 		}
 		filters = lappend(filters, pair.second);
-		all_harmless &= pair.second->harmless;
 	}
-
-	/* a condition that is taken out of an OR is a filter with its own place */
-	foreach_ptr(Node, clause, all_harmless ? NIL : clauses)
-		KeepArmsApart(trial, IsA(clause, RestrictInfo) ?
-					  ((RestrictInfo *) clause)->clause : (Expr *) clause);
 	foreach_ptr(Lengths, lengths, lists)
 	{
 		if (lengths->least > 0)

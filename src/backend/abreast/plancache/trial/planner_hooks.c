@@ -256,6 +256,7 @@ AbreastPlanCacheNoteFilters(PlannerInfo *root, List *clauses)
 		MemoryContext oldcontext = EnterHook();
 
 		NoteTrialFilters(AbreastPlanCacheTrial, root, clauses);
+		KeepFiltersWhole(AbreastPlanCacheTrial, clauses);
 		MemoryContextSwitchTo(oldcontext);
 	}
 }

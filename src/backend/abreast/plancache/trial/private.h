@@ -262,8 +262,8 @@ extern void MarkContraries(Trial *trial, int n, PlannerInfo *root,
 						   bool negated);
 
 /* coincidences.c */
-extern void KeepArmsApart(Trial *trial, Expr *clause);
 extern void NoteTrialAlternatives(Trial *trial, Node *expr);
+extern void KeepFiltersWhole(Trial *trial, List *filters);
 extern void KeepRepeatsApart(Trial *trial, PlannerInfo *root);
 
 /* filters.c */
