@@ -10,6 +10,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use File::Temp ();
 use List::Util qw(sum);
 use Notifications;
 use POSIX ();
@@ -27,6 +28,7 @@ our @EXPORT = qw(
   stop_load
   acknowledged
   keep_trying
+  try_psql
   psql_past_conflicts
   ask
   crashes_in
@@ -193,6 +195,17 @@ sub keep_trying
 	return;
 }
 
+# Returns psql's status, output and errors, also if the server is down.  The
+# query goes in a file, since writing it to a psql that has exited would die.
+sub try_psql
+{
+	my ($node, $query) = @_;
+	my $file = File::Temp->new(DIR => $PostgreSQL::Test::Utils::tmp_check);
+	append_to_file($file->filename, $query);
+	my @result = $node->psql('postgres', '', extra_params => [ '--file' => $file->filename ]);
+	return @result;
+}
+
 # Replay may cancel whatever holds a snapshot on a standby, even a session that
 # is still connecting.  Returns what psql returned when that did not happen.
 sub psql_past_conflicts
@@ -202,7 +215,7 @@ sub psql_past_conflicts
 	keep_trying(
 		'replay to spare a query',
 		sub {
-			@result = $node->psql('postgres', $query);
+			@result = try_psql($node, $query);
 			return $result[2] !~ /due to conflict with recovery/;
 		});
 	return @result;
@@ -298,6 +311,13 @@ sub complaints_in
 	foreach my $pid ($kind eq 'fill' ? $log =~ /\[(\d+)\] 53100 DETAIL:  Could not write to file "pg_notify/g : ())
 	{
 		$log =~ s/^.*\[$pid\] \w+ (WARNING:  AbortTransaction while in COMMIT|PANIC:  cannot abort transaction).*//mg;
+	}
+
+	# A copy of a database through the pool cleans up before it has let go of the
+	# page that it could not write, and PostgreSQL then reports only that.
+	foreach my $pid ($kind eq 'fill' ? $log =~ /\[(\d+)\] XX000 STATEMENT:  CREATE DATABASE .* wal_log/g : ())
+	{
+		$log =~ s/^.*\[$pid\] XX000 ERROR:  buffer is pinned in InvalidateBuffer$//m;
 	}
 
 	# Whatever else an assertion's text may hold, nothing explains it.

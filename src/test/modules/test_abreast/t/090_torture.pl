@@ -92,7 +92,7 @@ sub kill_backend
 			# It may have exited first.  A postmaster that has reaped it logs how it
 			# ended before it answers anyone.
 			keep_trying('a process to end', sub { !kill 0, $victim });
-			$node->psql('postgres', 'SELECT', stderr => \my $error);
+			try_psql($node, 'SELECT');
 			return $node->log_contains('terminated by signal 9', $offset);
 		});
 	$node->wait_for_log(qr/reinitializing.*ready to accept/s, $offset);
@@ -114,7 +114,7 @@ sub fill_disk
 	keep_trying(
 		'a full disk',
 		sub {
-			$primary->psql('postgres', 'CREATE TABLE too_big AS TABLE atlas; DROP TABLE too_big', stderr => \my $error);
+			try_psql($primary, 'CREATE TABLE too_big AS TABLE atlas; DROP TABLE too_big');
 			SmallDisk::fill();
 			return $primary->log_contains('No space left', $offset);
 		});
@@ -123,7 +123,7 @@ sub fill_disk
 
 	# No room for WAL is a crash, and then perhaps a failed recovery.  A process
 	# that met it has logged it by the time that a checkpoint ends or fails.
-	$primary->psql('postgres', 'CHECKPOINT', stderr => \my $error);
+	try_psql($primary, 'CHECKPOINT');
 	if ($primary->log_contains('PANIC', $offset))
 	{
 		$primary->stop('immediate', fail_ok => 1);

@@ -7,6 +7,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use PostgreSQL::Test::Cluster;
 use Test::More;
 use Torture;
 
@@ -49,6 +50,14 @@ my $too_late = line('01000 WARNING:  AbortTransaction while in COMMIT state')
 is(excused_in(line('53100 DETAIL:  Could not write to file "pg_notify/07"') . $too_late),
 	'fill', 'no room for the queue of notifications, after a commit');
 is(excused_in(line('53100 DETAIL:  Could not write to file "pg_xact/07"') . $too_late), '', 'any other error then');
+
+my $pinned = line('XX000 ERROR:  buffer is pinned in InvalidateBuffer');
+is(excused_in($pinned . line('XX000 STATEMENT:  CREATE DATABASE fair STRATEGY wal_log')), 'fill', 'no room to copy a database');
+is(excused_in($pinned . line('XX000 STATEMENT:  DROP TABLE too_big')), '', 'a pin in any other statement');
+
+# This query is too long for a pipe, so psql would exit while it is being written.
+my $down = PostgreSQL::Test::Cluster->new('down');
+is((try_psql($down, ' ' x 1_000_000))[0], 2, 'asking a server that is down gives a status');
 
 foreach my $case (
 	[ '', '08P01 ERROR:  invalid message format' ],
