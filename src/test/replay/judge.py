@@ -123,9 +123,11 @@ class Judge:
         """A reused process may put a row elsewhere than a new one would.
 
         All sessions add rows to the catalogs, so there that changes the order of ties, and which row fails first.
+        It also changes the order in which REINDEX SCHEMA gives out the numbers of files.
         """
         text = self.scripts[suspect.script].steps[suspect.step].executions[suspect.execution].text
-        return bool(CATALOG.search(text)) and same_but_for_order(*map(without_toast_numbers, suspect[3:]))
+        without_numbers = without_oids if "relfilenode" in text else without_toast_numbers
+        return bool(CATALOG.search(text)) and same_but_for_order(*map(without_numbers, suspect[3:]))
 
     def convict(self, suspects: list[Difference], counts: Counter[str], reuses: bool = False) -> list[Difference]:
         verdicts = [self.verdict(suspect) for suspect in suspects]
@@ -146,6 +148,10 @@ def are_anagrams(one: Answer, other: Answer) -> bool:
 def without_toast_numbers(reply: Answer) -> Answer:
     return [(kind, re.sub(r"pg_toast_\d+", "pg_toast", repr(content)) if kind == b"E" else content)
             for kind, content in reply]
+
+
+def without_oids(reply: Answer) -> Answer:
+    return [(kind, re.sub(r"\d{5,}", "", repr(content))) for kind, content in reply]
 
 
 def same_but_for_order(one: Answer, other: Answer) -> bool:

@@ -99,6 +99,13 @@ class JudgeTest(unittest.TestCase):
         self.assertEqual(self.wrong(text, stock, stock, rows("1", "3"), reuses=True), [1])
         self.assertEqual(self.wrong("SELECT a FROM t ORDER BY b", stock, stock, tied, reuses=True), [1])
 
+    def test_reuse_excuses_the_numbers_of_files(self):
+        text, stock, ours = "SELECT relfilenode FROM pg_class", rows("19901"), rows("19900")
+        self.assertEqual(self.wrong(text, stock, stock, ours, reuses=True), [])
+        self.assertEqual(self.wrong(text, stock, stock, ours), [1])
+        self.assertEqual(self.wrong(text, stock, stock, rows("19901", "19900"), reuses=True), [1])
+        self.assertEqual(self.wrong("SELECT oid FROM pg_class", stock, stock, ours, reuses=True), [1])
+
     def test_the_state_of_the_server_is_not_compared(self):
         self.assertEqual(self.wrong("SELECT regexp_replace(a, 'pg_temp_[0-0]*', 'x')", rows("1"), rows("1"), rows("2")),
                          [])
