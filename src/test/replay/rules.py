@@ -31,7 +31,7 @@ GROWS = re.compile(r"ts_lexize|spell|generate_series|recursive|repeat|[lr]pad|fa
 
 # psql names an object by the oid that it had in the recording, in its own queries and through its variables.
 # Each server may have given that oid to another.
-RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*'\d{5,}'|(?:oid|relid)\s*=\s*\d{5,}", re.S)
+RECORDED_OID = re.compile(r"^SELECT (?=.*pg_catalog\.).*['(]\d{5,}[')]|(?:oid|relid)\s*=\s*\d{5,}", re.S)
 
 # psql has put in the name of the temporary schema that its session had in the recording.
 RECORDED_SCHEMA = re.compile(r"\bpg_(toast_)?temp_\d+")

@@ -70,6 +70,7 @@ class JudgeTest(unittest.TestCase):
         for chance, certain in (("SELECT c FROM t ORDER BY c~>(-5) LIMIT 5", "SELECT c~>1 FROM t ORDER BY c LIMIT 5"),
                                 ("SELECT citext_pattern_cmp('a', 'c')", "SELECT citext_pattern_lt('a', 'c')"),
                                 ("SELECT regexp_replace(rolpassword, a, b)", "SELECT regexp_replace(rolname, a, b)"),
+                                ("SELECT pg_catalog.pg_get_functiondef(43687)", "SELECT pg_catalog.abs(436)"),
                                 ("SELECT now()::time(4) = localtime(3)", "SELECT now()::time = localtime"),
                                 ("SELECT d = timestamp(1) with time zone 'now '", "SELECT d = timestamp 'now'")):
             self.assertEqual(self.wrong(chance, rows("1"), rows("1"), rows("2")), [])
