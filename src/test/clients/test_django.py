@@ -31,6 +31,8 @@ def run_suite(server: servers.Cluster) -> dict[str, str]:
     """The outcome of each test."""
     # A background ANALYZE would change plans, and so the order of rows, at other moments on each server.
     server.sql("ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()")
+    # Some apps ask about the server as they are imported, before the suite has made its own databases.
+    server.sql('CREATE DATABASE "default"', "CREATE DATABASE other")
     source = Path(os.environ["DJANGO_SOURCE"])
     apps = os.environ.get("DJANGO_TESTS") or DEFAULT_APPS
     outcomes = server.folder / "outcomes.json"
