@@ -27,8 +27,18 @@ DEFAULT_APPS = """aggregation aggregation_regress annotations basic bulk_create 
     prefetch_related queries raw_query select_related sessions_tests timezones transactions update"""
 
 
+def offer_empty_uuid_ossp(server: servers.Cluster) -> None:
+    """Django creates this extension only for the dash in its name, and our test builds lack the real one."""
+    folder = server.folder / "extension"
+    folder.mkdir()
+    (folder / "uuid-ossp.control").write_text("default_version = '1'\n")
+    (folder / "uuid-ossp--1.sql").touch()
+    server.sql(f"ALTER SYSTEM SET extension_control_path = '$system:{server.folder}'")
+
+
 def run_suite(server: servers.Cluster) -> dict[str, str]:
     """The outcome of each test."""
+    offer_empty_uuid_ossp(server)
     # A background ANALYZE would change plans, and so the order of rows, at other moments on each server.
     server.sql("ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()")
     # Some apps ask about the server as they are imported, before the suite has made its own databases.
